@@ -1,0 +1,28 @@
+# Third-party programs for `conformance` and `bench` are installed here.
+export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-tools
+HARNESS = target/release/harness
+
+.PHONY: build demo test lint conformance bench
+
+build:
+	cargo build --locked --release --workspace --bins
+
+demo: build
+	examples/demo/run.sh $(HARNESS)
+
+test:
+	cargo test --locked --workspace
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+conformance:
+	scripts/install-tools.sh conformance
+	cargo test --locked --workspace --test conformance
+
+# `make bench ONLY="sandbox triage"` runs some of the groups.
+bench: build
+	scripts/install-tools.sh bench
+	target/release/harness-bench $(HARNESS) $(ONLY)

@@ -1,0 +1,3 @@
+//! Measurements of agents.
+
+pub(crate) fn run(_binary: &std::path::Path) {}

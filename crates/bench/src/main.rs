@@ -1,0 +1,38 @@
+//! The measurements behind `make bench`. Usage: `harness-bench BINARY [GROUP]...`
+#![allow(clippy::unwrap_used, clippy::print_stdout, reason = "a tool for maintainers")]
+
+mod agents;
+mod dispatch;
+mod proxy;
+mod runtime;
+mod sandbox;
+mod timing;
+mod triage;
+
+use std::path::Path;
+
+type Group = (&'static str, fn(&Path));
+
+const GROUPS: [Group; 6] = [
+    ("sandbox", sandbox::run),
+    ("proxy", proxy::run),
+    ("runtime", runtime::run),
+    ("triage", triage::run),
+    ("agents", agents::run),
+    ("dispatch", dispatch::run),
+];
+
+fn main() {
+    let mut args = std::env::args().skip(1);
+    let binary = std::fs::canonicalize(args.next().expect("the binary to measure")).unwrap();
+    let wanted: Vec<String> = args.collect();
+    for name in &wanted {
+        assert!(GROUPS.iter().any(|(group, _)| group == name), "no group is named {name}");
+    }
+    for (name, run) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|w| w == name) {
+            println!("\n## {name}\n");
+            run(&binary);
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Measurements of proxy.
+
+pub(crate) fn run(_binary: &std::path::Path) {}

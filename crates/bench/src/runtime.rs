@@ -1,0 +1,3 @@
+//! Measurements of runtime.
+
+pub(crate) fn run(_binary: &std::path::Path) {}

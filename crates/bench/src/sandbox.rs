@@ -1,0 +1,3 @@
+//! Measurements of sandbox.
+
+pub(crate) fn run(_binary: &std::path::Path) {}

@@ -1,0 +1,46 @@
+//! Arguments and printing.
+
+mod dispatch;
+mod inside;
+mod sandbox;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use harness_model::Env;
+
+/// Run coding agents on issues and pull requests without trusting them.
+#[derive(Parser)]
+#[command(name = "harness", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Dispatch(dispatch::Command),
+    #[command(flatten)]
+    Sandbox(sandbox::Command),
+    #[command(flatten)]
+    Validate(validate::Command),
+    #[command(flatten)]
+    Inside(inside::Command),
+}
+
+fn main() -> ExitCode {
+    if let Some(status) = sandbox::enter_if_requested() {
+        return status;
+    }
+    let text = |value: std::ffi::OsString| value.into_string().ok();
+    let env: Env =
+        std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
+    match Cli::parse().command {
+        Command::Dispatch(command) => command.run(env),
+        Command::Sandbox(command) => command.run(env),
+        Command::Validate(command) => command.run(env),
+        Command::Inside(command) => command.run(env),
+    }
+}

@@ -1,0 +1,25 @@
+//! The product's behaviour, through the binary.
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
+
+mod code;
+mod config;
+mod dispatch;
+mod fix;
+mod flows;
+mod gateway;
+mod local_forge;
+mod network;
+mod prioritize;
+mod retro;
+mod review;
+mod runtime;
+mod sandbox;
+mod scribe;
+mod text;
+mod triage;
+
+use harness_testkit::World;
+
+fn world() -> World {
+    World::new(env!("CARGO_BIN_EXE_harness"))
+}

@@ -1,0 +1,1 @@
+//! Policies, profiles and providers.

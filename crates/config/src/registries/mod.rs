@@ -1,0 +1,1 @@
+//! The package hosts that this machine and repository already use.

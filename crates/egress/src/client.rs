@@ -1,0 +1,1 @@
+//! Our own outgoing HTTP, under the host's proxy and CA settings.

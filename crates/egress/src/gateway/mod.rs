@@ -1,0 +1,1 @@
+//! The model gateway: the only path from a sandbox to a model.

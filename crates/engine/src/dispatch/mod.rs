@@ -1,0 +1,1 @@
+//! From a CI event to the runs that it asks for.

@@ -1,0 +1,1 @@
+//! Trusted git: finding or fetching a repository, and the agent's private copy.

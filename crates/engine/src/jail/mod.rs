@@ -1,0 +1,1 @@
+//! A command in a sandbox, with the proxy as its only way out.

@@ -1,0 +1,1 @@
+//! Cases, judges and reports.

@@ -1,0 +1,1 @@
+//! Carrying out approved steps, each exactly once.

@@ -1,0 +1,1 @@
+//! Which forges are configured, and their clients.

@@ -1,0 +1,1 @@
+//! A forge in a folder: plain files and a bare git repository.

@@ -1,0 +1,59 @@
+//! What can be read from a forge. Lists are whole, oldest first, unless they say otherwise.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use harness_model::effect::{Board, FieldValue};
+use harness_model::pull::{Check, Diff, GitRemote, Pull, Review, Thread};
+use harness_model::target::Servers;
+use harness_model::tracker::{
+    Comment, HistoryEntry, Identity, Issue, Label, LinkedPull, Permission, ProjectInfo, Query, User,
+};
+use harness_model::{Files, Item, Project};
+
+use crate::Result;
+
+/// The read side of every configured forge: all that an agent's own code is given.
+pub trait Readers: Send + Sync {
+    fn servers(&self) -> &Servers;
+    fn tracker(&self, project: &Project) -> Result<&dyn ForgeRead>;
+    /// Fails for a tracker that holds no code.
+    fn code(&self, project: &Project) -> Result<&dyn CodeRead>;
+}
+
+/// What every tracker has.
+#[async_trait]
+pub trait ForgeRead: Send + Sync {
+    async fn identity(&self) -> Result<Identity>;
+    async fn project(&self, project: &Project) -> Result<ProjectInfo>;
+    async fn permission(&self, project: &Project, user: &User) -> Result<Permission>;
+    async fn labels(&self, project: &Project) -> Result<Vec<Label>>;
+    /// Takes a pull request too.
+    async fn issue(&self, item: &Item) -> Result<Issue>;
+    async fn comments(&self, item: &Item) -> Result<Vec<Comment>>;
+    async fn history(&self, item: &Item) -> Result<Vec<HistoryEntry>>;
+    /// Best match first, or newest first when the query has no words.
+    async fn search(&self, project: &Project, query: &Query) -> Result<Vec<Issue>>;
+    /// Open pull requests that refer to an issue.
+    async fn linked_pulls(&self, issue: &Item) -> Result<Vec<LinkedPull>>;
+    /// A board's open issues, each with the fields that it has a value for.
+    async fn board(&self, board: &Board) -> Result<Vec<(Item, BTreeMap<String, FieldValue>)>>;
+}
+
+/// What a forge that holds code has besides.
+#[async_trait]
+pub trait CodeRead: Send + Sync {
+    async fn git_remote(&self, project: &Project) -> Result<GitRemote>;
+    /// The files below a folder of the default branch, or none if it is absent.
+    async fn folder(&self, project: &Project, path: &str) -> Result<Files>;
+    async fn requires_signed_commits(&self, project: &Project, branch: &str) -> Result<bool>;
+    async fn pull(&self, pull: &Item) -> Result<Pull>;
+    /// The open pull request from a branch of the project itself, never from a fork.
+    async fn pull_from(&self, project: &Project, branch: &str) -> Result<Option<Pull>>;
+    async fn diff(&self, pull: &Item) -> Result<Diff>;
+    async fn reviews(&self, pull: &Item) -> Result<Vec<Review>>;
+    async fn threads(&self, pull: &Item) -> Result<Vec<Thread>>;
+    async fn checks(&self, project: &Project, sha: &str) -> Result<Vec<Check>>;
+    /// At most the last megabyte.
+    async fn job_log(&self, project: &Project, job: u64) -> Result<String>;
+}

@@ -1,0 +1,1 @@
+//! HTTP to a forge, under the one retry policy.

@@ -1,0 +1,96 @@
+//! The single writes that a forge offers. Bodies arrive as Markdown, cleaned and with their marker.
+//!
+//! A call that creates something is sent once, and fails with
+//! [`Uncertain`](crate::ForgeError::Uncertain) when its reply is lost. Every other call is
+//! idempotent, is retried, and succeeds when things already are as it asks.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use harness_model::effect::{
+    Board, CloseReason, Edit, Effect, FieldValue, NewPull, NewReview, Reaction, Relation, Status,
+    WorkflowRun,
+};
+use harness_model::pull::{MergeMethod, Review};
+use harness_model::tracker::{Comment, Label};
+use harness_model::{Item, Project};
+
+use crate::Result;
+
+#[async_trait]
+pub(crate) trait ForgeWrite: Send + Sync {
+    /// Called for every step before the first write. Fails if the effect cannot be done here, and
+    /// returns a sentence if it is done in some other way than its name says. `item` is `None`
+    /// when the subject is a project or does not exist yet.
+    async fn check(&self, item: Option<&Item>, effect: &Effect) -> Result<Option<String>>;
+    /// The largest body, in bytes.
+    fn body_limit(&self) -> usize;
+
+    async fn create_comment(&self, item: &Item, body: &str) -> Result<Comment>;
+    async fn update_comment(&self, item: &Item, id: u64, body: &str) -> Result<()>;
+    async fn delete_comment(&self, item: &Item, id: u64) -> Result<()>;
+    async fn react(
+        &self,
+        item: &Item,
+        comment: Option<u64>,
+        reaction: Reaction,
+        on: bool,
+    ) -> Result<()>;
+
+    /// Leaves a label that already exists as it is.
+    async fn create_label(&self, project: &Project, label: &Label) -> Result<()>;
+    async fn update_label(&self, project: &Project, label: &Label) -> Result<()>;
+    async fn add_labels(&self, item: &Item, labels: &[String]) -> Result<()>;
+    async fn remove_labels(&self, item: &Item, labels: &[String]) -> Result<()>;
+
+    async fn create_issue(
+        &self,
+        project: &Project,
+        title: &str,
+        body: &str,
+        labels: &[String],
+    ) -> Result<Item>;
+    /// Takes a pull request too, as do `close` and `reopen`.
+    async fn edit(&self, item: &Item, edit: &Edit) -> Result<()>;
+    async fn close(
+        &self,
+        item: &Item,
+        reason: &CloseReason,
+        transition: Option<&str>,
+    ) -> Result<()>;
+    async fn reopen(&self, item: &Item) -> Result<()>;
+    async fn transition(&self, item: &Item, name: &str) -> Result<()>;
+    async fn link(&self, item: &Item, relation: Relation, to: &Item) -> Result<()>;
+    async fn assign(&self, item: &Item, users: &[String], on: bool) -> Result<()>;
+    async fn set_milestone(&self, item: &Item, title: Option<&str>) -> Result<()>;
+    async fn set_fields(
+        &self,
+        item: &Item,
+        board: &Board,
+        values: &BTreeMap<String, FieldValue>,
+    ) -> Result<()>;
+}
+
+#[async_trait]
+pub(crate) trait CodeWrite: Send + Sync {
+    /// The body already names the issue.
+    async fn create_pull(&self, project: &Project, pull: &NewPull) -> Result<Item>;
+    /// Loses no comment: one that cannot be placed in the diff goes into the body. On our own pull
+    /// request, a verdict that the forge forbids is submitted as a comment.
+    async fn create_review(&self, pull: &Item, review: &NewReview) -> Result<Review>;
+    async fn dismiss_review(&self, pull: &Item, review: &Review, message: &str) -> Result<()>;
+    /// Collapses a review as outdated, where the forge can.
+    async fn hide_review(&self, pull: &Item, review: &Review) -> Result<()>;
+    async fn reply(&self, pull: &Item, thread: &str, body: &str) -> Result<Comment>;
+    async fn resolve_thread(&self, pull: &Item, thread: &str, resolved: bool) -> Result<()>;
+    async fn request_reviewers(&self, pull: &Item, users: &[String]) -> Result<()>;
+    async fn set_status(&self, project: &Project, status: &Status) -> Result<()>;
+    async fn start_workflow(&self, project: &Project, run: &WorkflowRun) -> Result<()>;
+    /// Whether it is now armed. It never is when the pull request would merge at once.
+    async fn auto_merge(
+        &self,
+        pull: &Item,
+        method: Option<MergeMethod>,
+        head: &str,
+    ) -> Result<bool>;
+}

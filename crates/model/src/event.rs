@@ -1,0 +1,1 @@
+//! Forge-neutral events: what happened, to what, and who did it.

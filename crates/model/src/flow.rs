@@ -1,0 +1,1 @@
+//! Flows: when to run, and which steps in what order.

@@ -1,0 +1,101 @@
+//! A job: one agent on one target, with the authority of whoever asked for it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::tracker::{Permission, User};
+use crate::{Project, Target};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    /// Two deliveries of one event share an id, so their writes converge.
+    pub run: String,
+    pub agent: String,
+    pub target: Target,
+    pub trigger: Trigger,
+    pub started_at: Timestamp,
+    #[serde(default)]
+    pub pins: Pins,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trigger {
+    pub cause: Cause,
+    pub actor: Option<User>,
+    /// The level of whoever began the chain. A hand-off never raises it.
+    pub authority: Permission,
+    /// When that person asked. Later edits by someone below that level are not covered.
+    pub authorised_at: Option<Timestamp>,
+    /// What they typed after the command, or passed as `--prompt`.
+    pub instruction: Option<String>,
+}
+
+impl Trigger {
+    pub fn by_hand(instruction: Option<String>) -> Self {
+        let authority = Permission::Write;
+        Self { cause: Cause::ByHand, actor: None, authority, authorised_at: None, instruction }
+    }
+
+    /// Whether a person asked for this run, as opposed to an event or another agent.
+    pub fn is_human(&self) -> bool {
+        matches!(self.cause, Cause::ByHand | Cause::Command)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    ByHand,
+    Command,
+    Event,
+    Schedule,
+    HandOff,
+}
+
+/// The commits that the pre phase saw, against which the post phase judges the work.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pins {
+    /// The tip of the default branch, or of a pull request's base.
+    pub base: Option<String>,
+    /// The head of the pull request, or of the agent's earlier branch.
+    pub head: Option<String>,
+    /// The branch that `head` was read from.
+    pub branch: Option<String>,
+}
+
+/// What trusted configuration says about a job's surroundings. It never comes from a run directory.
+#[derive(Debug, Clone)]
+pub struct Scope {
+    /// Where the code is: the target's own project, or the one configured for a tracker.
+    pub code: Option<Project>,
+    pub namespace: crate::marker::Namespace,
+    pub allow_targets: AllowTargets,
+    /// Logins, besides our own, that count as this product's bots.
+    pub bots: Vec<String>,
+    /// Sources that may be read although they are more private than where the run writes.
+    pub may_publish_from: Vec<String>,
+}
+
+/// Other projects in which a run may read and create issues.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AllowTargets {
+    pub orgs: Vec<String>,
+    pub repos: Vec<String>,
+    pub jira_projects: Vec<String>,
+}
+
+impl AllowTargets {
+    pub fn permits(&self, source: &Project, other: &Project) -> bool {
+        let listed =
+            |list: &[String], name: &str| list.iter().any(|e| e.trim().eq_ignore_ascii_case(name));
+        source.same_as(other)
+            || match other.forge() {
+                crate::ForgeKind::Jira => listed(&self.jira_projects, other.path()),
+                _ => listed(&self.orgs, other.owner()) || listed(&self.repos, other.path()),
+            }
+    }
+}

@@ -1,0 +1,123 @@
+//! Pull requests, reviews and checks, as every forge reports them.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Secret;
+use crate::tracker::{Comment, Issue, User};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Pull {
+    pub issue: Issue,
+    pub draft: bool,
+    pub base_branch: String,
+    pub base_sha: String,
+    pub head_branch: String,
+    pub head_sha: String,
+    /// A ref of the base repository that holds the head, even for a fork.
+    pub head_ref: String,
+    /// `None` when the forge cannot say, as for a deleted fork.
+    pub fork: Option<bool>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Diff {
+    pub files: Vec<ChangedFile>,
+    /// False when the forge left files out.
+    pub complete: bool,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ChangedFile {
+    pub path: String,
+    /// The earlier name of a renamed file.
+    pub old_path: Option<String>,
+    /// Unified-diff hunks, from the first `@@`. Absent for binary and very large files.
+    pub patch: Option<String>,
+    pub additions: u64,
+    pub deletions: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approve,
+    RequestChanges,
+    Comment,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Review {
+    pub id: u64,
+    pub author: User,
+    pub verdict: Verdict,
+    pub dismissed: bool,
+    pub body: String,
+    pub head_sha: Option<String>,
+    pub url: String,
+    pub submitted_at: Timestamp,
+}
+
+/// A discussion attached to a place in the diff.
+#[derive(Debug, Clone, Serialize)]
+pub struct Thread {
+    pub id: String,
+    pub path: String,
+    pub line: Option<u64>,
+    pub resolved: bool,
+    pub comments: Vec<Comment>,
+}
+
+/// A comment to attach to the diff. Lines are placed from the parsed diff, never guessed.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct InlineComment {
+    pub path: String,
+    pub old_path: Option<String>,
+    /// `None` comments on the file as a whole.
+    pub line: Option<DiffLine>,
+    pub body: String,
+    /// Text to offer in place of the line.
+    pub suggestion: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DiffLine {
+    Added { new: u64 },
+    Removed { old: u64 },
+    Context { old: u64, new: u64 },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckState {
+    Pending,
+    Success,
+    Failure,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Check {
+    pub name: String,
+    pub state: CheckState,
+    pub summary: Option<String>,
+    /// The CI job whose log can be read, if there is one.
+    pub job: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeMethod {
+    Squash,
+    Merge,
+    Rebase,
+}
+
+/// Where git finds a repository, and how it signs in.
+#[derive(Debug, Clone)]
+pub struct GitRemote {
+    /// A URL with no credential in it, or a directory for the local forge.
+    pub url: String,
+    /// The value of the `Authorization` header.
+    pub authorization: Option<Secret>,
+}

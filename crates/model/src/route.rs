@@ -1,0 +1,1 @@
+//! The router: a pure function from an event to the rules that it matches.

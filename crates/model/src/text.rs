@@ -1,0 +1,1 @@
+//! Making untrusted text inert wherever it is shown.

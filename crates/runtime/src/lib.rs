@@ -1,0 +1,1 @@
+//! The built-in agent loop and adapters for other agent programs.

@@ -1,0 +1,1 @@
+//! Namespaces, Landlock, seccomp and process lifetime.

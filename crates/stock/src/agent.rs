@@ -1,0 +1,132 @@
+//! What the engine asks of an agent.
+
+use async_trait::async_trait;
+use harness_forge::{CodeRead, ForgeError, ForgeRead, Readers};
+use harness_model::change::Changes;
+use harness_model::grant::Grant;
+use harness_model::job::{Job, Pins, Scope};
+use harness_model::plan::{Creations, Plan, PlanError};
+use harness_model::{Files, Item, ItemKind, Project};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// An agent whose settings have been read and found good.
+#[async_trait]
+pub trait Agent: Send + Sync {
+    /// The pre phase: validates the target and reads, in parallel, what the model will need.
+    async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error>;
+
+    /// Rules on a result that its schema cannot state. A refusal goes back to the model.
+    fn check_result(&self, _job: &Job, _result: &Value) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The post phase's reading: the forge's state now, bound into the planning function.
+    async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error>;
+}
+
+/// A pure function from the result and the observed state to a plan. It is called again after each
+/// step that creates something.
+pub type Planner = Box<dyn Fn(&Creations) -> Result<Plan, PlanError> + Send + Sync>;
+
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub job: &'a Job,
+    pub scope: &'a Scope,
+    pub grant: &'a Grant,
+    /// Reads are remembered for the length of a phase, so asking twice costs nothing.
+    pub forges: &'a dyn Readers,
+    /// The CI job's page, for comments to link to.
+    pub link: Option<&'a str>,
+}
+
+impl<'a> Run<'a> {
+    /// The target, which must be of this kind.
+    pub fn item(&self, kind: ItemKind) -> Result<&'a Item, Error> {
+        self.job
+            .target
+            .item()
+            .filter(|item| item.kind == kind)
+            .ok_or_else(|| self.wrong_target(kind))
+    }
+
+    pub fn wrong_target(&self, wanted: ItemKind) -> Error {
+        let wanted = match wanted {
+            ItemKind::Issue => "an issue",
+            ItemKind::Pull => "a pull request",
+        };
+        let Job { agent, target, .. } = self.job;
+        Error::Usage(format!("{agent} works on {wanted}, and {target} is not one"))
+    }
+
+    pub fn tracker(&self) -> Result<&'a dyn ForgeRead, Error> {
+        Ok(self.forges.tracker(self.job.target.project())?)
+    }
+
+    /// The repository that holds the target's code, and its forge.
+    pub fn code(&self) -> Result<(&'a Project, &'a dyn CodeRead), Error> {
+        let project = self.scope.code.as_ref().ok_or_else(|| {
+            let tracker = self.job.target.project();
+            Error::Usage(format!(
+                "no repository is configured for {tracker}; name one in config.yaml"
+            ))
+        })?;
+        Ok((project, self.forges.code(project)?))
+    }
+}
+
+pub enum Gathered {
+    Proceed(Context),
+    /// No sandbox starts. The plan, which may be empty, says why on the forge.
+    Skip {
+        reason: String,
+        plan: Plan,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Context {
+    /// The first message to the model: what it needs at once, and the names of the other files.
+    pub task: String,
+    /// The context folder.
+    pub files: Files,
+    pub checkout: Checkout,
+    pub pins: Pins,
+}
+
+/// What the agent's copy of the repository holds.
+#[derive(Debug, Clone, Default)]
+pub enum Checkout {
+    Nothing,
+    #[default]
+    DefaultBranch,
+    /// A new branch from the default one, or the branch as `pins` has it, for the agent's commits.
+    Branch(String),
+    /// A pull request's head, with its base in the history.
+    Pull(Box<harness_model::pull::Pull>),
+}
+
+/// What the agent left. It passed its schema and is hostile all the same.
+#[derive(Debug, Clone)]
+pub struct Work {
+    pub result: Value,
+    pub changes: Changes,
+}
+
+impl Work {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        T::deserialize(&self.result)
+            .map_err(|error| Error::Failed(format!("the result is invalid: {error}")))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The command line or the configuration asks for something impossible.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Forge(#[from] ForgeError),
+}

@@ -1,0 +1,1 @@
+//! The free-form labels that triage and review may ask for.

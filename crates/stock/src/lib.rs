@@ -1,0 +1,66 @@
+//! The stock agents: what each reads, and its planning function.
+//!
+//! Nothing here can write to a forge. An agent gathers a [`Context`] before the sandbox starts,
+//! and afterwards turns the result and the forge's present state into a plan.
+
+mod agent;
+mod code;
+mod custom;
+mod fix;
+pub mod knobs;
+mod label_actions;
+mod prioritize;
+mod render;
+mod retro;
+mod review;
+mod scribe;
+mod triage;
+
+pub use agent::{Agent, Checkout, Context, Error, Gathered, Planner, Run, Work};
+
+use harness_model::Env;
+use harness_model::agent::AgentDef;
+use knobs::Knobs;
+
+type Build = fn(&AgentDef, &mut Knobs) -> Box<dyn Agent>;
+
+const STOCK: [(&str, Build); 7] = [
+    ("triage", triage::build),
+    ("code", code::build),
+    ("review", review::build),
+    ("fix", fix::build),
+    ("prioritize", prioritize::build),
+    ("retro", retro::build),
+    ("scribe", scribe::build),
+];
+
+/// The reading and planning half of an agent, or every fault in its settings.
+pub fn build(def: &AgentDef, env: &Env) -> Result<Box<dyn Agent>, Vec<String>> {
+    let build = match def.stock.as_deref() {
+        None => custom::build,
+        Some(name) => {
+            STOCK.iter().find(|(stock, _)| *stock == name).map(|(_, build)| *build).ok_or_else(
+                || {
+                    let names = STOCK.map(|(name, _)| name).join(", ");
+                    vec![format!("{}: `stock` is {name:?}; expected one of {names}", def.name)]
+                },
+            )?
+        }
+    };
+    let mut knobs = Knobs::new(&def.settings, env);
+    let agent = build(def, &mut knobs);
+    knobs.finish().map(|()| agent)
+}
+
+struct Unbuilt;
+
+#[async_trait::async_trait]
+impl Agent for Unbuilt {
+    async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error> {
+        Err(Error::Usage(format!("the {} agent is not built yet", run.job.agent)))
+    }
+
+    async fn observe(&self, run: Run<'_>, _work: Work) -> Result<Planner, Error> {
+        Err(Error::Usage(format!("the {} agent is not built yet", run.job.agent)))
+    }
+}

@@ -1,0 +1,1 @@
+//! Forge data as the text that a model reads.

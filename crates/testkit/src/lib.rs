@@ -1,0 +1,12 @@
+//! Fake forges and model servers, and a builder that drives the binary.
+//!
+//! Nothing here uses the product's crates, so a fake cannot share a mistake with its client.
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
+
+pub mod git;
+pub mod github;
+pub mod models;
+pub mod server;
+mod world;
+
+pub use world::{Output, World};
