@@ -1,1 +1,0 @@
-//! Model providers, wire formats and prices.

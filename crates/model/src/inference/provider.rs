@@ -1,0 +1,119 @@
+//! The models of one run and how to reach them. These values stay outside the sandbox.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Thinking, Wire};
+use crate::Secret;
+
+#[derive(Debug, Clone, Default)]
+pub struct Inference {
+    /// The agent's own model comes first.
+    pub models: Vec<(Model, Arc<Provider>)>,
+}
+
+impl Inference {
+    /// Every credential, for masking.
+    pub fn secrets(&self) -> Vec<Secret> {
+        self.models.iter().flat_map(|(_, provider)| provider.secrets()).collect()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    /// As the agent's files spell it: an alias, an id or `provider/id`. `None` is the default.
+    pub name: Option<String>,
+    pub provider: String,
+    pub id: String,
+    /// Those that both the provider and the runtime speak, best first. Never empty.
+    pub wires: Vec<Wire>,
+    pub context_tokens: u64,
+    pub max_output_tokens: u64,
+    pub thinking: Thinking,
+    /// Prices by the input size above which they apply. Empty if the price is not known.
+    pub prices: Vec<(u64, Rates)>,
+}
+
+impl Model {
+    /// For a model that nothing is known about.
+    pub const DEFAULT_CONTEXT_TOKENS: u64 = 128_000;
+    pub const DEFAULT_OUTPUT_TOKENS: u64 = 16_384;
+
+    pub fn rates(&self, input_tokens: u64) -> Option<Rates> {
+        let tier = self.prices.iter().rfind(|(above, _)| input_tokens > *above);
+        tier.or(self.prices.first()).map(|(_, rates)| *rates)
+    }
+}
+
+/// US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Rates {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+    pub cache_write_1h: f64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Provider {
+    pub name: String,
+    pub hosting: Hosting,
+    /// What a wire's path is appended to.
+    pub base_url: Url,
+    pub auth: Auth,
+    /// The variable that the credential came from.
+    pub key_variable: Option<String>,
+    /// Sent with every request. A company gateway may take its own key in one.
+    pub headers: BTreeMap<String, Secret>,
+    /// Request fields that this server knows by another name, or not at all (`None`).
+    pub rename: BTreeMap<String, Option<String>>,
+}
+
+impl Provider {
+    pub fn secrets(&self) -> Vec<Secret> {
+        let mut secrets: Vec<Secret> = self.headers.values().cloned().collect();
+        match &self.auth {
+            Auth::None => {}
+            Auth::Bearer(key) | Auth::Header { key, .. } | Auth::Google(key) => {
+                secrets.push(key.clone());
+            }
+            Auth::Aws { secret_key, session_token, .. } => {
+                secrets.push(secret_key.clone());
+                secrets.extend(session_token.clone());
+            }
+        }
+        secrets
+    }
+}
+
+/// How a provider wraps the wire format.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Hosting {
+    #[default]
+    Plain,
+    Vertex,
+    Bedrock,
+}
+
+#[derive(Debug, Clone)]
+pub enum Auth {
+    None,
+    Bearer(Secret),
+    Header {
+        name: String,
+        key: Secret,
+    },
+    /// The text of a Google credentials file.
+    Google(Secret),
+    Aws {
+        region: String,
+        key_id: String,
+        secret_key: Secret,
+        session_token: Option<Secret>,
+    },
+}
