@@ -1,1 +1,0 @@
-//! Which forges are configured, and their clients.

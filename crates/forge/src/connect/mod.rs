@@ -1,0 +1,154 @@
+//! Which forges are configured, and their clients.
+
+mod memory;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use async_trait::async_trait;
+use harness_model::pull::GitRemote;
+use harness_model::target::Servers;
+use harness_model::{Env, ForgeKind, Project, Secret};
+
+use self::memory::{Memory, Remembering};
+use crate::transport::{Network, address};
+use crate::write::{CodeWrite, ForgeWrite};
+use crate::{CodeRead, ForgeError, ForgeRead, Readers, Result};
+
+/// A tracker as `apply` sees it: every read is fresh.
+pub(crate) trait Client: ForgeRead + ForgeWrite {}
+
+impl<T: ForgeRead + ForgeWrite> Client for T {}
+
+#[async_trait]
+pub(crate) trait CodeClient: CodeRead + CodeWrite {
+    /// As `git_remote`, with a credential that may push commits that touch `paths`.
+    async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<GitRemote>;
+}
+
+struct Connection {
+    tracker: Remembering<dyn Client>,
+    code: Option<Remembering<dyn CodeClient>>,
+}
+
+impl Connection {
+    fn with_code(client: impl Client + CodeClient + 'static, memory: &Arc<Memory>) -> Self {
+        let client = Arc::new(client);
+        Self {
+            tracker: Remembering { client: client.clone(), memory: memory.clone() },
+            code: Some(Remembering { client, memory: memory.clone() }),
+        }
+    }
+}
+
+/// Every forge that the environment configures. Reads are remembered until [`Forges::forget`].
+pub struct Forges {
+    servers: Servers,
+    /// A forge that is set up badly troubles only those who use it.
+    connections: BTreeMap<ForgeKind, Result<Connection>>,
+    memory: Arc<Memory>,
+    keyring: Arc<Keyring>,
+}
+
+impl Forges {
+    /// Makes no request, and calls `http` only when one is due. Its client must not follow
+    /// redirects. `local` wins over `HARNESS_LOCAL_FORGE`.
+    pub fn new<E: ToString>(
+        env: &Env,
+        http: impl Fn() -> Result<reqwest::Client, E> + Send + Sync + 'static,
+        local: Option<PathBuf>,
+    ) -> Result<Self> {
+        let mut servers = Vec::new();
+        for (forge, variable, default) in [
+            (ForgeKind::GitHub, "GITHUB_SERVER_URL", Some("https://github.com")),
+            (ForgeKind::GitLab, "CI_SERVER_URL", Some("https://gitlab.com")),
+            (ForgeKind::Jira, "JIRA_BASE_URL", None),
+        ] {
+            if let Some(text) = env.get(variable).or(default) {
+                servers.push((forge, address(variable, text)?));
+            }
+        }
+        let network = Network::new(env, http)?;
+        let (memory, keyring) = (Arc::<Memory>::default(), Arc::<Keyring>::default());
+        let connections = BTreeMap::new();
+        let _ = (network, local);
+        Ok(Self { servers: Servers::new(servers), connections, memory, keyring })
+    }
+
+    /// Makes later reads fresh, but for identities and projects.
+    pub fn forget(&self) {
+        self.memory.forget();
+    }
+
+    /// The credentials in use so far.
+    pub fn secrets(&self) -> Vec<Secret> {
+        lock(&self.keyring.secrets).clone()
+    }
+
+    /// Names the one listener that hears of each credential made from now on, before its first use.
+    pub fn on_new_secret(&self, listener: impl Fn(Secret) + Send + Sync + 'static) {
+        self.keyring.listener.get_or_init(|| Box::new(listener));
+    }
+
+    pub(crate) fn client(&self, project: &Project) -> Result<&dyn Client> {
+        Ok(&*self.connection(project)?.tracker.client)
+    }
+
+    pub(crate) fn code_client(&self, project: &Project) -> Result<&dyn CodeClient> {
+        Ok(&*self.code_connection(project)?.client)
+    }
+
+    fn connection(&self, project: &Project) -> Result<&Connection> {
+        let forge = project.forge();
+        let unsupported = || ForgeError::Unsupported(format!("{forge} is not supported"));
+        self.connections.get(&forge).ok_or_else(unsupported)?.as_ref().map_err(Clone::clone)
+    }
+
+    fn code_connection(&self, project: &Project) -> Result<&Remembering<dyn CodeClient>> {
+        self.connection(project)?.code.as_ref().ok_or_else(|| {
+            ForgeError::Unsupported(format!(
+                "{project} is on {}, which holds no code",
+                project.forge()
+            ))
+        })
+    }
+}
+
+impl Readers for Forges {
+    fn servers(&self) -> &Servers {
+        &self.servers
+    }
+
+    fn tracker(&self, project: &Project) -> Result<&dyn ForgeRead> {
+        Ok(&self.connection(project)?.tracker)
+    }
+
+    fn code(&self, project: &Project) -> Result<&dyn CodeRead> {
+        Ok(self.code_connection(project)?)
+    }
+}
+
+/// Every credential that a client holds or makes, so that each can be masked.
+#[derive(Default)]
+pub(crate) struct Keyring {
+    secrets: Mutex<Vec<Secret>>,
+    listener: OnceLock<Box<dyn Fn(Secret) + Send + Sync>>,
+}
+
+impl Keyring {
+    pub(crate) fn keep(&self, value: &str) -> Secret {
+        let secret = Secret::new(value);
+        let mut secrets = lock(&self.secrets);
+        if !secrets.contains(&secret) {
+            secrets.push(secret.clone());
+            self.listener.get().inspect(|listener| listener(secret.clone()));
+        }
+        secret
+    }
+}
+
+/// Nothing that this crate locks is ever left half changed, so poison means nothing.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,1 +1,0 @@
-//! HTTP to a forge, under the one retry policy.
