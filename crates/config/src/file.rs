@@ -1,0 +1,117 @@
+//! One configuration file, and how far its author is trusted.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use crate::{Diagnostic, Diagnostics, Place};
+
+/// The largest file that configuration may hold.
+pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    /// Stock files, whatever the user named on the command line, and the default branch in CI.
+    Trusted,
+    /// A repository's own files outside CI: they read no host file or variable and add no endpoint.
+    Untrusted,
+}
+
+/// Cheap to clone. A file that could not be read says so when its content is asked for.
+#[derive(Clone)]
+pub struct File(Arc<Inner>);
+
+struct Inner {
+    path: String,
+    label: String,
+    trust: Trust,
+    content: io::Result<Cow<'static, [u8]>>,
+    text: OnceLock<Option<String>>,
+}
+
+impl File {
+    pub(crate) fn new(
+        path: &str,
+        label: String,
+        trust: Trust,
+        content: io::Result<Cow<'static, [u8]>>,
+    ) -> Self {
+        let content = content.and_then(|bytes| match bytes.len() {
+            0..=MAX_FILE_BYTES => Ok(bytes),
+            _ => Err(io::Error::other("it is larger than the limit of 1 MiB")),
+        });
+        Self(Arc::new(Inner { path: path.into(), label, trust, content, text: OnceLock::new() }))
+    }
+
+    /// A file that the user named on the command line.
+    pub fn read(path: &Path) -> Self {
+        let label = path.display().to_string();
+        Self::new(&label.clone(), label, Trust::Trusted, read_limited(path))
+    }
+
+    pub fn from_text(label: &str, text: &str, trust: Trust) -> Self {
+        Self::new(label, label.into(), trust, Ok(text.as_bytes().to_vec().into()))
+    }
+
+    /// The path within its layer.
+    pub fn path(&self) -> &str {
+        &self.0.path
+    }
+
+    /// The name under which the user knows it.
+    pub fn label(&self) -> &str {
+        &self.0.label
+    }
+
+    /// The last part of the path, without its extension.
+    pub fn stem(&self) -> &str {
+        let name = self.path().rsplit('/').next().unwrap_or_default();
+        name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+    }
+
+    pub fn trust(&self) -> Trust {
+        self.0.trust
+    }
+
+    pub fn bytes(&self) -> Result<&Cow<'static, [u8]>, Diagnostics> {
+        self.0.content.as_ref().map_err(|error| {
+            self.start().error("unreadable", format!("cannot read this file: {error}")).into()
+        })
+    }
+
+    /// The content without a byte order mark, and with LF line ends.
+    pub fn text(&self) -> Result<&str, Diagnostics> {
+        let bytes = self.bytes()?;
+        let text = self.0.text.get_or_init(|| {
+            let text = str::from_utf8(bytes).ok()?;
+            Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        });
+        text.as_deref().ok_or_else(|| {
+            let problem = Diagnostic::error("encoding", "this file is not UTF-8 text");
+            problem.at(&self.start()).help("save it as UTF-8").into()
+        })
+    }
+
+    pub(crate) fn line(&self, number: usize) -> Option<&str> {
+        self.0.text.get()?.as_deref()?.lines().nth(number.checked_sub(1)?)
+    }
+
+    pub fn start(&self) -> Place {
+        Place { file: self.clone(), line: 1, column: 1 }
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.label())
+    }
+}
+
+/// Reads one byte past the limit, so that an oversized file is noticed without being buffered.
+pub(crate) fn read_limited(path: &Path) -> io::Result<Cow<'static, [u8]>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes.into())
+}

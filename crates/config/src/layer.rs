@@ -1,0 +1,156 @@
+//! Layers of configuration over the embedded stock files. A later layer wins.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use harness_model::Files;
+
+use crate::file::read_limited;
+use crate::{Diagnostic, Diagnostics, File, Trust};
+
+static STOCK: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/stock.rs"));
+
+/// The most files that are listed under one folder.
+const MAX_FILES: usize = 2000;
+
+#[derive(Debug, Clone)]
+pub struct Layer {
+    label: String,
+    trust: Trust,
+    store: Store,
+}
+
+#[derive(Debug, Clone)]
+enum Store {
+    Stock,
+    Memory(Arc<Files>),
+    /// A canonical path, read on demand.
+    Folder(PathBuf),
+}
+
+impl Layer {
+    /// A folder that the user named, and so trusts.
+    pub fn from_dir(path: impl AsRef<Path>) -> Result<Self, Diagnostics> {
+        let path = path.as_ref();
+        let label = path.display().to_string();
+        let root = fs::read_dir(path).and_then(|_| path.canonicalize()).map_err(|error| {
+            Diagnostic::error("unreadable", format!("cannot read the folder {label}: {error}"))
+                .help("name a configuration folder, such as .harness")
+        })?;
+        Ok(Self { label, trust: Trust::Trusted, store: Store::Folder(root) })
+    }
+
+    /// `label` is the folder's name in diagnostics, such as `.harness`.
+    pub fn from_files(label: impl Into<String>, files: Files, trust: Trust) -> Self {
+        Self { label: label.into(), trust, store: Store::Memory(Arc::new(files)) }
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<File> {
+        let content = match &self.store {
+            Store::Stock => Ok(Cow::Borrowed(STOCK.iter().find(|(name, _)| *name == path)?.1)),
+            Store::Memory(files) => Ok(files.get(path)?.clone()),
+            Store::Folder(root) => read_inside(root, path)?,
+        };
+        Some(self.named(path, content))
+    }
+
+    fn named(&self, path: &str, content: io::Result<Cow<'static, [u8]>>) -> File {
+        File::new(path, format!("{}/{path}", self.label.trim_end_matches('/')), self.trust, content)
+    }
+
+    pub(crate) fn files_in(&self, dir: &str) -> Vec<File> {
+        let prefix = format!("{dir}/");
+        let mut paths = Vec::new();
+        match &self.store {
+            Store::Stock => paths.extend(STOCK.iter().map(|(path, _)| path.to_string())),
+            Store::Memory(files) => paths.extend(files.keys().cloned()),
+            Store::Folder(root) => walk(root, dir, &mut paths),
+        }
+        paths.retain(|path| path.starts_with(&prefix));
+        if paths.len() > MAX_FILES {
+            let error = io::Error::other(format!("{dir} holds more than {MAX_FILES} files"));
+            return vec![self.named(&paths[0], Err(error))];
+        }
+        paths.iter().filter_map(|path| self.file(path)).collect()
+    }
+}
+
+/// `None` if there is no such file. A link may not lead out of the folder.
+fn read_inside(root: &Path, path: &str) -> Option<io::Result<Cow<'static, [u8]>>> {
+    match root.join(path).canonicalize() {
+        Ok(real) if !real.starts_with(root) => {
+            Some(Err(io::Error::other("it links to a place outside the configuration folder")))
+        }
+        Ok(real) => real.is_file().then(|| read_limited(&real)),
+        Err(error) => {
+            let absent = [io::ErrorKind::NotFound, io::ErrorKind::NotADirectory];
+            (!absent.contains(&error.kind())).then_some(Err(error))
+        }
+    }
+}
+
+fn walk(root: &Path, dir: &str, paths: &mut Vec<String>) {
+    for entry in fs::read_dir(root.join(dir)).into_iter().flatten().flatten() {
+        let path = format!("{dir}/{}", entry.file_name().to_string_lossy());
+        match entry.file_type() {
+            _ if paths.len() > MAX_FILES => return,
+            Ok(kind) if kind.is_dir() => walk(root, &path, paths),
+            _ => paths.push(path),
+        }
+    }
+}
+
+/// Cheap to make: files are read and parsed only when asked for.
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// The stock files first.
+    pub(crate) layers: Vec<Layer>,
+}
+
+impl Config {
+    pub fn new(layers: impl IntoIterator<Item = Layer>) -> Self {
+        let stock = Layer { label: "(stock)".into(), trust: Trust::Trusted, store: Store::Stock };
+        Self { layers: std::iter::once(stock).chain(layers).collect() }
+    }
+
+    pub fn stock() -> Self {
+        Self::new([])
+    }
+
+    /// The same configuration without what a repository's untrusted files add or replace.
+    pub fn trusted(&self) -> Self {
+        let trusted = self.layers.iter().filter(|layer| layer.trust == Trust::Trusted);
+        Self { layers: trusted.cloned().collect() }
+    }
+
+    /// The file from the last layer that has it. A path that leaves the folder names nothing.
+    pub fn file(&self, path: &str) -> Option<File> {
+        let path = normalize(path)?;
+        self.layers.iter().rev().find_map(|layer| layer.file(&path))
+    }
+
+    /// Every file under `dir` at any depth, in path order, each from the last layer that has it.
+    pub fn files_in(&self, dir: &str) -> Vec<File> {
+        let Some(dir) = normalize(dir) else { return Vec::new() };
+        let files = self.layers.iter().flat_map(|layer| layer.files_in(&dir));
+        let by_path: BTreeMap<_, _> = files.map(|file| (file.path().to_owned(), file)).collect();
+        by_path.into_values().collect()
+    }
+}
+
+/// A relative path without `.` and `..`, or `None` if it is absolute or climbs out.
+pub(crate) fn normalize(path: &str) -> Option<String> {
+    let path = path.trim();
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop()?,
+            _ => parts.push(part),
+        }
+    }
+    (!path.starts_with('/') && !parts.is_empty()).then(|| parts.join("/"))
+}
