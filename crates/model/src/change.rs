@@ -1,11 +1,15 @@
 //! What is known about an agent's commits once they have been checked.
 
-/// Commits that passed every check in a clean repository.
-#[derive(Debug, Clone)]
-pub struct ChangeSet {
-    pub base: String,
-    pub head: String,
-}
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::marker::Namespace;
+use crate::settings::Settings;
+use crate::{ForgeKind, Item};
+
+/// Folders, at any depth, that never reach a pushed commit.
+pub const SCRATCH_DIRS: [&str; 3] = [".agentready", ".harness-workspace", ".fullsend-workspace"];
 
 /// What became of the agent's work on the repository.
 #[derive(Debug, Clone, Default)]
@@ -13,4 +17,128 @@ pub enum Changes {
     #[default]
     None,
     Checked(ChangeSet),
+    /// There are commits, and they must not be pushed.
+    Blocked(Failure),
+}
+
+/// Commits that passed every check in a clean repository.
+#[derive(Debug, Clone, Default)]
+pub struct ChangeSet {
+    pub base: String,
+    pub head: String,
+    /// The branch that the agent ended on, unless that was the base or none.
+    pub branch: Option<String>,
+    /// The branch that the commits build on, when it is not the default one.
+    pub built_on: Option<String>,
+    /// The messages of the agent's commits, oldest first.
+    pub messages: Vec<String>,
+    /// Every path that any of them touches.
+    pub paths: Vec<String>,
+    /// The repository's own checks that passed.
+    pub checks: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The forge's branches for this target, as they are now.
+    pub remote: Vec<RemoteBranch>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct RemoteBranch {
+    pub name: String,
+    pub head: String,
+    /// What it held before the agent ran, if it existed.
+    pub before: Option<String>,
+    /// It already holds the checked commits.
+    pub has_change: bool,
+    /// Pushing the checked commits to it would lose none of its own.
+    pub fast_forward: bool,
+    /// Every commit that it adds to the base is an agent's.
+    pub only_ours: bool,
+}
+
+/// Why commits did not reach the forge.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(deny_unknown_fields)]
+#[error("{category}: {detail}")]
+pub struct Failure {
+    pub category: Category,
+    /// May hold the output of the repository's own programs.
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Category {
+    SecretScan,
+    SignedOffBy,
+    ClosesOtherIssue,
+    ProtectedPath,
+    SignedCommits,
+    PreCommitBlocked,
+    InvalidCommits,
+    BranchValidation,
+    BranchCollision,
+    BranchNamespaceViolation,
+    BranchMismatch,
+    PushWorkflowPermission,
+    PushRejected,
+    PushFailed,
+    PrCreationFailed,
+    ApiError,
+    SetupError,
+    ProcessOutputFailed,
+    PostScriptError,
+}
+
+impl Category {
+    pub fn because(self, detail: impl Into<String>) -> Failure {
+        Failure { category: self, detail: detail.into() }
+    }
+}
+
+impl fmt::Display for Category {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The repository's own shell commands, from an agent's `setup` and `checks` settings.
+#[derive(Debug, Clone, Default)]
+pub struct Commands {
+    pub setup: Vec<String>,
+    pub checks: Vec<String>,
+}
+
+impl Commands {
+    pub fn from_settings(settings: &Settings) -> Result<Self, String> {
+        let list = |key: &str| match settings.get(key) {
+            None => Ok(Vec::new()),
+            Some(setting) => match &setting.value {
+                serde_json::Value::String(command) => Ok(vec![command.clone()]),
+                value => Vec::deserialize(value).map_err(|_| {
+                    format!("{}: {key} must be a shell command or a list of them", setting.origin)
+                }),
+            },
+        };
+        Ok(Self { setup: list("setup")?, checks: list("checks")? })
+    }
+}
+
+/// How the names of all branches made for an issue begin.
+pub fn branch_prefix(issue: &Item) -> String {
+    match issue.project.forge() {
+        ForgeKind::Jira => format!("agent/{issue}-"),
+        _ => format!("agent/{}-", issue.number),
+    }
+}
+
+/// The address on an agent's commits. Its domain can never belong to anyone.
+pub fn bot_email(author: &str) -> String {
+    format!("{author}@agents.invalid")
+}
+
+/// Whether a commit's author or committer is one of the agents.
+pub fn is_bot(name: &str, email: &str) -> bool {
+    let stock =
+        |ns: &Namespace| ["code", "fix"].iter().any(|agent| name == format!("{ns}-{agent}"));
+    email == bot_email(name) || Namespace::ALL.iter().any(stock)
 }

@@ -1,0 +1,103 @@
+//! The user's own checkout, which is only ever read.
+
+use std::path::{Path, PathBuf};
+
+use url::Url;
+
+use super::command::{Git, Result};
+
+#[derive(Debug, Clone)]
+pub(crate) struct UserCheckout {
+    /// The top of the working tree.
+    pub(crate) top: PathBuf,
+    /// Holds the index. In a linked worktree it is not `common`.
+    pub(crate) git_dir: PathBuf,
+    /// Holds the objects and refs.
+    pub(crate) common: PathBuf,
+    /// Names and addresses.
+    remotes: Vec<(String, String)>,
+    /// A partial clone lacks objects that only its own credential could fetch.
+    pub(crate) partial: bool,
+}
+
+impl UserCheckout {
+    /// The checkout that holds `dir`, if any.
+    pub(crate) async fn around(git: &Git, dir: &Path) -> Result<Option<Self>> {
+        if !dir.ancestors().any(|dir| dir.join(".git").exists() || dir.join("objects").exists()) {
+            return Ok(None);
+        }
+        let places = ["rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"];
+        let places = git.run(&places).args(["--show-cdup"]).dir(dir).output();
+        let remotes = ["config", "--get-regexp", r"^remote\..*\.(url|promisor)$"];
+        let (places, remotes) = tokio::try_join!(places, git.run(&remotes).dir(dir).output())?;
+        let places = String::from_utf8_lossy(&places.stdout);
+        let mut places = places.lines();
+        let (Some(git_dir), Some(common)) = (places.next(), places.next()) else { return Ok(None) };
+        let mut checkout = Self {
+            top: dir.join(places.next().unwrap_or_default()).canonicalize()?,
+            git_dir: git_dir.into(),
+            common: common.into(),
+            remotes: Vec::new(),
+            partial: false,
+        };
+        for line in String::from_utf8_lossy(&remotes.stdout).lines() {
+            let (key, value) = line.split_once(' ').unwrap_or((line, ""));
+            match key.strip_prefix("remote.").and_then(|key| key.strip_suffix(".url")) {
+                Some(name) => checkout.remotes.push((name.to_owned(), value.to_owned())),
+                None => checkout.partial = true,
+            }
+        }
+        Ok(Some(checkout))
+    }
+
+    /// The name of the remote that is the repository at `address`.
+    pub(crate) fn remote_for(&self, address: &str) -> Option<&str> {
+        let wanted = locate(address);
+        self.remotes.iter().find(|(_, url)| locate(url) == wanted).map(|(name, _)| name.as_str())
+    }
+
+    /// The commit of the first of these refs that exists, and its place in the list.
+    pub(crate) async fn first(
+        &self,
+        git: &Git,
+        refs: &[String],
+    ) -> Result<Option<(usize, String)>> {
+        let commits: Vec<String> = refs.iter().map(|name| format!("{name}^{{commit}}")).collect();
+        let call = git.run(&["cat-file", "--batch-check=%(objectname)"]).dir(&self.top);
+        let answers = call.input(super::repo::lines(&commits)).text().await?;
+        let found = answers.lines().enumerate().find(|(_, line)| !line.contains(' '));
+        Ok(found.map(|(place, id)| (place, id.to_owned())))
+    }
+}
+
+/// The host and path of a remote, the same whether it is reached by HTTPS or by SSH.
+fn locate(address: &str) -> (String, String) {
+    let url = Url::parse(address).ok().filter(|url| url.has_host() || url.scheme() == "file");
+    let (host, path) = match (&url, address.split_once(':')) {
+        (Some(url), _) => (url.host_str().unwrap_or_default(), url.path()),
+        (None, Some((login, path))) => (login.rsplit('@').next().unwrap_or(login), path),
+        (None, None) => ("", address),
+    };
+    let path = path.trim_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    (host.to_ascii_lowercase(), path.to_ascii_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::locate;
+
+    #[test]
+    fn a_remote_is_recognised_in_every_spelling() {
+        let wanted = locate("https://github.com/acme/widgets.git");
+        for same in [
+            "git@github.com:Acme/widgets.git",
+            "ssh://git@github.com:22/acme/widgets",
+            "https://user:password@github.com/acme/widgets/",
+        ] {
+            assert_eq!(locate(same), wanted, "{same}");
+        }
+        for other in ["https://example.com/acme/widgets", "git@github.com:fork/widgets.git"] {
+            assert_ne!(locate(other), wanted, "{other}");
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Running the `git` program, apart from the user's and the machine's settings.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use harness_model::Env;
+use harness_model::pull::GitRemote;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+const TIME_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+const INHERITED: [&str; 11] = [
+    "PATH",
+    "TMPDIR",
+    "GIT_EXEC_PATH",
+    "GIT_SSL_CAINFO",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "LD_LIBRARY_PATH",
+];
+
+const VARIABLES: [(&str, &str); 7] = [
+    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("GIT_ATTR_NOSYSTEM", "1"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_NO_REPLACE_OBJECTS", "1"),
+    ("GIT_NO_LAZY_FETCH", "1"),
+    ("GIT_LITERAL_PATHSPECS", "1"),
+];
+
+const SETTINGS: [(&str, &str); 10] = [
+    ("core.hooksPath", "/dev/null"),
+    ("core.fsmonitor", "false"),
+    // Our repositories last for one run.
+    ("core.fsync", "none"),
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+    // In CI the checkout often belongs to another user. Nothing in its settings is ever run.
+    ("safe.directory", "*"),
+    // Git would send the token on to wherever a redirect points.
+    ("http.followRedirects", "false"),
+    ("http.lowSpeedLimit", "1"),
+    ("http.lowSpeedTime", "120"),
+    ("checkout.workers", "0"),
+];
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("cannot run git ({0}); install git 2.38 or later")]
+    Missing(std::io::Error),
+    #[error("git {command} failed: {stderr}")]
+    Failed { command: String, stderr: String },
+    #[error("{0}")]
+    Unusable(String),
+    #[error("cannot prepare a repository: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+pub(crate) type Result<T, E = GitError> = std::result::Result<T, E>;
+
+/// Makes git commands that share an environment.
+#[derive(Clone)]
+pub(crate) struct Git {
+    variables: Vec<(String, std::ffi::OsString)>,
+}
+
+impl Git {
+    pub(crate) fn new(env: &Env) -> Self {
+        let roots = env.get("SSL_CERT_FILE").map(|file| ("GIT_SSL_CAINFO", file));
+        let inherited = INHERITED.iter().filter_map(|name| Some((*name, env.get(name)?)));
+        let all = roots.into_iter().chain(inherited).chain(VARIABLES);
+        Self { variables: all.map(|(name, value)| (name.to_owned(), value.into())).collect() }
+    }
+
+    pub(crate) fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut git = self.clone();
+        git.variables.push((variable.to_owned(), value.as_ref().to_owned()));
+        git
+    }
+
+    pub(crate) fn run(&self, args: &[&str]) -> Call {
+        let mut command = Command::new("git");
+        command.env_clear().envs(self.variables.iter().cloned()).current_dir("/").args(args);
+        let name = args.first().copied().unwrap_or_default().to_owned();
+        let call = Call { command, name, settings: 0, input: None };
+        SETTINGS.iter().fold(call, |call, (key, value)| call.setting(key, value))
+    }
+}
+
+pub(crate) struct Call {
+    command: Command,
+    name: String,
+    settings: usize,
+    input: Option<Vec<u8>>,
+}
+
+impl Call {
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub(crate) fn dir(mut self, dir: &Path) -> Self {
+        self.command.current_dir(dir);
+        self
+    }
+
+    pub(crate) fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = Some(input.into());
+        self
+    }
+
+    /// Settings travel in the environment, which unlike arguments is private to our user.
+    pub(crate) fn setting(mut self, key: &str, value: &str) -> Self {
+        let index = self.settings;
+        self.settings += 1;
+        self.command
+            .env(format!("GIT_CONFIG_KEY_{index}"), key)
+            .env(format!("GIT_CONFIG_VALUE_{index}"), value)
+            .env("GIT_CONFIG_COUNT", self.settings.to_string());
+        self
+    }
+
+    /// Adds the remote's address as an argument, and its credential for that address alone.
+    pub(crate) fn remote(self, remote: &GitRemote) -> Self {
+        let call = self.args(["--", &remote.url]);
+        let Some(authorization) = &remote.authorization else { return call };
+        let header = format!("Authorization: {}", authorization.expose());
+        call.setting(&format!("http.{}.extraHeader", remote.url), &header)
+    }
+
+    pub(crate) async fn output(mut self) -> Result<Output> {
+        let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
+        self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let mut child = self.command.spawn().map_err(GitError::Missing)?;
+        let pipe = child.stdin.take().zip(self.input);
+        let feed = async {
+            if let Some((mut stdin, input)) = pipe {
+                // Git may stop reading early; its exit status then says why.
+                let _ = stdin.write_all(&input).await;
+            }
+        };
+        let finish = async { tokio::join!(feed, child.wait_with_output()).1 };
+        let late = |_| GitError::Failed {
+            command: self.name,
+            stderr: format!("it was still running after {} minutes", TIME_LIMIT.as_secs() / 60),
+        };
+        Ok(tokio::time::timeout(TIME_LIMIT, finish).await.map_err(late)??)
+    }
+
+    pub(crate) async fn bytes(self) -> Result<Vec<u8>> {
+        let command = self.name.clone();
+        let output = self.output().await?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        Err(GitError::Failed { command, stderr })
+    }
+
+    pub(crate) async fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end().to_owned())
+    }
+
+    /// The output, or `None` where git answers "no" with status 1.
+    pub(crate) async fn answer(self) -> Result<Option<String>> {
+        let command = self.name.clone();
+        let output = self.output().await?;
+        let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
+        match output.status.code() {
+            Some(0) => Ok(Some(text(&output.stdout))),
+            Some(1) => Ok(None),
+            _ => Err(GitError::Failed { command, stderr: text(&output.stderr) }),
+        }
+    }
+}
+
+/// The fields of output made with `-z`.
+pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}

@@ -1,0 +1,113 @@
+//! A git directory of our own making, and reading objects from it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::command::{Call, Git, GitError, Result};
+
+pub(crate) struct Repo {
+    pub(crate) dir: PathBuf,
+    pub(crate) git: Git,
+}
+
+impl Repo {
+    /// What `git init` makes, with no process and no template.
+    pub(crate) fn create(git: &Git, dir: PathBuf, config: &str) -> Result<Self> {
+        for folder in ["objects/info", "objects/pack", "refs/heads", "info", "hooks"] {
+            fs::create_dir_all(dir.join(folder))?;
+        }
+        fs::write(dir.join("HEAD"), "ref: refs/heads/unborn\n")?;
+        fs::write(dir.join("config"), config)?;
+        Ok(Self { git: git.with("GIT_DIR", &dir), dir })
+    }
+
+    /// A bare repository that reads, and never writes, the objects of another.
+    pub(crate) fn borrowing(git: &Git, dir: PathBuf, lender: Option<&Path>) -> Result<Self> {
+        let repo = Self::create(git, dir, "[core]\n\tbare = true\n")?;
+        if let Some(lender) = lender {
+            let objects = lender.join("objects").into_os_string().into_encoded_bytes();
+            fs::write(repo.dir.join("objects/info/alternates"), objects)?;
+            repo.copy_shallow_boundary(lender)?;
+        }
+        Ok(repo)
+    }
+
+    pub(crate) fn copy_shallow_boundary(&self, from: &Path) -> Result<()> {
+        match fs::read(from.join("shallow")) {
+            Ok(boundary) => Ok(fs::write(self.dir.join("shallow"), boundary)?),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(crate) fn is_shallow(&self) -> bool {
+        self.dir.join("shallow").exists()
+    }
+
+    pub(crate) fn run(&self, args: &[&str]) -> Call {
+        self.git.run(args)
+    }
+
+    /// The id and size of each named object that exists.
+    pub(crate) async fn look_up(&self, names: &[&str]) -> Result<Vec<Option<(String, u64)>>> {
+        let format = "--batch-check=%(objectname) %(objectsize)";
+        let lines = self.run(&["cat-file", format]).input(lines(names)).text().await?;
+        let found = |line: &str| {
+            let (id, size) = line.rsplit_once(' ')?;
+            Some((id.to_owned(), size.parse().ok()?))
+        };
+        Ok(lines.lines().map(found).collect())
+    }
+
+    pub(crate) async fn has(&self, ids: &[&str]) -> Result<bool> {
+        Ok(self.look_up(ids).await?.iter().all(Option::is_some))
+    }
+
+    /// The contents of objects, in order. The caller has checked their sizes.
+    pub(crate) async fn read(&self, ids: &[&str]) -> Result<Vec<Vec<u8>>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let call = self.run(&["cat-file", "--batch=%(objectsize)", "--buffer"]);
+        let output = call.input(lines(ids)).bytes().await?;
+        let mut rest = output.as_slice();
+        let mut next = || {
+            let (header, after) = rest.split_at(rest.iter().position(|byte| *byte == b'\n')?);
+            let size: usize = std::str::from_utf8(header).ok()?.parse().ok()?;
+            let content = after.get(1..=size)?;
+            rest = after.get(size + 2..)?;
+            Some(content.to_vec())
+        };
+        let missing = |id| GitError::Unusable(format!("the repository lacks the object {id}"));
+        ids.iter().map(|id| next().ok_or_else(|| missing(id))).collect()
+    }
+
+    pub(crate) async fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {
+        let call = self.run(&["merge-base", "--is-ancestor", ancestor, commit]);
+        Ok(commit == ancestor || call.answer().await?.is_some())
+    }
+
+    /// The refs below a prefix, by the rest of their names.
+    pub(crate) async fn refs(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        let format = "--format=%(objectname) %(refname)";
+        let listing = self.run(&["for-each-ref", format, prefix]).text().await?;
+        let entry = |line: &str| {
+            let (id, name) = line.split_once(' ')?;
+            Some((name.strip_prefix(prefix)?.to_owned(), id.to_owned()))
+        };
+        Ok(listing.lines().filter_map(entry).collect())
+    }
+}
+
+pub(crate) fn lines(entries: &[impl AsRef<str>]) -> String {
+    entries.iter().flat_map(|entry| [entry.as_ref(), "\n"]).collect()
+}
+
+/// Refuses anything but a full object id, so that stored text never reaches git as an option.
+pub(crate) fn commit_id(text: &str) -> Result<&str> {
+    if text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(text);
+    }
+    Err(GitError::Unusable(format!("{text:?} is not a commit id")))
+}

@@ -1,0 +1,163 @@
+//! Where a run's commits come from: a clean bare repository that borrows the objects of the user's
+//! checkout, if there is one, and fetches the rest.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use harness_model::pull::GitRemote;
+use harness_model::{Env, Files};
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+
+use super::checkout::UserCheckout;
+use super::command::{Git, GitError, Result, fields};
+use super::repo::{Repo, commit_id};
+
+const FOLDER_FILES: usize = 5_000;
+const FOLDER_BYTES: u64 = 32 << 20;
+const FETCHED: &str = "refs/fetched/";
+
+/// Where to look for a project's repository.
+pub struct Origin<'a> {
+    pub remote: GitRemote,
+    /// From `--repo`: used whatever its remotes are.
+    pub repo: Option<&'a Path>,
+    /// Used if it is inside a checkout of `remote`.
+    pub current_dir: &'a Path,
+}
+
+pub struct Source {
+    pub(crate) store: Repo,
+    pub(crate) remote: GitRemote,
+    pub(super) git: Git,
+    pub(super) checkout: Option<UserCheckout>,
+    default_tip: OnceCell<String>,
+    scratch: TempDir,
+}
+
+impl Source {
+    /// With no checkout to borrow from, this fetches the default branch, in two round trips.
+    pub async fn open(env: &Env, origin: Origin<'_>) -> Result<Self> {
+        let Origin { remote, repo, current_dir } = origin;
+        let git = Git::new(env);
+        let checkout = match repo.map(|dir| current_dir.join(dir)) {
+            Some(dir) => Some(UserCheckout::around(&git, &dir).await?.ok_or_else(|| {
+                GitError::Unusable(format!("--repo: {} is not a git checkout", dir.display()))
+            })?),
+            None => (UserCheckout::around(&git, current_dir).await?)
+                .filter(|checkout| checkout.remote_for(&remote.url).is_some()),
+        };
+        let checkout = checkout.filter(|checkout| !checkout.partial);
+        let temporary = PathBuf::from(env.get("TMPDIR").unwrap_or("/tmp")).canonicalize()?;
+        let scratch = private_dir(&temporary)?;
+        let lender = checkout.as_ref().map(|checkout| checkout.common.as_path());
+        let store = Repo::borrowing(&git, scratch.path().join("store"), lender)?;
+        let source = Self { store, remote, git, checkout, default_tip: OnceCell::new(), scratch };
+        if source.checkout.is_none() {
+            source.default_tip.get_or_try_init(|| source.fetch_default()).await?;
+        }
+        Ok(source)
+    }
+
+    /// The default branch's tip: as the checkout last fetched it, or else as the forge has it.
+    pub async fn default_tip(&self, branch: &str) -> Result<&str> {
+        let find = || async {
+            let Some(checkout) = &self.checkout else { return self.fetch_default().await };
+            let refs = match checkout.remote_for(&self.remote.url) {
+                Some(remote) => vec![format!("refs/remotes/{remote}/{branch}")],
+                None => {
+                    vec![format!("refs/remotes/origin/{branch}"), format!("refs/heads/{branch}")]
+                }
+            };
+            match checkout.first(&self.git, &refs).await? {
+                Some((_, tip)) => Ok(tip),
+                None => self.fetch_default().await,
+            }
+        };
+        Ok(self.default_tip.get_or_try_init(find).await?)
+    }
+
+    /// The regular files below a folder of a commit, by their paths from that folder.
+    pub async fn folder(&self, commit: &str, path: &str) -> Result<Files> {
+        let prefix = format!("{}/", path.trim_end_matches('/'));
+        let relative =
+            |(name, content): (String, _)| Some((name.strip_prefix(&prefix)?.to_owned(), content));
+        Ok(self.files(commit, &[&prefix]).await?.into_iter().filter_map(relative).collect())
+    }
+
+    /// The regular files at or below some paths of a commit, by their full paths. Links are left out.
+    pub async fn files(&self, commit: &str, paths: &[&str]) -> Result<Files> {
+        let list = self.store.run(&["ls-tree", "-r", "-l", "-z", commit_id(commit)?, "--"]);
+        let listing = list.args(paths).bytes().await?;
+        let entries: Vec<_> = fields(&listing).filter_map(regular_file).collect();
+        let bytes: u64 = entries.iter().map(|(.., size)| size).sum();
+        if entries.len() > FOLDER_FILES || bytes > FOLDER_BYTES {
+            let (paths, limit) = (paths.join(", "), FOLDER_BYTES >> 20);
+            return Err(GitError::Unusable(format!(
+                "{paths}: more than {FOLDER_FILES} files or {limit} MiB; move what is not configuration elsewhere"
+            )));
+        }
+        let ids: Vec<&str> = entries.iter().map(|(_, id, _)| *id).collect();
+        let names = entries.iter().map(|(name, ..)| (*name).to_owned());
+        Ok(names.zip(self.store.read(&ids).await?.into_iter().map(Into::into)).collect())
+    }
+
+    /// Fetches refs, which may end in `*`, with all their history. Gives their tips by full name.
+    pub(crate) async fn fetch(&self, refs: &[String]) -> Result<BTreeMap<String, String>> {
+        let specs = refs.iter().map(|name| format!("+{name}:{FETCHED}{name}"));
+        self.fetch_specs("2", specs.collect()).await?;
+        let wanted = |name: &String| {
+            refs.iter()
+                .any(|r| r.strip_suffix('*').map_or(r == name, |stem| name.starts_with(stem)))
+        };
+        let mut tips = self.store.refs(FETCHED).await?;
+        tips.retain(|name, _| wanted(name));
+        Ok(tips)
+    }
+
+    /// Makes sure of a commit that its branch may have moved away from.
+    pub(crate) async fn obtain(&self, commit: &str) -> Result<()> {
+        if self.store.has(&[commit_id(commit)?]).await? {
+            return Ok(());
+        }
+        self.fetch_specs("2", vec![commit.to_owned()]).await
+    }
+
+    pub(crate) fn scratch(&self) -> Result<TempDir> {
+        private_dir(self.scratch.path().parent().unwrap_or(self.scratch.path()))
+    }
+
+    async fn fetch_default(&self) -> Result<String> {
+        // The first protocol takes one round trip fewer.
+        self.fetch_specs("0", vec!["HEAD".to_owned()]).await?;
+        let fetched = std::fs::read_to_string(self.store.dir.join("FETCH_HEAD"))?;
+        Ok(commit_id(fetched.split('\t').next().unwrap_or_default())?.to_owned())
+    }
+
+    async fn fetch_specs(&self, protocol: &str, specs: Vec<String>) -> Result<()> {
+        let call = self.store.run(&["fetch", "--quiet", "--prune", "--no-tags"]);
+        call.args(["--no-recurse-submodules", "--no-auto-maintenance"])
+            .args(self.store.is_shallow().then_some("--unshallow"))
+            .setting("protocol.version", protocol)
+            .setting("fetch.unpackLimit", "1")
+            .remote(&self.remote)
+            .args(specs)
+            .bytes()
+            .await
+            .map(drop)
+    }
+}
+
+fn private_dir(parent: &Path) -> Result<TempDir> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    Ok(tempfile::Builder::new().prefix("harness-").permissions(private).tempdir_in(parent)?)
+}
+
+/// The path, id and size in one entry of `ls-tree -l`.
+fn regular_file(entry: &[u8]) -> Option<(&str, &str, u64)> {
+    let (facts, path) = std::str::from_utf8(entry).ok()?.split_once('\t')?;
+    match facts.split_whitespace().collect::<Vec<_>>()[..] {
+        ["100644" | "100755", _, id, size] => Some((path, id, size.parse().ok()?)),
+        _ => None,
+    }
+}
