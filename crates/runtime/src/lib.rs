@@ -1,1 +1,18 @@
 //! The built-in agent loop and adapters for other agent programs.
+//!
+//! Outside the sandbox, [`prepare`] turns a [`Task`] into a [`Launch`] and a [`Decoder`] reads what
+//! the launched program prints.
+
+mod brief;
+mod decode;
+mod launch;
+mod result;
+mod task;
+
+pub use decode::Decoder;
+pub use launch::{Launch, PrepareError, prepare};
+pub use result::{RESULT_FILE, ResultSchema, SchemaError};
+pub use task::{Folders, Task, hidden_names, shortcomings, wires};
+
+/// The variable that holds the path of the result's schema inside the sandbox.
+pub const SCHEMA_VARIABLE: &str = "HARNESS_SCHEMA_FILE";

@@ -1,0 +1,185 @@
+//! The agent's result: reading the file, and saying exactly how it departs from its schema.
+
+use std::fs::OpenOptions;
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind as Kind;
+use jsonschema::paths::{Location, LocationSegment};
+use nix::libc::{ELOOP, O_NOFOLLOW, O_NONBLOCK};
+use serde_json::Value;
+
+/// The result's name in the output folder.
+pub const RESULT_FILE: &str = "agent-result.json";
+
+const MAX_RESULT_BYTES: u64 = 1 << 20;
+const MAX_PROBLEMS: usize = 20;
+/// A longer value is not quoted back.
+const MAX_QUOTED_BYTES: usize = 80;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the result schema is not a valid JSON Schema: {0}")]
+pub struct SchemaError(String);
+
+pub struct ResultSchema {
+    schema: Value,
+    validator: jsonschema::Validator,
+}
+
+impl ResultSchema {
+    pub fn new(schema: &Value) -> Result<Self, SchemaError> {
+        let validator = jsonschema::validator_for(schema).map_err(|error| {
+            SchemaError(format!("{}: {error}", json_path(error.instance_path())))
+        })?;
+        Ok(Self { schema: schema.clone(), validator })
+    }
+
+    /// Each problem starts with the JSON path of the value at fault.
+    pub fn check(&self, result: &Value) -> Result<(), Vec<String>> {
+        let errors = self.validator.iter_errors(result);
+        let problems: Vec<_> =
+            errors.flat_map(|error| self.describe(&error)).take(MAX_PROBLEMS).collect();
+        if problems.is_empty() { Ok(()) } else { Err(problems) }
+    }
+
+    /// Reads and checks a result that an agent wrote: a regular file, not a link, of at most 1 MiB.
+    pub fn read(&self, path: &Path) -> Result<Value, Vec<String>> {
+        let name = path.file_name().unwrap_or(path.as_os_str()).display();
+        let result = read_json(path).map_err(|problem| vec![format!("{name} {problem}")])?;
+        self.check(&result)?;
+        Ok(result)
+    }
+
+    fn describe(&self, error: &ValidationError<'_>) -> Vec<String> {
+        let at = json_path(error.instance_path());
+        let problem = match error.kind() {
+            Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
+                return self.describe_alternatives(context);
+            }
+            Kind::AdditionalProperties { unexpected } => {
+                let unknown = format!("unknown key {}", unexpected.join(", "));
+                match self.permitted_keys(error) {
+                    Some(keys) => format!("{unknown}; the permitted keys are {keys}"),
+                    None => unknown,
+                }
+            }
+            Kind::Enum { options } => format!("must be one of {options}"),
+            _ if error.instance().to_string().len() > MAX_QUOTED_BYTES => {
+                error.masked_with("the value").to_string()
+            }
+            _ => error.to_string(),
+        };
+        vec![format!("{at}: {problem}")]
+    }
+
+    /// The problems of the alternative that was most likely meant: one whose tag matches. If no
+    /// tag does, every tag that would.
+    fn describe_alternatives(&self, branches: &[Vec<ValidationError<'static>>]) -> Vec<String> {
+        let is_tag = |error: &&ValidationError<'_>| matches!(error.kind(), Kind::Constant { .. });
+        let meant = branches.iter().filter(|errors| !errors.iter().any(|error| is_tag(&error)));
+        if let Some(errors) = meant.min_by_key(|errors| errors.len()) {
+            return errors.iter().flat_map(|error| self.describe(error)).collect();
+        }
+        let tags = branches.iter().flatten().filter(is_tag).flat_map(|tag| self.describe(tag));
+        vec![tags.collect::<Vec<_>>().join(", or ")]
+    }
+
+    fn permitted_keys(&self, error: &ValidationError<'_>) -> Option<String> {
+        let (object, _keyword) = error.schema_path().as_str().rsplit_once('/')?;
+        let properties = self.schema.pointer(object)?.get("properties")?.as_object()?;
+        Some(properties.keys().map(String::as_str).collect::<Vec<_>>().join(", "))
+    }
+}
+
+fn read_json(path: &Path) -> Result<Value, String> {
+    const IRREGULAR: &str = "is not a regular file";
+    let unreadable = |error: std::io::Error| match error.kind() {
+        ErrorKind::NotFound => "is missing".to_owned(),
+        _ if error.raw_os_error() == Some(ELOOP) => IRREGULAR.to_owned(),
+        _ => format!("cannot be read: {error}"),
+    };
+    // Without O_NONBLOCK, opening a named pipe would wait for ever.
+    let file = OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path);
+    let file = file.map_err(unreadable)?;
+    if !file.metadata().map_err(unreadable)?.is_file() {
+        return Err(IRREGULAR.into());
+    }
+    let mut bytes = Vec::new();
+    file.take(MAX_RESULT_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > MAX_RESULT_BYTES {
+        return Err(format!("is larger than {} MiB", MAX_RESULT_BYTES >> 20));
+    }
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    serde_json::from_slice(bytes).map_err(|error| format!("is not valid JSON: {error}"))
+}
+
+fn json_path(location: &Location) -> String {
+    let step = |segment| match segment {
+        LocationSegment::Property(key) => format!(".{key}"),
+        LocationSegment::Index(index) => format!("[{index}]"),
+    };
+    format!("${}", location.segments().map(step).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn schema() -> ResultSchema {
+        let effect = |kind, field: &str| {
+            json!({"type": "object", "additionalProperties": false, "required": ["kind", field],
+                   "properties": {"kind": {"const": kind}, field: {"type": "string", "maxLength": 90}}})
+        };
+        ResultSchema::new(&json!({
+            "type": "object",
+            "properties": {"effects": {"items": {"$ref": "#/$defs/effect"}}, "size": {"enum": [1, 2, 3, 4, 5]}},
+            "$defs": {"effect": {"oneOf": [effect("comment", "body"), effect("label", "name")]}},
+        }))
+        .unwrap()
+    }
+
+    #[test]
+    fn problems_name_the_path_and_what_is_permitted() {
+        let result = json!({"size": 9, "effects": [
+            {"kind": "label", "name": "a", "colour": "red"},
+            {"kind": "merge"},
+            {"kind": "comment", "body": "x".repeat(100)},
+        ]});
+        let mut problems = schema().check(&result).unwrap_err();
+        problems.sort();
+        assert_eq!(
+            problems,
+            [
+                "$.effects[0]: unknown key colour; the permitted keys are kind, name",
+                r#"$.effects[1].kind: "comment" was expected, or $.effects[1].kind: "label" was expected"#,
+                "$.effects[2].body: the value is longer than 90 characters",
+                "$.size: must be one of [1,2,3,4,5]",
+            ]
+        );
+    }
+
+    #[test]
+    fn only_a_small_regular_json_file_is_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        std::fs::write(path("good"), "\u{feff}{\"size\": 1}\r\n").unwrap();
+        std::fs::write(path("cut"), "{").unwrap();
+        std::fs::write(path("huge"), " ".repeat(2 << 20)).unwrap();
+        std::os::unix::fs::symlink(path("good"), path("link")).unwrap();
+        nix::unistd::mkfifo(&path("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        assert_eq!(schema().read(&path("good")), Ok(json!({"size": 1})));
+        for (name, problem) in [
+            ("absent", "absent is missing"),
+            ("cut", "cut is not valid JSON"),
+            ("huge", "huge is larger than 1 MiB"),
+            ("link", "link is not a regular file"),
+            ("pipe", "pipe is not a regular file"),
+        ] {
+            assert!(schema().read(&path(name)).unwrap_err()[0].starts_with(problem), "{name}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What a runtime is asked to do, and what each one can do.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use harness_model::agent::{Mind, RuntimeKind};
+use harness_model::inference::{ModelAccess, Wire};
+use serde_json::Value;
+
+pub(crate) const TOOLS: [&str; 9] =
+    ["bash", "read", "grep", "find", "ls", "edit", "write", "skill", "agent"];
+
+/// One attempt at an agent's job.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub kind: RuntimeKind,
+    /// The shell line of runtime `command`.
+    pub command: Option<&'a str>,
+    pub mind: &'a Mind,
+    /// The agent's own model. Only runtime `command` can do without.
+    pub model: Option<&'a ModelAccess>,
+    /// By the name that a sub-agent's `model` gives. One that is not here uses the agent's own.
+    pub sub_agent_models: &'a BTreeMap<String, ModelAccess>,
+    /// The first message.
+    pub message: &'a str,
+    pub schema: &'a Value,
+    /// The default branch's `AGENTS.md`.
+    pub guidance: Option<&'a str>,
+    pub timeout: Duration,
+    pub folders: &'a Folders,
+}
+
+/// Absolute paths, the same inside the sandbox and outside.
+#[derive(Debug, Clone)]
+pub struct Folders {
+    /// The working directory.
+    pub repo: PathBuf,
+    pub context: PathBuf,
+    pub output: PathBuf,
+    pub home: PathBuf,
+    /// For the runtime's own files. It must be read-only inside: it is written again before a
+    /// further attempt, and a link planted there would lead that write elsewhere.
+    pub setup: PathBuf,
+}
+
+/// The wires that a runtime speaks, the best first.
+pub fn wires(kind: RuntimeKind) -> &'static [Wire] {
+    match kind {
+        RuntimeKind::Claude => &[Wire::Messages],
+        RuntimeKind::Codex => &[Wire::Responses],
+        _ => &[Wire::Messages, Wire::Responses, Wire::Chat],
+    }
+}
+
+/// The names of the files and folders that could configure a runtime. The agent's work tree must
+/// show none of them, at any depth.
+pub fn hidden_names(kind: RuntimeKind) -> &'static [&'static str] {
+    match kind {
+        RuntimeKind::Builtin => &[],
+        // Every program's, since each reads some of the others', and a command may start any.
+        _ => &[
+            ".agents",
+            ".claude",
+            ".codex",
+            ".mcp.json",
+            ".opencode",
+            ".pi",
+            "AGENTS.md",
+            "AGENTS.override.md",
+            "CLAUDE.local.md",
+            "CLAUDE.md",
+            "opencode.json",
+            "opencode.jsonc",
+        ],
+    }
+}
+
+/// What an agent asks for and this runtime cannot give, one sentence each.
+pub fn shortcomings(kind: RuntimeKind, mind: &Mind) -> Vec<String> {
+    use RuntimeKind::{Claude, Codex, Command, Pi};
+    if kind == Command {
+        return Vec::new();
+    }
+    let lists = || mind.sub_agents.iter().map(|sub| &sub.tools).chain([&mind.tools]).flatten();
+    let mut unknown: Vec<&str> = lists().flatten().map(String::as_str).collect();
+    unknown.retain(|tool| !TOOLS.contains(tool) && !tool.starts_with("mcp__"));
+    unknown.sort_unstable();
+    unknown.dedup();
+    [
+        (
+            !unknown.is_empty(),
+            format!("has no tool named {}; the tools are {}", unknown.join(", "), TOOLS.join(", ")),
+        ),
+        (
+            kind != Claude && !mind.plugins.is_empty(),
+            "does not load Claude Code plugins; use runtime claude for them".into(),
+        ),
+        (
+            matches!(kind, Pi | Codex) && !mind.sub_agents.is_empty(),
+            "runs no sub-agents here, so the agent does their work in its own context".into(),
+        ),
+        (
+            kind == Codex && mind.tools.is_some(),
+            "cannot narrow its tools, so `tools` is ignored; the sandbox still applies".into(),
+        ),
+    ]
+    .into_iter()
+    .filter(|(applies, _)| *applies)
+    .map(|(_, what)| format!("runtime {kind} {what}"))
+    .collect()
+}
