@@ -1,1 +1,0 @@
-//! Making untrusted text inert wherever it is shown.
