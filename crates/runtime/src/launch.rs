@@ -8,9 +8,11 @@ use std::path::{Component, Path, PathBuf};
 
 use harness_model::agent::RuntimeKind;
 use harness_model::{Env, Files};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::brief::{Brief, skill_folder, sub_agent_file};
-use crate::{SCHEMA_VARIABLE, Task};
+use crate::{SCHEMA_VARIABLE, Task, builtin};
 
 #[derive(Debug, Default)]
 pub struct Launch {
@@ -36,13 +38,16 @@ pub enum PrepareError {
     NotInstalled { kind: RuntimeKind, program: String, remedy: String },
     #[error("{0} leaves the runtime's folder: rename the skill, sub-agent or plugin")]
     BadName(PathBuf),
+    #[error("cannot describe the task to the runtime: {0}")]
+    Unwritable(#[from] serde_json::Error),
 }
 
 /// Decides everything and writes nothing.
-pub fn prepare(task: &Task<'_>, _host: &Env) -> Result<Launch, PrepareError> {
+pub fn prepare(task: &Task<'_>, host: &Env) -> Result<Launch, PrepareError> {
     let mut launch = Launch::common(task);
     match task.kind {
         RuntimeKind::Command => shell_line(task, &mut launch)?,
+        RuntimeKind::Builtin => builtin::spec::prepare(task, host, &mut launch)?,
         kind => return Err(PrepareError::NoModel(kind)),
     }
     let escapes = |path: &&PathBuf| match path.strip_prefix(&task.folders.setup) {
@@ -112,11 +117,29 @@ impl Launch {
         argument
     }
 
+    /// Starts one of our own hidden commands, which reads `spec` with [`load`].
+    pub(crate) fn inside(
+        &mut self,
+        task: &Task<'_>,
+        command: &str,
+        spec: &impl Serialize,
+    ) -> Result<(), PrepareError> {
+        let spec = self.file(task.folders.setup.join("spec.json"), serde_json::to_vec(spec)?);
+        self.command = vec!["harness".into(), command.into(), spec];
+        Ok(())
+    }
+
     pub(crate) fn folder(&mut self, path: &Path, files: &Files) {
         for (name, content) in files {
             self.file(path.join(name), content.as_ref());
         }
     }
+}
+
+/// Reads a JSON file of the setup folder, inside the sandbox.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
+    let parsed = fs::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+    parsed.map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
 pub(crate) fn text(path: &Path) -> String {

@@ -4,13 +4,16 @@
 //! the launched program prints.
 
 mod brief;
+mod builtin;
 mod decode;
 mod launch;
+mod program;
 mod result;
 mod task;
 
+pub use builtin::run_agent;
 pub use decode::Decoder;
-pub use launch::{Launch, PrepareError, prepare};
+pub use launch::{Launch, PrepareError, load, prepare};
 pub use result::{RESULT_FILE, ResultSchema, SchemaError};
 pub use task::{Folders, Task, hidden_names, shortcomings, wires};
 

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use harness_model::agent::{Mind, RuntimeKind};
+use harness_model::agent::{Mind, RuntimeKind, SubAgent};
 use harness_model::inference::{ModelAccess, Wire};
 use serde_json::Value;
+
+use crate::PrepareError;
 
 pub(crate) const TOOLS: [&str; 9] =
     ["bash", "read", "grep", "find", "ls", "edit", "write", "skill", "agent"];
@@ -42,6 +44,28 @@ pub struct Folders {
     /// For the runtime's own files. It must be read-only inside: it is written again before a
     /// further attempt, and a link planted there would lead that write elsewhere.
     pub setup: PathBuf,
+}
+
+impl<'a> Task<'a> {
+    pub(crate) fn model(&self) -> Result<&'a ModelAccess, PrepareError> {
+        self.model.ok_or(PrepareError::NoModel(self.kind))
+    }
+
+    /// A sub-agent's model, if it has one of its own.
+    pub(crate) fn model_of(&self, sub_agent: &SubAgent) -> Option<&'a ModelAccess> {
+        self.sub_agent_models.get(sub_agent.model.as_ref()?)
+    }
+}
+
+pub(crate) fn has_tool(tools: &Option<Vec<String>>, name: &str) -> bool {
+    tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name))
+}
+
+/// A list that names no MCP server or tool leaves them all on.
+pub(crate) fn has_mcp_tool(tools: &Option<Vec<String>>, name: &str) -> bool {
+    let mut named = tools.iter().flatten().filter(|tool| tool.starts_with("mcp__")).peekable();
+    named.peek().is_none()
+        || named.any(|tool| name == tool || name.starts_with(&format!("{tool}__")))
 }
 
 /// The wires that a runtime speaks, the best first.

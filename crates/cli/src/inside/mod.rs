@@ -1,14 +1,43 @@
 //! The commands that run inside the sandbox.
+#![allow(clippy::print_stdout, reason = "these commands answer an agent")]
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use harness_model::Env;
+use harness_runtime::{ResultSchema, SCHEMA_VARIABLE};
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Run the built-in agent loop
+    #[command(hide = true)]
+    RunAgent { spec: PathBuf },
+    /// Check a result against the schema of the agent that is running
+    #[command(hide = true)]
+    CheckResult { file: PathBuf },
+}
 
 impl Command {
-    pub(crate) fn run(self, _env: Env) -> ExitCode {
-        match self {}
+    pub(crate) fn run(self, env: Env) -> ExitCode {
+        let succeeded = match self {
+            Self::RunAgent { spec } => harness_runtime::run_agent(&spec),
+            Self::CheckResult { file } => {
+                let outcome = check_result(&file, &env);
+                println!(
+                    "{}",
+                    outcome.as_ref().err().map_or("The result is valid.", String::as_str)
+                );
+                outcome.is_ok()
+            }
+        };
+        if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
+}
+
+fn check_result(file: &Path, env: &Env) -> Result<(), String> {
+    let schema = env
+        .get(SCHEMA_VARIABLE)
+        .ok_or(format!("{SCHEMA_VARIABLE} is not set: this command is for an agent's sandbox"))?;
+    let schema = ResultSchema::new(&harness_runtime::load(Path::new(schema))?);
+    schema.map_err(|error| error.to_string())?.read(file).map(drop).map_err(|all| all.join("\n"))
 }

@@ -1,0 +1,216 @@
+//! The tools that a model can call.
+
+mod files;
+pub(super) mod mcp;
+mod schema;
+mod search;
+mod shell;
+pub(super) mod submit;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::spec::{GENERAL, Role};
+use super::turns::Agent;
+use super::{Session, ends};
+use crate::task::{has_mcp_tool, has_tool};
+
+/// The most that one call adds to the context.
+const MAX_OUTPUT_BYTES: usize = 30_000;
+
+/// Each tool's name, description and parameters. Every request pays for these words.
+const STANDARD: [(&str, &str, &[schema::Parameter]); 9] = [
+    (
+        "bash",
+        "Run a command in a fresh shell in the working directory. Default timeout: 300 seconds. \
+         Calls made in one turn run at the same time, so join dependent steps with &&.",
+        &[("command", "string"), ("timeout_seconds?", "integer")],
+    ),
+    (
+        "read",
+        "Read a text file, with line numbers. offset is the first line, limit the number of lines.",
+        &[("path", "string"), ("offset?", "integer"), ("limit?", "integer")],
+    ),
+    (
+        "grep",
+        "Search files for a regular expression; start it with (?i) to ignore case. glob narrows \
+         the files, context adds lines around each match. Skips what git ignores.",
+        &[("pattern", "string"), ("path?", "string"), ("glob?", "string"), ("context?", "integer")],
+    ),
+    (
+        "find",
+        "List the files that match a glob, such as *.rs or src/**/test_*.",
+        &[("pattern", "string"), ("path?", "string")],
+    ),
+    ("ls", "List a directory.", &[("path?", "string")]),
+    (
+        "edit",
+        "Replace exact text in a file. old must occur just once, unless all is true.",
+        &[("path", "string"), ("old", "string"), ("new", "string"), ("all?", "boolean")],
+    ),
+    ("write", "Create or overwrite a file.", &[("path", "string"), ("content", "string")]),
+    ("skill", "Load a skill's instructions.", &[("name", "string")]),
+    (
+        "agent",
+        "Hand a task to a sub-agent and get its report. It shares your files but sees nothing of \
+         this conversation, so put all that it needs in task. Calls made in one turn run at the \
+         same time.",
+        &[("task", "string"), ("name?", "string")],
+    ),
+];
+
+pub(super) struct Definition {
+    pub(super) name: String,
+    pub(super) description: String,
+    pub(super) input: Value,
+}
+
+#[derive(Clone)]
+pub(super) struct Call {
+    pub(super) id: String,
+    pub(super) name: String,
+    /// Always an object, so that it can go back to the provider.
+    pub(super) input: Value,
+    malformed: Option<String>,
+}
+
+/// What the model is told, and whether the call failed.
+pub(super) type Output = Result<String, String>;
+
+/// For wires with no flag for failure.
+pub(super) fn as_text(output: &Output) -> String {
+    output.clone().unwrap_or_else(|error| format!("Error: {error}"))
+}
+
+impl Call {
+    pub(super) fn new(id: &str, name: &str, arguments: &str) -> Self {
+        let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
+        let (input, malformed) = match serde_json::from_str::<Map<_, _>>(arguments) {
+            Ok(input) => (input.into(), None),
+            Err(error) => (json!({}), Some(error.to_string())),
+        };
+        Self { id: id.to_owned(), name: name.to_owned(), input, malformed }
+    }
+
+    pub(super) fn runs_alone(&self) -> bool {
+        matches!(self.name.as_str(), "edit" | "write" | submit::NAME)
+    }
+
+    fn arguments<T: DeserializeOwned>(&self) -> Result<T, String> {
+        T::deserialize(&self.input).map_err(|error| format!("Wrong arguments: {error}."))
+    }
+}
+
+/// The tools of one agent or sub-agent.
+pub(super) struct Toolbox<'a> {
+    session: &'a Session,
+    pub(super) definitions: Vec<Definition>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Delegation {
+    task: String,
+    name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
+impl<'a> Toolbox<'a> {
+    pub(super) fn new(session: &'a Session, role: &Role, is_sub_agent: bool) -> Self {
+        let spec = &session.spec;
+        let offered = STANDARD.iter().filter(|(name, ..)| match *name {
+            "skill" => !spec.skills.is_empty(),
+            "agent" => !is_sub_agent && !spec.sub_agents.is_empty(),
+            name => has_tool(&role.tools, name),
+        });
+        let mut definitions: Vec<_> = offered
+            .map(|(name, description, parameters)| Definition {
+                name: (*name).to_owned(),
+                description: (*description).to_owned(),
+                input: schema::of(parameters),
+            })
+            .collect();
+        definitions
+            .extend(session.mcp.definitions().filter(|d| has_mcp_tool(&role.tools, &d.name)));
+        if !is_sub_agent {
+            definitions.extend(submit::definition(&spec.schema));
+        }
+        Self { session, definitions }
+    }
+
+    pub(super) async fn run(&self, call: &Call) -> Output {
+        let Session { spec, limits, mcp, .. } = self.session;
+        if !self.definitions.iter().any(|tool| tool.name == call.name) {
+            let names = self.definitions.iter().map(|tool| &tool.name);
+            return Err(unknown("tool", &call.name, names));
+        }
+        if let Some(error) = &call.malformed {
+            return Err(format!(
+                "The arguments are not a whole JSON object ({error}). If your reply reached its \
+                 length limit, do this in smaller steps."
+            ));
+        }
+        let output = match call.name.as_str() {
+            "bash" => shell::run(&spec.shell, call.arguments()?, limits.tool_time()).await,
+            "read" => aside(files::read, call.arguments()?).await,
+            "grep" => aside(search::grep, call.arguments()?).await,
+            "find" => aside(search::find, call.arguments()?).await,
+            "ls" => aside(search::list, call.arguments()?).await,
+            "edit" => files::edit(call.arguments()?),
+            "write" => files::write(call.arguments()?),
+            // Instructions are no use with their middle missing.
+            "skill" => return self.skill(call.arguments()?),
+            "agent" => self.delegate(call.arguments()?).await,
+            submit::NAME => submit::run(spec, &call.input),
+            _ => mcp.call(call, limits.tool_time()).await,
+        };
+        output.map(bounded).map_err(bounded)
+    }
+
+    fn skill(&self, Named { name }: Named) -> Output {
+        let skills = &self.session.spec.skills;
+        let folder = skills.get(&name).ok_or_else(|| unknown("skill", &name, skills.keys()))?;
+        let instructions = files::text_of(&folder.join("SKILL.md"))?;
+        Ok(format!("This skill's files are in {}.\n\n{instructions}", folder.display()))
+    }
+
+    async fn delegate(&self, Delegation { task, name }: Delegation) -> Output {
+        let roles = &self.session.spec.sub_agents;
+        let name = name.as_deref().unwrap_or(GENERAL);
+        let role = roles.get(name).ok_or_else(|| unknown("sub-agent", name, roles.keys()))?;
+        let report = Box::pin(Agent::sub(self.session, name, role).work(&task)).await;
+        report.map_err(|reason| format!("Sub-agent {name} failed: {reason}"))
+    }
+}
+
+/// Runs file work on another thread, so that streams and commands go on meanwhile.
+async fn aside<T: Send + 'static>(tool: fn(T) -> Output, arguments: T) -> Output {
+    tokio::task::spawn_blocking(move || tool(arguments)).await.map_err(|error| error.to_string())?
+}
+
+fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>) -> String {
+    let known: Vec<&str> = known.map(String::as_str).collect();
+    format!("There is no {what} named {name:?}. Choose from: {}.", known.join(", "))
+}
+
+/// Keeps both ends of a long output, and puts the whole where the model can get at it.
+fn bounded(output: String) -> String {
+    static SAVED: AtomicU32 = AtomicU32::new(0);
+    let Some((head, tail)) = ends(&output, MAX_OUTPUT_BYTES) else {
+        return if output.trim().is_empty() { "(no output)".to_owned() } else { output };
+    };
+    let number = SAVED.fetch_add(1, Ordering::Relaxed) + 1;
+    let file = std::env::temp_dir().join(format!("output-{number}.txt"));
+    let more = match std::fs::write(&file, &output) {
+        Ok(()) => format!("read or grep {} for them", file.display()),
+        Err(_) => "ask for less at a time".to_owned(),
+    };
+    format!("{head}\n[{} bytes left out: {more}]\n{tail}", output.len() - head.len() - tail.len())
+}

@@ -1,0 +1,40 @@
+//! Handing in the result, with schema errors reported at once.
+
+use serde_json::Value;
+
+use super::{Definition, Output, schema};
+use crate::ResultSchema;
+use crate::builtin::spec::Spec;
+
+pub(in crate::builtin) const NAME: &str = "submit_result";
+
+/// A tool's input is an object, so any other result must be written as a file.
+pub(in crate::builtin) fn fits_a_tool(schema: &Value) -> bool {
+    schema.get("type").is_none_or(|kind| kind == "object")
+}
+
+pub(super) fn definition(schema: &Value) -> Option<Definition> {
+    let description =
+        "Submit your result. A valid one ends the run, so finish all other work first.";
+    fits_a_tool(schema).then(|| schema::definition(NAME, description, schema))
+}
+
+pub(super) fn run(spec: &Spec, result: &Value) -> Output {
+    let schema = ResultSchema::new(&spec.schema).map_err(|error| error.to_string())?;
+    schema.check(result).map_err(|problems| {
+        format!("Not accepted. Submit the whole result again, mending:\n{}", problems.join("\n"))
+    })?;
+    std::fs::write(&spec.result_file, result.to_string())
+        .map_err(|error| format!("Cannot write {}: {error}", spec.result_file.display()))?;
+    Ok("Accepted.".into())
+}
+
+/// What to tell an agent that has stopped, unless it has written a valid result to the file.
+pub(in crate::builtin) fn reminder(spec: &Spec) -> Option<String> {
+    let problems = ResultSchema::new(&spec.schema).ok()?.read(&spec.result_file).err()?;
+    let how = match fits_a_tool(&spec.schema) {
+        true => format!("call {NAME}"),
+        false => format!("write {}", spec.result_file.display()),
+    };
+    Some(format!("The run has no valid result yet: {}. To finish, {how}.", problems.join("; ")))
+}

@@ -1,0 +1,139 @@
+//! Anthropic Messages.
+
+use std::collections::BTreeMap;
+
+use harness_model::agent::Effort;
+use harness_model::inference::Thinking;
+use serde_json::{Map, Value, json};
+
+use super::{Dialect, Fault, Reply, Request, Stop, append, output_tokens, text, total};
+use crate::builtin::tools::{Call, Output};
+
+const MIN_THINKING_TOKENS: u64 = 1024;
+const COUNTS: [&str; 4] =
+    ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+
+pub(super) struct Messages;
+
+impl Dialect for Messages {
+    fn body(&self, request: &Request<'_>) -> Value {
+        let cached = json!({"type": "ephemeral"});
+        let max_tokens = output_tokens(request.model);
+        let mut messages = request.history.to_vec();
+        // The last mark writes the cache. The one before finds the previous request's entry, which
+        // the provider looks for only 20 blocks back.
+        for message in messages.iter_mut().rev().filter(|m| m["role"] == "user").take(2) {
+            if let Some(block) = message["content"].as_array_mut().and_then(|b| b.last_mut()) {
+                block["cache_control"] = cached.clone();
+            }
+        }
+        let mut body = json!({
+            "model": request.model.id,
+            "max_tokens": max_tokens,
+            "stream": true,
+            "system": [{"type": "text", "text": request.system, "cache_control": cached}],
+        });
+        request.add_tools(&mut body, |tool| {
+            json!({"name": tool.name, "description": tool.description, "input_schema": tool.input})
+        });
+        match (request.model.thinking, request.effort) {
+            (Thinking::Adaptive, Some(effort)) => {
+                body["thinking"] = json!({"type": "adaptive"});
+                body["output_config"] = json!({"effort": effort});
+            }
+            (Thinking::Budget, Some(effort)) if max_tokens / 2 >= MIN_THINKING_TOKENS => {
+                let tokens = thinking_tokens(effort).min(max_tokens / 2);
+                body["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
+            }
+            _ => {}
+        }
+        body["messages"] = messages.into();
+        body
+    }
+
+    fn reply(&self, events: &mut dyn Iterator<Item = Value>) -> Result<Reply, Fault> {
+        // Each block, with a tool call's arguments so far.
+        let mut blocks: BTreeMap<Option<u64>, (Value, String)> = BTreeMap::new();
+        let mut usage = Map::new();
+        let mut stop = Stop::Finished;
+        for event in events {
+            let (index, delta) = (event["index"].as_u64(), &event["delta"]);
+            // Counts are cumulative, so a later one replaces an earlier.
+            let counts = event.get("message").unwrap_or(&event)["usage"].as_object();
+            let counts = counts.into_iter().flatten().filter(|(_, count)| count.is_u64());
+            usage.extend(counts.map(|(name, count)| (name.clone(), count.clone())));
+            match text(&event["type"]) {
+                "content_block_start" if event["content_block"].is_object() => {
+                    blocks.insert(index, (event["content_block"].clone(), String::new()));
+                }
+                "content_block_delta" => {
+                    let Some((block, arguments)) = blocks.get_mut(&index) else { continue };
+                    arguments.push_str(text(&delta["partial_json"]));
+                    for field in ["text", "thinking", "signature"] {
+                        if delta[field].is_string() {
+                            append(&mut block[field], &delta[field]);
+                        }
+                    }
+                }
+                "message_delta" => match text(&delta["stop_reason"]) {
+                    "refusal" => stop = Stop::Refused,
+                    "" | "end_turn" | "tool_use" | "stop_sequence" => {}
+                    _ => stop = Stop::Unfinished,
+                },
+                "message_stop" => {
+                    let tokens = total(&usage.into(), &COUNTS);
+                    return Ok(Reply { stop, tokens, ..assemble(blocks.into_values()) });
+                }
+                "error" => return Err(Fault::in_stream(&event["error"])),
+                _ => {}
+            }
+        }
+        Err(Fault::cut())
+    }
+
+    fn answer(&self, outputs: &[(Call, Output)], text: Option<&str>) -> Vec<Value> {
+        let results = outputs.iter().map(|(call, output)| {
+            let (Ok(content) | Err(content)) = output;
+            json!({"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": output.is_err()})
+        });
+        let content: Value =
+            results.chain(text.map(|t| json!({"type": "text", "text": t}))).collect();
+        vec![json!({"role": "user", "content": content})]
+    }
+}
+
+fn thinking_tokens(effort: Effort) -> u64 {
+    match effort {
+        Effort::Low => 2_000,
+        Effort::Medium => 6_000,
+        Effort::High => 12_000,
+        Effort::XHigh | Effort::Max => 24_000,
+    }
+}
+
+fn assemble(blocks: impl Iterator<Item = (Value, String)>) -> Reply {
+    let mut reply = Reply::default();
+    let mut content = Vec::new();
+    for (mut block, arguments) in blocks {
+        match text(&block["type"]) {
+            // The provider sends blank text, but refuses to take it back.
+            "text" if text(&block["text"]).trim().is_empty() => continue,
+            "text" => reply.text.push_str(text(&block["text"])),
+            "thinking" => reply.thinking.push_str(text(&block["thinking"])),
+            "tool_use" => {
+                let arguments =
+                    if arguments.is_empty() { block["input"].to_string() } else { arguments };
+                let call = Call::new(text(&block["id"]), text(&block["name"]), &arguments);
+                block["input"] = call.input.clone();
+                reply.calls.push(call);
+            }
+            _ => {}
+        }
+        content.push(block);
+    }
+    // A turn with nothing but thinking, or with nothing, cannot be sent back.
+    if !reply.text.is_empty() || !reply.calls.is_empty() {
+        reply.items.push(json!({"role": "assistant", "content": content}));
+    }
+    reply
+}

@@ -1,0 +1,150 @@
+//! The three request formats. A history is kept in its wire's own form and only ever grows, so
+//! what a model said, signatures included, goes back exactly as it came.
+
+mod chat;
+mod messages;
+mod responses;
+
+use std::time::Duration;
+
+use harness_model::agent::Effort;
+use harness_model::inference::{ModelAccess, Thinking, Wire};
+use serde_json::Value;
+
+use super::tools::{Call, Definition, Output};
+
+pub(super) struct Request<'a> {
+    pub(super) model: &'a ModelAccess,
+    pub(super) effort: Option<Effort>,
+    pub(super) system: &'a str,
+    pub(super) tools: &'a [Definition],
+    pub(super) history: &'a [Value],
+}
+
+#[derive(Default)]
+pub(super) struct Reply {
+    /// What to append to the history.
+    pub(super) items: Vec<Value>,
+    pub(super) thinking: String,
+    pub(super) text: String,
+    pub(super) calls: Vec<Call>,
+    pub(super) stop: Stop,
+    /// The request and the reply together, if the provider counted them.
+    pub(super) tokens: Option<u64>,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+pub(super) enum Stop {
+    #[default]
+    Finished,
+    /// At the output limit, or paused.
+    Unfinished,
+    Refused,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("{reason}")]
+    Busy { reason: String, wait: Option<Duration> },
+    #[error("{reason}")]
+    Broken { reason: String, wait: Option<Duration> },
+    /// The history does not fit the model's context.
+    #[error("{0}")]
+    TooLong(String),
+    #[error("{0}")]
+    Final(String),
+}
+
+pub(super) trait Dialect {
+    fn body(&self, request: &Request<'_>) -> Value;
+    fn reply(&self, events: &mut dyn Iterator<Item = Value>) -> Result<Reply, Fault>;
+    /// The items that answer a turn: every call's output, then any words of ours.
+    fn answer(&self, outputs: &[(Call, Output)], text: Option<&str>) -> Vec<Value>;
+}
+
+pub(super) fn dialect(model: &ModelAccess) -> &'static dyn Dialect {
+    match model.wire {
+        Wire::Messages => &messages::Messages,
+        Wire::Chat => &chat::Chat,
+        Wire::Responses => &responses::Responses,
+    }
+}
+
+/// The output limit of a request. It is taken from the context, so a small one keeps most for input.
+pub(super) fn output_tokens(model: &ModelAccess) -> u64 {
+    model.max_output_tokens.min(model.context_tokens / 4).min(64_000)
+}
+
+impl Request<'_> {
+    /// OpenAI's name for the effort. Only some of its models go above `high`.
+    fn reasoning_effort(&self) -> Option<&'static str> {
+        self.effort.filter(|_| self.model.thinking == Thinking::Reasoning).map(|e| match e {
+            Effort::Low => "low",
+            Effort::Medium => "medium",
+            Effort::High | Effort::XHigh | Effort::Max => "high",
+        })
+    }
+
+    /// Adds the tools, if there are any: some servers refuse an empty list.
+    fn add_tools(&self, body: &mut Value, shape: impl Fn(&Definition) -> Value) {
+        if !self.tools.is_empty() {
+            body["tools"] = self.tools.iter().map(shape).collect();
+        }
+    }
+}
+
+impl Fault {
+    pub(super) fn broken(reason: impl Into<String>) -> Self {
+        Self::Broken { reason: reason.into(), wait: None }
+    }
+
+    /// Providers share no code for a full context, only turns of phrase.
+    pub(super) fn speaks_of_length(error: &str) -> bool {
+        let error = error.to_lowercase().replace('_', " ");
+        [
+            "prompt is too long",
+            "input is too long",
+            "context length",
+            "context window",
+            "context size",
+        ]
+        .iter()
+        .any(|phrase| error.contains(phrase))
+    }
+
+    fn cut() -> Self {
+        Self::broken("the model's reply was cut off")
+    }
+
+    /// An error object inside a stream that began with status 200.
+    fn in_stream(error: &Value) -> Self {
+        let reason = format!("the model's provider reported: {}", text(&error["message"]));
+        let kind = format!("{} {}", error["type"], error["code"]);
+        let is = |words: &[&str]| words.iter().any(|word| kind.contains(word));
+        if Self::speaks_of_length(&error.to_string()) {
+            Self::TooLong(reason)
+        } else if is(&["overloaded", "rate_limit"]) {
+            Self::Busy { reason, wait: None }
+        } else if is(&["invalid", "authentication", "permission", "quota"]) {
+            Self::Final(reason)
+        } else {
+            Self::broken(reason)
+        }
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Adds a streamed piece of text to what has come so far.
+fn append(whole: &mut Value, piece: &Value) {
+    match whole {
+        Value::String(whole) => whole.push_str(text(piece)),
+        _ => *whole = piece.clone(),
+    }
+}
+
+fn total(usage: &Value, counts: &[&str]) -> Option<u64> {
+    counts.iter().filter_map(|count| usage[count].as_u64()).reduce(u64::saturating_add)
+}
