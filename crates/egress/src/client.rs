@@ -9,6 +9,7 @@ use std::time::Duration;
 use harness_model::Env;
 use harness_model::network::{Authority, is_loopback_name};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use rustls::pki_types::CertificateDer;
 use url::Url;
 
 use self::roots::HostRoots;
@@ -69,6 +70,19 @@ impl Outbound {
         builder.build().map_err(|error| OutboundError::Client(error.to_string()))
     }
 
+    /// The company proxy that connections to `to` go through, if any.
+    pub(crate) fn via(
+        &self,
+        to: &Authority,
+        secure: bool,
+    ) -> Result<Option<Intercept>, OutboundError> {
+        Ok(self.0.proxies.clone()?.intercept(to, secure))
+    }
+
+    pub(crate) fn roots(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        self.0.roots.load()
+    }
+
     pub(crate) fn tls(&self) -> Result<Arc<rustls::ClientConfig>, OutboundError> {
         let build = || {
             let mut config = rustls::ClientConfig::builder_with_provider(crypto())
@@ -100,8 +114,11 @@ impl Proxies {
         let http = proxy_url(env, ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"])?;
         let text = |url: &Option<Url>| url.as_ref().map(Url::to_string).unwrap_or_default();
         let exempt = env.get("no_proxy").or(env.get("NO_PROXY")).unwrap_or_default();
-        let matcher =
-            Matcher::builder().https(text(&https)).http(text(&http)).no(exempt.to_owned()).build();
+        let matcher = Matcher::builder()
+            .https(text(&https))
+            .http(text(&http))
+            .no(exempt.to_owned())
+            .build_lossy();
         Ok(Self { https, http, matcher })
     }
 
