@@ -1,1 +1,297 @@
 //! Carrying out approved steps, each exactly once.
+//!
+//! There is no journal. A step that sets state is compared with the state; a step that creates
+//! something is looked for by its marker, before it is sent and again if its reply is lost.
+
+mod comments;
+mod items;
+mod labels;
+mod reviews;
+mod sticky;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use harness_model::effect::Effect;
+use harness_model::guard::{Approved, ApprovedStep};
+use harness_model::job::Job;
+use harness_model::marker::{Marker, Namespace, Stamp};
+use harness_model::plan::{Creation, Creations, Step, Subject};
+use harness_model::pull::GitRemote;
+use harness_model::tracker::{Identity, State, User};
+use harness_model::{Item, Project, text};
+
+use crate::connect::Forges;
+use crate::{ForgeError, Readers, Result};
+pub use sticky::current_text;
+
+/// The key of the comment that reports a failed run.
+pub const FAILURE_KEY: &str = "failure";
+
+/// Pauses before looking for a creation whose reply was lost.
+const LOOKS: [Duration; 3] =
+    [Duration::from_millis(50), Duration::from_millis(500), Duration::from_secs(2)];
+
+pub struct Applier<'a> {
+    forges: &'a Forges,
+    job: &'a Job,
+    namespace: Namespace,
+    /// Labels as our own writes have left them.
+    labels: BTreeMap<Item, Vec<String>>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Applied {
+    /// False when the forge already was as the step asks.
+    pub changed: bool,
+    pub url: Option<String>,
+    /// The issue or pull request that the step created, now or earlier.
+    pub item: Option<Item>,
+}
+
+impl Applied {
+    fn changed(changed: bool) -> Self {
+        Self { changed, ..Self::default() }
+    }
+
+    fn at(url: &str, changed: bool) -> Self {
+        Self { changed, url: Some(url.to_owned()), item: None }
+    }
+}
+
+impl<'a> Applier<'a> {
+    pub fn new(forges: &'a Forges, job: &'a Job, namespace: Namespace) -> Self {
+        Self { forges, job, namespace, labels: BTreeMap::new() }
+    }
+
+    /// Refuses, before any write, a plan that a forge cannot carry out. Returns a sentence for each
+    /// step that will be done in another way than its name says.
+    pub async fn check(&self, plan: &Approved) -> Result<Vec<String>> {
+        let notes = try_join_all(plan.steps().iter().map(|step| async move {
+            let (project, item) = match &step.on {
+                Subject::Item(item) => (&item.project, Some(item)),
+                Subject::Project(project) => (project, None),
+                Subject::Created(_) => return Ok(None),
+            };
+            match self.forges.client(project)?.check(item, &step.effect).await {
+                Err(ForgeError::Unsupported(why)) if step.optional => Ok(Some(why)),
+                other => other,
+            }
+        }));
+        Ok(notes.await?.into_iter().flatten().collect())
+    }
+
+    /// How many steps an earlier `apply` is known to have finished: all those before the last
+    /// comment that it left. They are not done again, even if a person has since undone them.
+    pub async fn finished(&self, plan: &Approved) -> Result<usize> {
+        let posted = try_join_all(plan.steps().iter().map(|step| self.is_posted(step))).await?;
+        Ok(posted.iter().rposition(|posted| *posted).unwrap_or(0))
+    }
+
+    /// What a finished step created, if anything.
+    pub async fn recall(&self, step: &ApprovedStep) -> Result<Applied> {
+        match (&step.effect, &step.on) {
+            (Effect::CreateIssue { .. } | Effect::OpenPr(_), Subject::Project(project)) => {
+                let found = self.find_item(step, project).await?;
+                Ok(found.map(|item| self.made(item, false)).unwrap_or_default())
+            }
+            _ => Ok(Applied::default()),
+        }
+    }
+
+    /// Where an approved push goes, with a credential that may write.
+    pub async fn push_remote(&self, step: &ApprovedStep) -> Result<GitRemote> {
+        match (&step.effect, &step.on) {
+            (
+                Effect::Push { paths, .. },
+                Subject::Project(project) | Subject::Item(Item { project, .. }),
+            ) => self.forges.code_client(project)?.push_remote(project, paths).await,
+            _ => {
+                Err(ForgeError::Unsupported(format!("{} is not a push to a repository", step.key)))
+            }
+        }
+    }
+
+    /// Carries out any step but a push or a notice, which do not go through a forge's API.
+    pub async fn apply(&mut self, step: &ApprovedStep, created: &Creations) -> Result<Applied> {
+        match &step.on {
+            Subject::Project(project) => self.on_project(step, project).await,
+            Subject::Item(item) => self.on_item(step, item).await,
+            Subject::Created(key) => match created.get(key) {
+                Some(Creation::Made { item, .. }) => self.on_item(step, item).await,
+                _ => Err(ForgeError::NotFound(format!("{key} was not created"))),
+            },
+        }
+    }
+
+    async fn on_project(&self, step: &Step, project: &Project) -> Result<Applied> {
+        match &step.effect {
+            Effect::CreateIssue { title, body, labels } => {
+                self.create_issue(step, project, title, body, labels).await
+            }
+            Effect::OpenPr(pull) => self.open_pull(step, project, pull).await,
+            Effect::DefineLabel { label } => self.define_label(project, label).await,
+            Effect::SetStatus(status) => {
+                let checks = self
+                    .forges
+                    .code(project)?
+                    .checks(project, &status.sha)
+                    .await
+                    .unwrap_or_default();
+                let set = checks.iter().any(|check| {
+                    (&check.name, check.state) == (&status.name, status.state)
+                        && check.summary.as_deref().unwrap_or_default() == status.description
+                });
+                if !set {
+                    self.forges.code_client(project)?.set_status(project, status).await?;
+                }
+                Ok(Applied::changed(!set))
+            }
+            Effect::StartWorkflow(run) => self.start_workflow(step, project, run).await,
+            Effect::Noop { .. } => Ok(Applied::default()),
+            other => Err(ForgeError::Unsupported(format!(
+                "{} cannot be done to {}",
+                other.kind(),
+                step.on
+            ))),
+        }
+    }
+
+    async fn on_item(&mut self, step: &Step, item: &Item) -> Result<Applied> {
+        let forges = self.forges;
+        let (client, code) = (forges.client(&item.project)?, || forges.code_client(&item.project));
+        let issue = || async { forges.tracker(&item.project)?.issue(item).await };
+        match &step.effect {
+            Effect::Comment { body, sticky } => {
+                return self.comment(step, item, body, sticky.as_deref()).await;
+            }
+            Effect::AddLabels { labels } => return self.relabel(item, labels, true).await,
+            Effect::RemoveLabels { labels } => return self.relabel(item, labels, false).await,
+            Effect::UpdateIssue(edit) | Effect::UpdatePr(edit) => {
+                return self.edit(item, edit).await;
+            }
+            Effect::Review(review) => return self.review(step, item, review).await,
+            Effect::WithdrawReviews { verdicts, message } => {
+                return self.withdraw(item, verdicts, message).await;
+            }
+            Effect::Reply { thread, body } => return self.reply(step, item, thread, body).await,
+            Effect::ResolveThread { thread } => return self.resolve(item, thread).await,
+            Effect::AutoMerge { method, head } => {
+                return code()?.auto_merge(item, *method, head).await.map(Applied::changed);
+            }
+            Effect::Close { .. } if issue().await?.state != State::Open => {
+                return Ok(Applied::default());
+            }
+            Effect::Close { reason, transition } => {
+                client.close(item, reason, transition.as_deref()).await?
+            }
+            Effect::Assign { users } => {
+                let assigned = issue().await?.assignees;
+                let is_new =
+                    |user: &&String| !assigned.iter().any(|a| a.login.eq_ignore_ascii_case(user));
+                let users: Vec<String> = users.iter().filter(is_new).cloned().collect();
+                if users.is_empty() {
+                    return Ok(Applied::default());
+                }
+                client.assign(item, &users, true).await?;
+            }
+            Effect::SetMilestone { title } if issue().await?.milestone.as_ref() == Some(title) => {
+                return Ok(Applied::default());
+            }
+            Effect::SetMilestone { title } => client.set_milestone(item, Some(title)).await?,
+            Effect::React { reaction, comment, remove } => {
+                client.react(item, *comment, *reaction, !remove).await?
+            }
+            Effect::LinkIssues { to, relation } => client.link(item, *relation, to).await?,
+            Effect::SetFields { board, values } => client.set_fields(item, board, values).await?,
+            Effect::Transition { name } => client.transition(item, name).await?,
+            Effect::RequestReviewers { users } => code()?.request_reviewers(item, users).await?,
+            _ => return self.on_project(step, &item.project).await,
+        }
+        Ok(Applied::changed(true))
+    }
+
+    fn stamp(&self, key: &str) -> Stamp {
+        let Job { agent, target, run, .. } = self.job;
+        Stamp {
+            agent: agent.clone(),
+            target: target.to_string(),
+            run: run.clone(),
+            effect: key.to_owned(),
+        }
+    }
+
+    /// A step's text under its marker, cut to what the forge takes, with `reserved` bytes to spare.
+    fn marked(
+        &self,
+        step: &Step,
+        project: &Project,
+        slot: Option<&str>,
+        body: &str,
+        reserved: usize,
+    ) -> Result<String> {
+        let (slot, stamp) = (slot.map(str::to_owned), Some(self.stamp(&step.key)));
+        let marker = Marker { namespace: self.namespace, slot, stamp, facts: step.facts.clone() }
+            .to_string();
+        let room =
+            self.forges.client(project)?.body_limit().saturating_sub(marker.len() + reserved);
+        Ok(marker + &text::shorten(body, room))
+    }
+
+    /// Recognises what one step of this run wrote.
+    async fn signature(&self, key: &str, project: &Project) -> Result<Signature> {
+        Ok(Signature {
+            us: self.forges.tracker(project)?.identity().await?,
+            stamp: self.stamp(key),
+        })
+    }
+}
+
+struct Signature {
+    us: Identity,
+    stamp: Stamp,
+}
+
+impl Signature {
+    fn stamp_of(&self, author: &User, body: &str) -> Option<Stamp> {
+        self.us.marker(author, body)?.0.stamp
+    }
+
+    fn is_on(&self, author: &User, body: &str) -> bool {
+        self.stamp_of(author, body).is_some_and(|stamp| stamp == self.stamp)
+    }
+
+    /// Written by the same agent for the same target, in this run or another.
+    fn is_kin(&self, author: &User, body: &str) -> bool {
+        let kin = |other: Stamp| {
+            other.agent == self.stamp.agent && other.target.eq_ignore_ascii_case(&self.stamp.target)
+        };
+        self.stamp_of(author, body).is_some_and(kin)
+    }
+}
+
+/// Sends a creation. When its reply is lost, looks for it before sending it again.
+async fn create_once<T, Create, Find>(
+    create: impl Fn() -> Create,
+    find: impl Fn() -> Find,
+) -> Result<T>
+where
+    Create: Future<Output = Result<T>>,
+    Find: Future<Output = Result<Option<T>>>,
+{
+    let mut last = String::new();
+    for pause in LOOKS {
+        match create().await {
+            Err(ForgeError::Uncertain(why)) => last = why,
+            answered => return answered,
+        }
+        tokio::time::sleep(pause).await;
+        match find().await {
+            Ok(Some(found)) => return Ok(found),
+            Ok(None) => {}
+            Err(error) => return Err(ForgeError::Uncertain(format!("{last}; then {error}"))),
+        }
+    }
+    Err(ForgeError::Unavailable(last))
+}

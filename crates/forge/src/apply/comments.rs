@@ -1,0 +1,134 @@
+//! Comments, plain and sticky.
+
+use harness_model::effect::{Effect, WorkflowRun};
+use harness_model::plan::{Step, Subject};
+use harness_model::tracker::Comment;
+use harness_model::{Item, Project, text};
+
+use super::sticky::{Sticky, current_text};
+use super::{Applied, Applier, FAILURE_KEY, Signature, create_once};
+use crate::{ForgeError, Readers, Result};
+
+impl Applier<'_> {
+    pub(super) async fn is_posted(&self, step: &Step) -> Result<bool> {
+        let (Effect::Comment { sticky, .. }, Subject::Item(item)) = (&step.effect, &step.on) else {
+            return Ok(false);
+        };
+        let (ours, comments) = self.thread(&step.key, item).await?;
+        Ok(comments.iter().any(|comment| match sticky {
+            Some(slot) => {
+                in_slot(&ours, comment, slot) && Sticky::parse(&comment.body).holds(&self.job.run)
+            }
+            None => ours.is_on(&comment.author, &comment.body),
+        }))
+    }
+
+    pub(super) async fn comment(
+        &self,
+        step: &Step,
+        item: &Item,
+        text: &str,
+        slot: Option<&str>,
+    ) -> Result<Applied> {
+        let client = self.forges.client(&item.project)?;
+        let body = self.marked(step, &item.project, slot, text, 0)?;
+        let (ours, before) = self.thread(&step.key, item).await?;
+        let repeats =
+            |c: &Comment| ours.is_kin(&c.author, &c.body) && says_the_same(&c.body, &body);
+        // An equal comment from another run is the same write if nothing has been said since.
+        let recent = before.iter().rfind(|c| !repeats(c)).map_or(0, |c| c.id);
+        let equals = |all: Vec<Comment>| -> Vec<Comment> {
+            let equal = |c: &Comment| match slot {
+                Some(slot) => in_slot(&ours, c, slot),
+                None => ours.is_on(&c.author, &c.body) || (c.id > recent && repeats(c)),
+            };
+            all.into_iter().filter(equal).collect()
+        };
+
+        let mut found = equals(before.clone());
+        let mut changed = found.is_empty();
+        if changed {
+            let look = || async { Ok(equals(client.comments(item).await?).into_iter().next()) };
+            let created = create_once(|| client.create_comment(item, &body), look).await?;
+            // A racing run may have posted too. If this look fails, the next apply tidies up.
+            found = client.comments(item).await.map(equals).unwrap_or_default();
+            found.push(created);
+        }
+        found.sort_by_key(|comment| comment.id);
+        found.dedup_by_key(|comment| comment.id);
+        let Some((first, later)) = found.split_first() else { return Ok(Applied::default()) };
+
+        let earlier = Sticky::parse(&first.body);
+        if slot.is_some() && !earlier.holds(&self.job.run) && !says_the_same(&first.body, &body) {
+            let body = earlier.below(body, self.namespace, client.body_limit());
+            client.update_comment(item, first.id, &body).await?;
+            changed = true;
+        }
+        for twin in later.iter().filter(|twin| ours.is_on(&twin.author, &twin.body)) {
+            client.delete_comment(item, twin.id).await?;
+            changed = true;
+        }
+        Ok(Applied::at(&first.url, changed))
+    }
+
+    /// Removes this run's report of a failure, once a later `apply` has finished the work.
+    pub async fn retract_failure(&self) -> Result<()> {
+        let Some(item) = self.job.target.item() else { return Ok(()) };
+        let (ours, comments) = self.thread(FAILURE_KEY, item).await?;
+        for comment in comments.iter().filter(|c| ours.is_on(&c.author, &c.body)) {
+            self.forges.client(&item.project)?.delete_comment(item, comment.id).await?;
+        }
+        Ok(())
+    }
+
+    /// A started workflow carries no marker, so a comment claims the start beforehand: a kill in
+    /// between loses the start, and nothing can repeat it.
+    pub(super) async fn start_workflow(
+        &self,
+        step: &Step,
+        project: &Project,
+        run: &WorkflowRun,
+    ) -> Result<Applied> {
+        let code = self.forges.code_client(project)?;
+        let Some(item) = self.job.target.item() else {
+            return code.start_workflow(project, run).await.map(|()| Applied::changed(true));
+        };
+        let claim =
+            format!("Starting the workflow {} for run {}.", text::inline(&run.name), self.job.run);
+        let claimed = self.comment(step, item, &claim, None).await?;
+        if claimed.changed
+            && let Err(error) = code.start_workflow(project, run).await
+        {
+            if !matches!(error, ForgeError::Uncertain(_)) {
+                let (client, ours) = (
+                    self.forges.client(&item.project)?,
+                    self.signature(&step.key, &item.project).await?,
+                );
+                for comment in
+                    client.comments(item).await?.iter().filter(|c| ours.is_on(&c.author, &c.body))
+                {
+                    client.delete_comment(item, comment.id).await?;
+                }
+            }
+            return Err(error);
+        }
+        Ok(claimed)
+    }
+
+    async fn thread(&self, key: &str, item: &Item) -> Result<(Signature, Vec<Comment>)> {
+        let tracker = self.forges.tracker(&item.project)?;
+        futures_util::try_join!(self.signature(key, &item.project), tracker.comments(item))
+    }
+}
+
+fn in_slot(ours: &Signature, comment: &Comment, slot: &str) -> bool {
+    ours.us
+        .marker(&comment.author, &comment.body)
+        .is_some_and(|(marker, _)| marker.slot.as_deref() == Some(slot))
+}
+
+/// Whether two marked bodies have the same text and record the same facts.
+fn says_the_same(a: &str, b: &str) -> bool {
+    let facts = |body| harness_model::marker::Marker::split(body).map(|(marker, _)| marker.facts);
+    current_text(a) == current_text(b) && facts(a) == facts(b)
+}

@@ -1,0 +1,156 @@
+//! Creating and editing issues and pull requests.
+
+use harness_model::effect::{CloseReason, Edit, Effect, IssueLink, NewPull};
+use harness_model::marker::Marker;
+use harness_model::plan::Step;
+use harness_model::tracker::{Issue, Query, State};
+use harness_model::{ForgeKind, Item, ItemKind, Project, text};
+
+use super::{Applied, Applier, Signature, create_once};
+use crate::{ForgeError, ForgeRead, Readers, Result};
+
+/// How many of our newest items are searched for an earlier creation, and for a racing one.
+const REMEMBERED: usize = 300;
+const RACING: usize = 30;
+
+impl Applier<'_> {
+    pub(super) async fn create_issue(
+        &self,
+        step: &Step,
+        project: &Project,
+        title: &str,
+        body: &str,
+        labels: &[String],
+    ) -> Result<Applied> {
+        let (client, ours) =
+            (self.forges.client(project)?, self.signature(&step.key, project).await?);
+        let mut found =
+            equals(self.forges.tracker(project)?, &ours, step, project, REMEMBERED).await?;
+        let mut changed = found.is_empty();
+        let mut mine = None;
+        if changed {
+            let body = self.marked(step, project, None, body, 0)?;
+            // An issue without its labels is better than none.
+            let labels = self.ensure_labels(project, labels).await.unwrap_or_default();
+            let create = || async {
+                match client.create_issue(project, title, &body, &labels).await {
+                    Err(ForgeError::Rejected(_) | ForgeError::Forbidden(_))
+                        if !labels.is_empty() =>
+                    {
+                        client.create_issue(project, title, &body, &[]).await
+                    }
+                    answered => answered,
+                }
+            };
+            let look = || equals(client, &ours, step, project, RACING);
+            mine = Some(
+                create_once(create, || async { Ok(look().await?.first().map(|i| i.item.clone())) })
+                    .await?,
+            );
+            found = look().await.unwrap_or_default();
+        }
+        let first =
+            found.iter().map(|issue| issue.item.clone()).chain(mine).min_by_key(|item| item.number);
+        let Some(first) = first else { return Ok(Applied::default()) };
+        // No forge lets us delete an issue, so the loser of a race is closed.
+        for twin in found.iter().filter(|twin| twin.item != first && twin.state == State::Open) {
+            if ours.is_on(&twin.author, &twin.body) {
+                changed |= client
+                    .close(&twin.item, &CloseReason::Duplicate(first.clone()), None)
+                    .await
+                    .is_ok();
+            }
+        }
+        Ok(self.made(first, changed))
+    }
+
+    pub(super) async fn open_pull(
+        &self,
+        step: &Step,
+        project: &Project,
+        pull: &NewPull,
+    ) -> Result<Applied> {
+        let code = self.forges.code_client(project)?;
+        if let Some(earlier) = self.find_item(step, project).await? {
+            return Ok(self.made(earlier, false));
+        }
+        let link =
+            pull.issue.as_ref().map(|link| self.issue_line(link, project)).unwrap_or_default();
+        let body = self.marked(step, project, None, &pull.body, link.len())? + &link;
+        let pull = NewPull { body, ..pull.clone() };
+        let look = || async {
+            Ok(code.pull_from(project, &pull.head).await?.map(|found| found.issue.item))
+        };
+        match create_once(|| code.create_pull(project, &pull), look).await {
+            // A branch has one open pull request, so a racing run's is ours too.
+            Err(refusal @ ForgeError::Rejected(_)) => {
+                Ok(self.made(look().await?.ok_or(refusal)?, false))
+            }
+            created => Ok(self.made(created?, true)),
+        }
+    }
+
+    pub(super) async fn edit(&self, item: &Item, edit: &Edit) -> Result<Applied> {
+        let (issue, client) = (
+            self.forges.tracker(&item.project)?.issue(item).await?,
+            self.forges.client(&item.project)?,
+        );
+        // The marker of the run that created the item must outlive every edit.
+        let marker = Marker::split(&issue.body)
+            .map_or("", |(_, rest)| &issue.body[..issue.body.len() - rest.len()]);
+        let room = client.body_limit().saturating_sub(marker.len());
+        let body = edit.body.as_deref().map(|body| marker.to_owned() + &text::shorten(body, room));
+        let edit = Edit {
+            title: edit.title.clone().filter(|title| *title != issue.title),
+            body: body.filter(|body| body.trim_end() != issue.body.trim_end()),
+        };
+        let changed = edit != Edit::default();
+        if changed {
+            client.edit(item, &edit).await?;
+        }
+        Ok(Applied::changed(changed))
+    }
+
+    pub(super) async fn find_item(&self, step: &Step, project: &Project) -> Result<Option<Item>> {
+        let ours = self.signature(&step.key, project).await?;
+        let found = equals(self.forges.tracker(project)?, &ours, step, project, REMEMBERED).await?;
+        Ok(found.into_iter().next().map(|issue| issue.item))
+    }
+
+    pub(super) fn made(&self, item: Item, changed: bool) -> Applied {
+        Applied { changed, url: Some(self.forges.servers().item_url(&item)), item: Some(item) }
+    }
+
+    fn issue_line(&self, IssueLink { item, closes }: &IssueLink, project: &Project) -> String {
+        let verb = if *closes { "Closes" } else { "Related to" };
+        match item.project.forge() {
+            ForgeKind::Jira => {
+                format!("\n\n{verb} [{item}]({})", self.forges.servers().item_url(item))
+            }
+            _ => format!("\n\n{verb} {}", item.reference_from(project)),
+        }
+    }
+}
+
+/// What this step created, and any open issue of the same title that the same agent filed for the
+/// same target in another run. Lowest number first.
+async fn equals(
+    tracker: &dyn ForgeRead,
+    ours: &Signature,
+    step: &Step,
+    project: &Project,
+    limit: usize,
+) -> Result<Vec<Issue>> {
+    let (kind, title) = match &step.effect {
+        Effect::CreateIssue { title, .. } => (ItemKind::Issue, Some(title.trim())),
+        _ => (ItemKind::Pull, None),
+    };
+    let query = Query { author: Some(ours.us.user.login.clone()), ..Query::newest(kind, limit) };
+    let mut found = tracker.search(project, &query).await?;
+    found.retain(|Issue { author, body, state, title: theirs, .. }| {
+        ours.is_on(author, body)
+            || (*state == State::Open && title == Some(theirs.trim()) && ours.is_kin(author, body))
+    });
+    found.sort_by_key(|issue| issue.item.number);
+    Ok(found)
+}
