@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use harness_forge::{CodeRead, ForgeError, ForgeRead, Readers};
-use harness_model::change::Changes;
+use harness_model::change::{Changes, Failure};
 use harness_model::grant::Grant;
 use harness_model::job::{Job, Pins, Scope};
 use harness_model::plan::{Creations, Plan, PlanError};
@@ -19,6 +19,11 @@ pub trait Agent: Send + Sync {
     /// Rules on a result that its schema cannot state. A refusal goes back to the model.
     fn check_result(&self, _job: &Job, _result: &Value) -> Result<(), String> {
         Ok(())
+    }
+
+    /// The text of the comment about a failed run, if the engine's own will not do.
+    fn failure_comment(&self, _run: Run<'_>, _failure: &Failure) -> Option<String> {
+        None
     }
 
     /// The post phase's reading: the forge's state now, bound into the planning function.

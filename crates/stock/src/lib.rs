@@ -4,13 +4,14 @@
 //! and afterwards turns the result and the forge's present state into a plan.
 
 mod agent;
+mod authority;
 mod code;
 mod custom;
 mod fix;
 pub mod knobs;
 mod label_actions;
 mod prioritize;
-mod render;
+pub mod render;
 mod retro;
 mod review;
 mod scribe;

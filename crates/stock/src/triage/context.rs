@@ -1,0 +1,145 @@
+//! What triage reads before the model starts.
+
+use futures_util::{join, try_join};
+use harness_forge::{ForgeError, ForgeRead};
+use harness_model::plan::Plan;
+use harness_model::tracker::{Issue, Query, State, Visibility};
+use harness_model::{Files, Item, ItemKind};
+
+use crate::{Checkout, Context, Error, Gathered, Run, render};
+
+/// Beyond these sizes a part goes to the context folder, where the model can search it.
+const INLINE_THREAD: usize = 24_000;
+const INLINE_LABELS: usize = 1_500;
+const SIMILAR: usize = 8;
+const OPEN_PULLS: usize = 100;
+const INLINE_PULLS: usize = 10;
+
+pub(super) async fn gather(run: Run<'_>) -> Result<Gathered, Error> {
+    let (item, tracker) = (run.item(ItemKind::Issue)?, run.tracker()?);
+    let essential = async {
+        let project = &item.project;
+        try_join!(
+            tracker.issue(item),
+            tracker.comments(item),
+            tracker.labels(project),
+            tracker.identity()
+        )
+    };
+    let (essential, similar, linked, open) =
+        join!(essential, similar(tracker, item), linked_pulls(run, tracker, item), open_pulls(run));
+    let (issue, comments, labels, us) = essential?;
+    if issue.item.kind != ItemKind::Issue {
+        return Err(run.wrong_target(ItemKind::Issue));
+    }
+    if issue.state != State::Open && !run.job.trigger.is_human() {
+        return Ok(Gathered::Skip {
+            reason: format!("{item} is closed"),
+            plan: Plan::new("skipped"),
+        });
+    }
+
+    let description = render::issue(&issue, run.forges.servers());
+    let comments = render::comments(&comments, &us);
+    let labels = render::labels(&labels);
+    let similar = or_unknown(similar.map(|issues| render::list(&issues, 200)));
+    let linked = or_unknown(linked);
+    let newest = or_unknown(
+        open.clone().map(|pulls| render::list(&pulls[..pulls.len().min(INLINE_PULLS)], 0)),
+    );
+    let open = or_unknown(open.map(|pulls| render::list(&pulls, 300)));
+
+    let or_none = |text: String| if text.is_empty() { "None.\n".to_owned() } else { text };
+    let sections = [
+        ("Issue", render::inline_or_file(&description, INLINE_THREAD, "issue.md")),
+        ("Comments", or_none(render::inline_or_file(&comments, INLINE_THREAD, "comments.md"))),
+        ("Similar issues", similar.clone()),
+        ("Open pull requests that refer to it", linked),
+        ("Newest open pull requests (more in `open-pulls.md`)", newest),
+        (
+            "Labels you may use",
+            or_none(render::inline_or_file(&labels, INLINE_LABELS, "labels.md")),
+        ),
+    ];
+    let mut task = format!("Triage {item}.\n");
+    task.extend(sections.iter().map(|(heading, text)| format!("\n## {heading}\n{text}")));
+    let files = [
+        ("issue.md", description),
+        ("comments.md", comments),
+        ("similar-issues.md", similar),
+        ("open-pulls.md", open),
+        ("labels.md", labels),
+    ];
+    let files: Files =
+        files.into_iter().map(|(name, text)| (name.to_owned(), text.into_bytes().into())).collect();
+    let checkout =
+        if run.scope.code.is_some() { Checkout::DefaultBranch } else { Checkout::Nothing };
+    Ok(Gathered::Proceed(Context { task, files, checkout, ..Context::default() }))
+}
+
+/// These reads only help, so the model is told when one fails and the run goes on.
+fn or_unknown(text: Result<String, ForgeError>) -> String {
+    text.unwrap_or_else(|_| "Unknown: this could not be read.\n".to_owned())
+}
+
+async fn similar(tracker: &dyn ForgeRead, item: &Item) -> Result<Vec<Issue>, ForgeError> {
+    let words = keywords(&tracker.issue(item).await?.title);
+    if words.is_empty() {
+        return Ok(Vec::new());
+    }
+    let query = Query { words, all_words: false, ..Query::newest(ItemKind::Issue, SIMILAR + 1) };
+    let found = tracker.search(&item.project, &query).await?;
+    Ok(found.into_iter().filter(|other| !other.item.same_as(item)).take(SIMILAR).collect())
+}
+
+/// The longest words of a title, which are usually the telling ones. Searches take few operators.
+fn keywords(title: &str) -> Vec<String> {
+    const COMMON: [&str; 16] = [
+        "the", "and", "for", "not", "with", "when", "from", "that", "this", "does", "doesn",
+        "should", "after", "cannot", "bug", "issue",
+    ];
+    let title = title.to_lowercase();
+    let mut words: Vec<&str> = title.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    words.retain(|word| (3..=40).contains(&word.len()) && !COMMON.contains(word));
+    words.sort_by_key(|word| (std::cmp::Reverse(word.len()), *word));
+    words.dedup();
+    words.into_iter().take(5).map(str::to_owned).collect()
+}
+
+async fn linked_pulls(
+    run: Run<'_>,
+    tracker: &dyn ForgeRead,
+    item: &Item,
+) -> Result<String, ForgeError> {
+    let (pulls, project) = try_join!(tracker.linked_pulls(item), tracker.project(&item.project))?;
+    // A pull request in another private repository must not surface in this one's comments.
+    let shown = |pull: &&harness_model::tracker::LinkedPull| {
+        pull.item.project.same_as(&item.project)
+            || pull.visibility == Visibility::Public
+            || (pull.visibility <= project.visibility
+                && run.scope.allow_targets.permits(&item.project, &pull.item.project))
+    };
+    let lines: String = (pulls.iter().filter(shown))
+        .map(|pull| {
+            let url = run.forges.servers().item_url(&pull.item);
+            let link = if pull.closes { "would close it" } else { "mentions it" };
+            let draft = if pull.draft { ", draft" } else { "" };
+            format!("{url} [{link}{draft}] by {}: {}\n", pull.author.login, pull.title)
+        })
+        .collect();
+    Ok(if lines.is_empty() {
+        "None.\n".to_owned()
+    } else {
+        render::untrusted("by=\"several\"", &lines)
+    })
+}
+
+async fn open_pulls(run: Run<'_>) -> Result<Vec<Issue>, ForgeError> {
+    let code = run
+        .scope
+        .code
+        .as_ref()
+        .ok_or_else(|| ForgeError::Setup("no repository is configured".to_owned()))?;
+    let query = Query { state: Some(State::Open), ..Query::newest(ItemKind::Pull, OPEN_PULLS) };
+    run.forges.tracker(code)?.search(code, &query).await
+}

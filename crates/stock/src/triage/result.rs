@@ -1,0 +1,159 @@
+//! The parts of triage's result that planning uses. The schema has checked its shape.
+
+use harness_model::Item;
+use serde::Deserialize;
+
+use crate::label_actions::LabelActions;
+
+const SUFFICIENT_CLARITY: f64 = 0.80;
+
+#[derive(Debug, Deserialize)]
+pub(super) struct TriageResult {
+    pub(super) action: Action,
+    pub(super) comment: String,
+    clarity_scores: Option<Clarity>,
+    duplicate_of: Option<Reference>,
+    triage_summary: Option<Summary>,
+    #[serde(default)]
+    pub(super) pull_requests: Vec<Address>,
+    pub(super) prerequisites: Option<Prerequisites>,
+    #[serde(default)]
+    pub(super) sub_issues: Vec<Draft>,
+    pub(super) label_actions: Option<LabelActions>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Action {
+    Insufficient,
+    Duplicate,
+    Sufficient,
+    Prerequisites,
+    InProgress,
+    Question,
+    NotPlanned,
+    Split,
+}
+
+impl std::fmt::Display for Action {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+struct Clarity {
+    symptom: f64,
+    cause: f64,
+    reproduction: f64,
+    impact: f64,
+}
+
+impl Clarity {
+    /// Computed here, since the model's own sum cannot be trusted.
+    fn overall(&self) -> f64 {
+        let sum =
+            0.35 * self.symptom + 0.30 * self.cause + 0.20 * self.reproduction + 0.15 * self.impact;
+        (sum * 1e6).round() / 1e6
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+enum Reference {
+    Number(u64),
+    Key(String),
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Summary {
+    pub(super) category: Category,
+    #[serde(default)]
+    pub(super) requires_workflow_changes: bool,
+    pub(super) severity: String,
+    pub(super) problem: String,
+    pub(super) root_cause_hypothesis: String,
+    pub(super) reproduction_steps: Vec<String>,
+    pub(super) environment: Option<String>,
+    pub(super) impact: String,
+    pub(super) recommended_fix: String,
+    pub(super) proposed_test_case: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Category {
+    Bug,
+    Performance,
+    Security,
+    Documentation,
+    Feature,
+    Other,
+}
+
+impl Category {
+    /// The others always need a maintainer's decision.
+    pub(super) const PROMOTABLE: [Self; 3] = [Self::Bug, Self::Documentation, Self::Performance];
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Address {
+    pub(super) url: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Prerequisites {
+    pub(super) existing: Vec<Address>,
+    pub(super) create: Vec<Draft>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Draft {
+    pub(super) repo: Option<String>,
+    pub(super) title: String,
+    pub(super) body: String,
+}
+
+impl TriageResult {
+    /// The rules that the schema cannot state.
+    pub(super) fn check(&self, issue: &Item) -> Result<(), String> {
+        let clarity = self.clarity_scores.as_ref().map_or(0.0, Clarity::overall);
+        if self.action == Action::Sufficient && clarity < SUFFICIENT_CLARITY {
+            return Err(format!(
+                "clarity_scores give an overall of {clarity}, and `sufficient` needs {SUFFICIENT_CLARITY}"
+            ));
+        }
+        let no_blocker =
+            |listed: &Prerequisites| listed.existing.is_empty() && listed.create.is_empty();
+        if self.action == Action::Prerequisites
+            && self.prerequisites.as_ref().is_none_or(no_blocker)
+        {
+            return Err("prerequisites needs an entry in `existing` or in `create`".to_owned());
+        }
+        self.original(issue).map(drop)
+    }
+
+    pub(super) fn summary(&self) -> Option<&Summary> {
+        self.triage_summary.as_ref().filter(|_| self.action == Action::Sufficient)
+    }
+
+    /// The issue that this one duplicates, if that is the verdict.
+    pub(super) fn original(&self, issue: &Item) -> Result<Option<Item>, String> {
+        let original = match &self.duplicate_of {
+            _ if self.action != Action::Duplicate => return Ok(None),
+            Some(Reference::Number(number)) => issue.project.issue(*number),
+            Some(Reference::Key(key)) => {
+                Item::from_key(key).map_err(|error| format!("duplicate_of: {error}"))?
+            }
+            None => return Err("`duplicate` needs duplicate_of".to_owned()),
+        };
+        let forge = issue.project.forge();
+        if original.project.forge() != forge {
+            Err(format!("duplicate_of must be the number of an issue on {forge}"))
+        } else if original.same_as(issue) {
+            Err("duplicate_of is the issue itself".to_owned())
+        } else {
+            Ok(Some(original))
+        }
+    }
+}
