@@ -7,7 +7,7 @@ use super::layout::Layout;
 use super::{is_invisible, is_spelling};
 
 /// Elements that load nothing and hide nothing. They may have no attributes.
-const ELEMENTS: [&str; 28] = [
+const ELEMENTS: [&str; 27] = [
     "b",
     "blockquote",
     "br",
@@ -24,7 +24,6 @@ const ELEMENTS: [&str; 28] = [
     "li",
     "ol",
     "p",
-    "pre",
     "strong",
     "sub",
     "summary",
