@@ -1,1 +1,37 @@
 //! Namespaces, Landlock, seccomp and process lifetime.
+//!
+//! ```text
+//! supervisor ── keeper ──┬── init ── command      namespaces
+//!                        └── command              landlock
+//! ```
+//!
+//! The keeper is this binary run again, so that set-up happens on a single thread with no
+//! inherited environment. It stays outside the sandbox, answers the system calls that seccomp
+//! hands it, watches the limits, and ends every process inside once the supervisor's socket closes.
+#![allow(unsafe_code, reason = "this crate is the boundary with the kernel")]
+
+mod broker;
+mod callers;
+mod cgroup;
+mod channel;
+mod command;
+mod error;
+mod filter;
+mod keeper;
+mod limits;
+mod mounts;
+mod namespaces;
+mod processes;
+mod ruleset;
+mod spec;
+mod supervisor;
+mod sys;
+mod tcp_table;
+
+pub use callers::Callers;
+pub use error::Error;
+pub use keeper::enter_if_requested;
+pub use spec::{
+    Access, Backend, Door, Enforcement, Exit, Limit, Limits, Overlay, Share, Spec, is_writable,
+};
+pub use supervisor::{Keeper, Started};

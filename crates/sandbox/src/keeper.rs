@@ -1,0 +1,173 @@
+//! The process that starts a sandbox, watches it and ends it.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sched::CloneFlags;
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{Pid, getegid, geteuid, setsid};
+
+use crate::broker::Broker;
+use crate::cgroup::Cgroup;
+use crate::command::Launch;
+use crate::error::{Error, Result, Step};
+use crate::limits::{TICK_MILLIS, Watchdog};
+use crate::{Backend, Enforcement, Exit, Limit, Spec};
+use crate::{callers, channel, command, filter, mounts, namespaces, processes, sys};
+
+pub(crate) const PROCESS_NAME: &str = "harness-sandbox-keeper";
+const KILLED: i32 = 128 + libc::SIGKILL;
+
+/// Acts as a keeper if this process was started as one. Call it first in `main`, before any
+/// thread starts or any file is opened.
+pub fn enter_if_requested() -> Option<ExitCode> {
+    // A failure here is a failure to reach the supervisor, so there is nobody to tell.
+    let status =
+        |outcome: io::Result<()>| outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    (std::env::args_os().next()? == PROCESS_NAME).then(|| status(serve()))
+}
+
+fn serve() -> io::Result<()> {
+    // SAFETY: this is the start of `main`, and nothing has been opened.
+    unsafe { sys::close_inherited() }?;
+    let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (mut spec, stdio): (Spec, _) = channel::receive(&control)?;
+    if spec.backend == Backend::Namespaces {
+        spec.hidden.extend(mounts::host_sockets(&spec));
+    }
+    let cgroup = Cgroup::create(spec.limits);
+    let outcome = keep(&spec, stdio, cgroup.as_ref(), &control);
+    processes::end_descendants();
+    drop(cgroup);
+    channel::send(&control, &outcome, &[])
+}
+
+fn keep(
+    spec: &Spec,
+    stdio: Vec<OwnedFd>,
+    cgroup: Option<&Cgroup>,
+    control: &UnixStream,
+) -> Result<Exit> {
+    // Whatever kills the supervisor or its process group must leave the keeper to clean up.
+    setsid().step("leave the supervisor's session")?;
+    SigSet::all().thread_block().step("block signals")?;
+    prctl::set_child_subreaper(true).step("adopt orphans")?;
+    processes::check_visible().step("list child processes in /proc")?;
+    let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)
+        .step("watch for ended processes")?;
+    let watchdog = Watchdog::new(spec.limits).step("read the machine's load")?;
+
+    let (reports, report) = UnixStream::pair().step("make a socket pair")?;
+    let landlock_abi = sys::landlock_abi();
+    let launch = Launch { spec, stdio, report, landlock_abi, task_ceiling: watchdog.ceiling() };
+    let child = start(launch, cgroup)?;
+    let mut descriptors = await_exec(&reports)?;
+    let notifications = filter::is_brokered(spec).then(|| descriptors.pop()).flatten();
+    // The keeper acts for the command, so it may hold no more privilege than the command does.
+    command::drop_capabilities()?;
+    let broker = notifications.map(|fd| Broker::new(spec, fd, watchdog.started()));
+    if spec.backend == Backend::Landlock {
+        descriptors.extend(callers::diagnostic_socket());
+    }
+    let enforcement = Enforcement {
+        backend: spec.backend,
+        landlock_abi,
+        program_allowlist: spec.programs.is_some(),
+        cgroup: cgroup.is_some(),
+    };
+    channel::send(control, &Ok::<_, Error>(enforcement), &descriptors).step("report the start")?;
+    drop(descriptors);
+    Watch { child, control, deaths, broker, watchdog, cgroup }
+        .until_exit()
+        .step("watch the sandbox")
+}
+
+fn start(launch: Launch, cgroup: Option<&Cgroup>) -> Result<Pid> {
+    let backend = launch.spec.backend;
+    let owner = (geteuid(), getegid());
+    let flags = match backend {
+        Backend::Namespaces => namespaces::ALL,
+        Backend::Landlock => CloneFlags::empty(),
+    };
+    let child = move || {
+        let entered = cgroup.map_or(Ok(()), Cgroup::enter).and_then(|()| {
+            prctl::set_pdeathsig(Signal::SIGKILL).step("tie the sandbox to its keeper")
+        });
+        match (entered, backend) {
+            (Err(error), _) => launch.fail(error),
+            (Ok(()), Backend::Namespaces) => namespaces::init(launch, owner),
+            (Ok(()), Backend::Landlock) => launch.exec(Vec::new()),
+        }
+    };
+    // SAFETY: the keeper starts no thread before its command runs.
+    unsafe { sys::spawn(flags, child) }.step(match backend {
+        Backend::Namespaces => "create user namespaces",
+        Backend::Landlock => "start a process",
+    })
+}
+
+/// The command reports once it is confined. Its socket then closes on `exec`, or tells why not.
+fn await_exec(reports: &UnixStream) -> Result<Vec<OwnedFd>> {
+    let (confined, descriptors): (Result<()>, _) =
+        channel::receive(reports).step("hear from the new sandbox")?;
+    confined?;
+    match channel::receive::<Result<()>>(reports) {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => {}
+        failure => failure.step("hear from the new sandbox")?.0?,
+    }
+    Ok(descriptors)
+}
+
+struct Watch<'a> {
+    child: Pid,
+    control: &'a UnixStream,
+    deaths: SignalFd,
+    broker: Option<Broker<'a>>,
+    watchdog: Watchdog,
+    cgroup: Option<&'a Cgroup>,
+}
+
+impl Watch<'_> {
+    fn until_exit(mut self) -> io::Result<Exit> {
+        loop {
+            let broker = self.broker.as_ref().map(AsFd::as_fd);
+            let sources = [self.control.as_fd(), self.deaths.as_fd()].into_iter().chain(broker);
+            let mut sources: Vec<_> =
+                sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            poll(&mut sources, TICK_MILLIS)?;
+            let [stopped, died, asked] = [0, 1, 2].map(|index| {
+                let events = sources.get(index).and_then(PollFd::revents);
+                events.is_some_and(|events| events.contains(PollFlags::POLLIN))
+            });
+            if stopped {
+                return Ok(Exit { status: KILLED, limit: None });
+            }
+            if died && let Some(status) = self.reap()? {
+                let too_large = (status == 128 + libc::SIGXFSZ).then_some(Limit::FileSize);
+                return Ok(Exit { status, limit: too_large.or_else(|| self.cgroup?.exceeded()) });
+            }
+            if asked && let Some(broker) = &mut self.broker {
+                broker.answer_one();
+            }
+            if let Some(limit) = self.watchdog.exceeded(self.cgroup)? {
+                return Ok(Exit { status: KILLED, limit: Some(limit) });
+            }
+        }
+    }
+
+    /// Reaps what has ended, and gives the command's status if it is among them.
+    fn reap(&self) -> io::Result<Option<i32>> {
+        self.deaths.read_signal()?;
+        while let Some((pid, status)) = sys::reap(libc::WNOHANG)? {
+            if pid == self.child {
+                return Ok(Some(status));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,64 @@
+//! The first process of the namespace backend. When it exits, the kernel ends all the others.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::OwnedFd;
+
+use nix::sched::CloneFlags;
+use nix::sys::prctl;
+use nix::unistd::{Gid, Uid, sethostname};
+
+use crate::command::Launch;
+use crate::error::{Result, Step};
+use crate::{Spec, callers, mounts, sys};
+
+pub(crate) const ALL: CloneFlags = CloneFlags::CLONE_NEWUSER
+    .union(CloneFlags::CLONE_NEWNS)
+    .union(CloneFlags::CLONE_NEWPID)
+    .union(CloneFlags::CLONE_NEWNET)
+    .union(CloneFlags::CLONE_NEWIPC)
+    .union(CloneFlags::CLONE_NEWUTS);
+
+/// Root appears as `nobody`: programs that see uid 0 expect a privilege that they would not have.
+const NOBODY: u32 = 65534;
+
+pub(crate) fn init(launch: Launch, owner: (Uid, Gid)) -> i32 {
+    let started = furnish(launch.spec, owner).and_then(|descriptors| {
+        // SAFETY: this process was forked from a single thread and has started no other.
+        unsafe { sys::spawn(CloneFlags::empty(), || launch.exec(descriptors)) }.step("fork")
+    });
+    let command = match started {
+        Ok(pid) => pid,
+        Err(error) => return launch.fail(error),
+    };
+    drop(launch);
+    // This process keeps its capabilities, which already bars the command from its descriptors.
+    let _ = prctl::set_dumpable(false);
+    loop {
+        match sys::reap(0) {
+            Ok(Some((pid, status))) if pid == command => return status,
+            Ok(_) => {}
+            Err(_) => return 125,
+        }
+    }
+}
+
+/// Gives the diagnostic socket of the new network, then a listener for each door.
+fn furnish(spec: &Spec, (uid, gid): (Uid, Gid)) -> Result<Vec<OwnedFd>> {
+    let map = |id: u32| format!("{} {id} 1", if id == 0 { NOBODY } else { id });
+    fs::write("/proc/self/setgroups", "deny")
+        .and_then(|()| fs::write("/proc/self/uid_map", map(uid.as_raw())))
+        .and_then(|()| fs::write("/proc/self/gid_map", map(gid.as_raw())))
+        .step("map the user into its namespace")?;
+    // A name that every hosts file resolves, since some programs look their own host up.
+    sethostname("localhost").step("set the host name")?;
+    let diagnostic = callers::diagnostic_socket().step("open a netlink socket")?;
+    sys::raise_loopback(&diagnostic).step("bring up the loopback interface")?;
+    let mut descriptors = vec![diagnostic];
+    for door in &spec.doors {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, door.inside));
+        descriptors.push(listener.step(format_args!("listen on port {}", door.inside))?.into());
+    }
+    mounts::enter_new_root(spec)?;
+    Ok(descriptors)
+}

@@ -1,0 +1,81 @@
+//! The supervisor's handle on a sandbox.
+
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::callers::Callers;
+use crate::error::{Result, Step};
+use crate::keeper::PROCESS_NAME;
+use crate::{Enforcement, Exit, Spec, channel};
+
+/// Dropping it ends every process in the sandbox, and waits until they are gone.
+pub struct Keeper {
+    control: UnixStream,
+    process: Child,
+}
+
+pub struct Started {
+    pub enforcement: Enforcement,
+    /// One for each door if the sandbox has a network of its own, or else none.
+    pub listeners: Vec<TcpListener>,
+    pub callers: Callers,
+}
+
+impl Keeper {
+    /// Starts to build `spec`, whose command gets `stdio` as its input, output and error.
+    pub fn spawn(spec: &Spec, stdio: &[OwnedFd; 3]) -> Result<Self> {
+        let (control, theirs) = UnixStream::pair().step("make a socket pair")?;
+        let process = Command::new("/proc/self/exe")
+            .arg0(PROCESS_NAME)
+            .env_clear()
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .spawn()
+            .step("start the sandbox's keeper from /proc/self/exe")?;
+        let keeper = Self { control, process };
+        channel::send(&keeper.control, spec, stdio).step("instruct the sandbox's keeper")?;
+        Ok(keeper)
+    }
+
+    /// For another thread: waits until `started`, or after that `exit`, will not block.
+    pub fn waiter(&self) -> Result<impl FnOnce() + Send + use<>> {
+        let control = self.control.try_clone().step("wait for the sandbox's keeper")?;
+        Ok(move || {
+            let mut news = [PollFd::new(control.as_fd(), PollFlags::POLLIN)];
+            while poll(&mut news, PollTimeout::NONE) == Err(Errno::EINTR) {}
+        })
+    }
+
+    pub fn started(&self) -> Result<Started> {
+        let (outcome, descriptors): (Result<Enforcement>, _) =
+            channel::receive(&self.control).step("hear from the sandbox's keeper")?;
+        let enforcement = outcome?;
+        let mut descriptors = descriptors.into_iter();
+        let callers = Callers::new(self.process.id(), descriptors.next());
+        Ok(Started { enforcement, listeners: descriptors.map(Into::into).collect(), callers })
+    }
+
+    /// By the time this returns, no process is left inside.
+    pub fn exit(&self) -> Result<Exit> {
+        channel::receive(&self.control).step("hear from the sandbox's keeper")?.0
+    }
+
+    /// Asks for the end of every process inside. `exit` still answers.
+    pub fn stop(&self) {
+        // This fails only when the keeper has gone already.
+        let _ = self.control.shutdown(std::net::Shutdown::Write);
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.stop();
+        let _ = self.process.wait();
+    }
+}
