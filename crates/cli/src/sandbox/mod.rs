@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use harness_model::Env;
+pub(crate) use harness_sandbox::enter_if_requested;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {}
@@ -11,9 +12,4 @@ impl Command {
     pub(crate) fn run(self, _env: Env) -> ExitCode {
         match self {}
     }
-}
-
-/// Runs the sandbox's own set-up when this process was started for that.
-pub(crate) fn enter_if_requested() -> Option<ExitCode> {
-    None
 }

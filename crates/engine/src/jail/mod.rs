@@ -1,1 +1,308 @@
 //! A command in a sandbox, with the proxy as its only way out.
+
+mod layout;
+mod output;
+mod programs;
+mod run;
+mod scratch;
+mod toolchains;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::{fmt, io};
+
+use harness_egress::Service;
+use harness_egress::client::Outbound;
+use harness_egress::proxy::ProxyError;
+pub use harness_egress::proxy::{Refusal, summary};
+use harness_model::Env;
+use harness_model::policy::Policy;
+pub use harness_sandbox::{Access, Backend, Enforcement, Limit, Overlay};
+use harness_sandbox::{Keeper, Limits, Spec};
+
+use self::layout::Layout;
+pub use self::output::{Io, Stream};
+use self::scratch::Scratch;
+pub use self::scratch::remove_tree;
+
+/// Variables that say how to show text and time, and nothing about the host.
+const INHERITED: [&str; 6] = ["LANG", "LC_ALL", "TZ", "TERM", "COLORTERM", "NO_COLOR"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum JailError {
+    #[error("cannot {step}: {cause}")]
+    Io { step: String, cause: io::Error },
+    #[error("{0}")]
+    Policy(String),
+    #[error("{}", explain(.0))]
+    Unavailable(Vec<(Backend, String)>),
+    #[error(transparent)]
+    Sandbox(#[from] harness_sandbox::Error),
+    #[error(transparent)]
+    Proxy(#[from] ProxyError),
+}
+
+fn failed(step: impl fmt::Display) -> impl FnOnce(io::Error) -> JailError {
+    move |cause| JailError::Io { step: step.to_string(), cause }
+}
+
+fn explain(failures: &[(Backend, String)]) -> String {
+    let mut text = String::from("this machine cannot enforce the sandbox's policy");
+    for (backend, cause) in failures {
+        let remedy = match backend {
+            Backend::Namespaces => {
+                "Linux 5.12 or later with unprivileged user namespaces (on Ubuntu, `sudo sysctl \
+                 kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, `--privileged`)"
+            }
+            Backend::Landlock => {
+                "Linux 5.14 or later with `landlock` in its `lsm=` list, and a container profile \
+                 that allows Landlock and seccomp"
+            }
+        };
+        text += &format!("\n  {backend}: {cause}\n    It needs {remedy}.");
+    }
+    text
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Exited,
+    TimedOut,
+    Limit(Limit),
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (what, key) = match self {
+            Self::Exited => return f.write_str("exited"),
+            Self::TimedOut => return f.write_str("ran out of time"),
+            Self::Limit(Limit::Processes) => ("started too many processes", "processes"),
+            Self::Limit(Limit::Memory) => ("used too much memory", "memory_mb"),
+            Self::Limit(Limit::FileSize) => ("wrote too large a file", "file_size_mb"),
+            Self::Limit(Limit::Output) => ("printed too much", "output_mb"),
+        };
+        write!(f, "{what}; the policy's `limits.{key}` sets the limit")
+    }
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    /// As a shell reports it: 128 plus the signal's number, if a signal ended the command.
+    pub status: i32,
+    pub ending: Ending,
+    pub enforcement: Enforcement,
+    /// Those of this command alone.
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Capabilities {
+    pub backend: Backend,
+    pub overlay: bool,
+}
+
+/// Setters record what is wanted; `run` checks it. The private folders go when this is dropped.
+pub struct Jail {
+    policy: Policy,
+    workdir: PathBuf,
+    scratch: Scratch,
+    /// Serves the landlock backend, and fixes the proxy's port on both.
+    listener: TcpListener,
+    address: SocketAddr,
+    /// Chosen by the user, or else by the first start that works.
+    backend: OnceLock<Backend>,
+    layout: Layout,
+    env: BTreeMap<OsString, OsString>,
+    programs: Vec<PathBuf>,
+    services: Vec<(String, Arc<dyn Service>)>,
+    audit_log: Option<PathBuf>,
+    outbound: Outbound,
+}
+
+impl Jail {
+    /// `workdir` is shared, and is writable if the policy includes it.
+    pub fn new(host: &Env, policy: Policy, workdir: &Path) -> Result<Self, JailError> {
+        let scratch = Scratch::new(host).map_err(failed("make a temporary folder; set TMPDIR"))?;
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed("listen on 127.0.0.1"))?;
+        let address = listener.local_addr().map_err(failed("listen on 127.0.0.1"))?;
+        let mut layout = Layout::of_policy(&policy)?;
+        layout.share(workdir, if policy.include_workdir { Access::Write } else { Access::Read });
+        layout.share(&scratch.home, Access::Write);
+        layout.share(&scratch.tmp, Access::Write);
+        let toolchains = toolchains::discover(host);
+        for folder in toolchains.folders.iter().chain([&scratch.support, &scratch.own_binary]) {
+            layout.offer(folder);
+        }
+        let path = format!("{}:{}", scratch.support.display(), toolchains.path);
+        let mut jail = Self {
+            policy,
+            workdir: layout::resolved(workdir),
+            programs: vec![scratch.own_binary.clone()],
+            scratch,
+            listener,
+            address,
+            backend: OnceLock::new(),
+            layout,
+            env: BTreeMap::new(),
+            services: Vec::new(),
+            audit_log: None,
+            outbound: Outbound::new(host),
+        };
+        let (home, tmp) = (jail.home().to_owned(), jail.tmp().to_owned());
+        jail.env("PATH", path).env("HOME", home).env("TMPDIR", tmp).env("LANG", "C.UTF-8");
+        jail.env("USER", "sandbox").env("LOGNAME", "sandbox");
+        let inherited =
+            INHERITED.into_iter().filter_map(|name| Some((name, host.get(name)?.into())));
+        for (name, value) in inherited.chain(toolchains.variables) {
+            jail.env(name, value);
+        }
+        Ok(jail)
+    }
+
+    /// The proxy as seen from inside: `http://127.0.0.1:PORT`.
+    pub fn address(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.scratch.home
+    }
+
+    pub fn tmp(&self) -> &Path {
+        &self.scratch.tmp
+    }
+
+    /// Rules out the other backend.
+    pub fn backend(&mut self, backend: Backend) -> &mut Self {
+        self.backend = backend.into();
+        self
+    }
+
+    /// A path that is shared twice is writable if either share is.
+    pub fn share(&mut self, path: impl AsRef<Path>, access: Access) -> &mut Self {
+        self.layout.share(path.as_ref(), access);
+        self
+    }
+
+    /// Shows `path` at `at`. Needs the namespace backend.
+    pub fn share_at(
+        &mut self,
+        path: impl AsRef<Path>,
+        at: impl AsRef<Path>,
+        access: Access,
+    ) -> &mut Self {
+        self.layout.share_at(path.as_ref(), at.as_ref(), access);
+        self
+    }
+
+    /// Within a writable share, this needs the namespace backend.
+    pub fn hide(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.layout.hide(path.as_ref());
+        self
+    }
+
+    /// Needs `Capabilities::overlay`. All four folders must exist.
+    pub fn overlay(&mut self, overlay: Overlay, access: Access) -> &mut Self {
+        self.layout.overlay(&overlay, access);
+        self
+    }
+
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.env.insert(name.as_ref().into(), value.as_ref().into());
+        self
+    }
+
+    /// Shares a program, and adds it to `process.binaries` if the policy has that list.
+    pub fn allow_program(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.layout.offer(path.as_ref());
+        self.programs.push(layout::resolved(path.as_ref()));
+        self
+    }
+
+    pub fn service(&mut self, prefix: &str, service: Arc<dyn Service>) -> &mut Self {
+        self.services.push((prefix.into(), service));
+        self
+    }
+
+    pub fn audit_log(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.audit_log = Some(path.as_ref().into());
+        self
+    }
+
+    /// Reuses a client that the supervisor has already.
+    pub fn outbound(&mut self, outbound: Outbound) -> &mut Self {
+        self.outbound = outbound;
+        self
+    }
+
+    /// Builds an empty sandbox to learn what works here, and keeps to the backend that did.
+    pub fn probe(&self) -> Result<Capabilities, JailError> {
+        let folders = self.scratch.trial_overlay().map_err(failed("make temporary folders"))?;
+        let with_overlay = self.backend.get() != Some(&Backend::Landlock)
+            && self.rehearse(Backend::Namespaces, Some(&folders)).is_ok();
+        let mut failures = Vec::new();
+        for backend in self.candidates() {
+            match if with_overlay { Ok(()) } else { self.rehearse(backend, None).map(drop) } {
+                Ok(()) => {
+                    self.backend.get_or_init(|| backend);
+                    return Ok(Capabilities { backend, overlay: with_overlay });
+                }
+                Err(error) => failures.push((backend, error.to_string())),
+            }
+        }
+        Err(JailError::Unavailable(failures))
+    }
+
+    /// What `backend` would enforce, learnt by building it around no command.
+    pub fn try_backend(&self, backend: Backend) -> Result<Enforcement, JailError> {
+        self.rehearse(backend, None)
+    }
+
+    fn rehearse(
+        &self,
+        backend: Backend,
+        overlay: Option<&Overlay>,
+    ) -> Result<Enforcement, JailError> {
+        let mut layout = Layout::default();
+        if let Some(overlay) = overlay {
+            layout.overlay(overlay, Access::Write);
+        }
+        let programs = self.policy.binaries.as_ref().map(|_| Vec::new());
+        let spec = Spec { workdir: "/".into(), programs, ..self.bare_spec(backend, &layout) };
+        let stdio = output::null_streams().map_err(failed("open /dev/null"))?;
+        Ok(Keeper::spawn(&spec, &stdio)?.started()?.enforcement)
+    }
+
+    fn candidates(&self) -> Vec<Backend> {
+        self.backend.get().map_or(vec![Backend::Namespaces, Backend::Landlock], |&only| vec![only])
+    }
+
+    fn bare_spec(&self, backend: Backend, layout: &Layout) -> Spec {
+        let limits = self.policy.limits;
+        Spec {
+            backend,
+            command: Vec::new(),
+            env: Vec::new(),
+            workdir: self.workdir.clone(),
+            shares: layout.shares(),
+            links: layout.links.clone(),
+            hidden: layout.hidden.clone(),
+            overlays: layout.overlays.clone(),
+            programs: None,
+            doors: Vec::new(),
+            limits: Limits {
+                processes: limits.processes,
+                memory_bytes: megabytes(limits.memory_mb),
+                file_bytes: megabytes(limits.file_size_mb),
+            },
+        }
+    }
+}
+
+fn megabytes(count: u64) -> u64 {
+    count.saturating_mul(1 << 20)
+}

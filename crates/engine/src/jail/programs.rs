@@ -1,0 +1,70 @@
+//! `process.binaries` as a list of files.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+use harness_sandbox::{Share, is_writable};
+
+use super::JailError;
+
+/// Where git keeps its own subprograms, below its prefix.
+const GIT_HELPERS: [&str; 2] = ["libexec/git-core", "lib/git-core"];
+
+/// A name stands for each program of that name on `search_path`. One that is not installed is left
+/// out, so that one list serves many machines. So is a file that the sandbox could replace.
+pub(super) fn resolve(
+    listed: &[String],
+    always: &[PathBuf],
+    search_path: &[PathBuf],
+    shares: &[Share],
+) -> Result<Vec<PathBuf>, JailError> {
+    let search_path: BTreeSet<_> = search_path.iter().flat_map(|dir| dir.canonicalize()).collect();
+    let mut programs: BTreeSet<PathBuf> = always.iter().cloned().collect();
+    for entry in listed {
+        let found = match (entry.contains(['*', '?', '[']), entry.contains('/')) {
+            (false, true) => vec![entry.into()],
+            (false, false) => search_path.iter().map(|folder| folder.join(entry)).collect(),
+            (true, _) => matching(entry, &search_path)?,
+        };
+        let files = found.iter().filter(|path| path.is_file());
+        for program in files.filter_map(|path| path.canonicalize().ok()) {
+            if !is_writable(shares, &program) {
+                programs.insert(program);
+            } else if Path::new(entry) == program {
+                return Err(JailError::Policy(format!(
+                    "`process.binaries` lists {entry}, which the sandbox could overwrite; move it \
+                     out of the writable folders"
+                )));
+            }
+        }
+    }
+    let gits = programs.iter().filter(|program| program.ends_with("bin/git"));
+    let prefixes = gits.filter_map(|git| git.parent()?.parent());
+    let helpers = prefixes.flat_map(|prefix| GIT_HELPERS.map(|folder| prefix.join(folder)));
+    let helpers: Vec<PathBuf> = helpers.filter_map(|folder| folder.canonicalize().ok()).collect();
+    programs.extend(helpers.into_iter().filter(|folder| !is_writable(shares, folder)));
+    Ok(programs.into_iter().collect())
+}
+
+/// A glob that starts with folders is matched below them, and any other along `search_path`.
+fn matching(pattern: &str, search_path: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>, JailError> {
+    let whole = if pattern.contains('/') { pattern.into() } else { format!("**/{pattern}") };
+    let glob = GlobBuilder::new(&whole).literal_separator(true).build();
+    let glob = glob.map_err(|error| JailError::Policy(format!("`process.binaries`: {error}")))?;
+    let is_literal = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[']);
+    let base: PathBuf = Path::new(pattern).iter().take_while(is_literal).collect();
+    let descend = base.parent().is_some();
+    let mut folders = if descend { vec![base] } else { search_path.iter().cloned().collect() };
+    let (glob, mut found) = (glob.compile_matcher(), Vec::new());
+    while let Some(folder) = folders.pop() {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            if descend && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(entry.path());
+            } else if glob.is_match(entry.path()) {
+                found.push(entry.path());
+            }
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,162 @@
+//! One command, from its start to its last process.
+
+use std::ffi::OsStr;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use harness_egress::proxy::{Caller, CallerLookup, Proxy};
+use harness_sandbox::{Callers, Door, Error, Keeper, Share, Spec, Started, is_writable};
+use tokio::task::JoinSet;
+
+use super::output::Output;
+use super::{Backend, Ending, Finished, Io, Jail, JailError, Limit, failed, megabytes, programs};
+
+impl Jail {
+    /// Nothing that the command started is left when this returns, or when it is dropped.
+    pub async fn run(
+        &self,
+        command: &[impl AsRef<OsStr>],
+        timeout: Option<Duration>,
+        io: Io<'_>,
+    ) -> Result<Finished, JailError> {
+        let mut spec = self.bare_spec(Backend::Namespaces, &self.layout);
+        let callers = Arc::new(OnceLock::new());
+        let proxy = Proxy::new(
+            self.policy.network.clone(),
+            self.outbound.clone(),
+            self.services.clone(),
+            self.audit_log.as_deref(),
+            caller_lookup(Arc::clone(&callers), spec.shares.clone()),
+        )?;
+        let for_proxy = (proxy.sandbox_env(self.address, &self.scratch.support, self.home()))
+            .map_err(failed("write the proxy's settings"))?;
+        let for_proxy = for_proxy.into_iter().map(|(name, value)| (name.into(), value.into()));
+        // The proxy's come last, so that a placeholder replaces any real value of that name.
+        spec.env = self.env.clone().into_iter().chain(for_proxy).collect();
+        spec.command = command.iter().map(|word| word.as_ref().into()).collect();
+        spec.programs = self.allowed_programs(&spec.shares)?;
+        let (doors, on_host) = self.doors(&proxy).map_err(failed("listen on 127.0.0.1"))?;
+        spec.doors = doors;
+
+        let limit = megabytes(self.policy.limits.output_mb);
+        let (mut output, stdio) = Output::open(io, limit).map_err(failed("open pipes"))?;
+        let (keeper, started) = self.start(&mut spec, stdio).await?;
+        callers.get_or_init(|| started.callers);
+        let listeners = if started.listeners.is_empty() { on_host } else { started.listeners };
+        let _serving = serve(&proxy, &spec.doors, listeners).map_err(failed("start the proxy"))?;
+
+        let timed_out = supervise(&keeper, &mut output, timeout).await?;
+        let exit = keeper.exit()?;
+        while output.advance().await {}
+        let ending = match exit.limit.or(output.flooded.then_some(Limit::Output)) {
+            Some(limit) => Ending::Limit(limit),
+            None if timed_out => Ending::TimedOut,
+            None => Ending::Exited,
+        };
+        let (status, enforcement) = (exit.status, started.enforcement);
+        Ok(Finished { status, ending, enforcement, refusals: proxy.refusals() })
+    }
+
+    fn allowed_programs(&self, shares: &[Share]) -> Result<Option<Vec<PathBuf>>, JailError> {
+        let Some(listed) = &self.policy.binaries else { return Ok(None) };
+        let search_path =
+            self.env.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
+        programs::resolve(listed, &self.programs, &search_path.collect::<Vec<_>>(), shares)
+            .map(Some)
+    }
+
+    /// The proxy's own port, then each loopback port that the policy names.
+    fn doors(&self, proxy: &Proxy) -> io::Result<(Vec<Door>, Vec<TcpListener>)> {
+        let port = self.address.port();
+        let mut doors = vec![Door { inside: port, host: port }];
+        let mut listeners = vec![self.listener.try_clone()?];
+        for inside in proxy.loopback_ports() {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            doors.push(Door { inside, host: listener.local_addr()?.port() });
+            listeners.push(listener);
+        }
+        Ok((doors, listeners))
+    }
+
+    /// A backend is chosen by building it: a version or a setting proves nothing.
+    async fn start(
+        &self,
+        spec: &mut Spec,
+        stdio: [OwnedFd; 3],
+    ) -> Result<(Keeper, Started), JailError> {
+        let mut failures = Vec::new();
+        for backend in self.candidates() {
+            spec.backend = backend;
+            let keeper = Keeper::spawn(spec, &stdio)?;
+            has_news(&keeper).await?;
+            match keeper.started() {
+                Ok(started) => {
+                    self.backend.get_or_init(|| backend);
+                    return Ok((keeper, started));
+                }
+                Err(Error::Setup(cause)) => failures.push((backend, cause)),
+                Err(error @ Error::Command(_)) => return Err(error.into()),
+            }
+        }
+        Err(JailError::Unavailable(failures))
+    }
+}
+
+async fn has_news(keeper: &Keeper) -> Result<(), JailError> {
+    let waited = tokio::task::spawn_blocking(keeper.waiter()?).await;
+    waited.map_err(io::Error::other).map_err(failed("wait for the sandbox"))
+}
+
+/// Waits until the sandbox is empty, and says whether time ran out.
+async fn supervise(
+    keeper: &Keeper,
+    output: &mut Output<'_>,
+    timeout: Option<Duration>,
+) -> Result<bool, JailError> {
+    let ended = has_news(keeper);
+    let deadline = tokio::time::sleep(timeout.unwrap_or(Duration::MAX));
+    tokio::pin!(ended, deadline);
+    let (mut timed_out, mut open) = (false, true);
+    loop {
+        tokio::select! {
+            result = &mut ended => return result.map(|()| timed_out),
+            () = &mut deadline, if !timed_out => timed_out = true,
+            more = output.advance(), if open => open = more,
+        }
+        if timed_out || output.flooded {
+            keeper.stop();
+        }
+    }
+}
+
+/// The proxy stops when the result is dropped.
+fn serve(proxy: &Proxy, doors: &[Door], listeners: Vec<TcpListener>) -> io::Result<JoinSet<()>> {
+    let mut tasks = JoinSet::new();
+    for (index, (door, listener)) in doors.iter().zip(listeners).enumerate() {
+        listener.set_nonblocking(true)?;
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        let (proxy, port) = (proxy.clone(), door.inside);
+        tasks.spawn(async move {
+            match index {
+                0 => proxy.serve(listener).await,
+                _ => proxy.serve_loopback(listener, port).await,
+            };
+        });
+    }
+    Ok(tasks)
+}
+
+fn caller_lookup(callers: Arc<OnceLock<Callers>>, shares: Vec<Share>) -> CallerLookup {
+    Arc::new(move |client, server| {
+        let programs = callers.get()?.programs(client, server);
+        let program = programs.first()?.clone();
+        // Anything outside the read-only shares is the sandbox's own making, such as a memfd.
+        let installed = shares.iter().any(|share| program.starts_with(&share.at))
+            && !is_writable(&shares, &program);
+        Some(Caller { program, trusted: installed && programs.len() == 1 })
+    })
+}
