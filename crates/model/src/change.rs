@@ -11,6 +11,9 @@ use crate::{ForgeKind, Item};
 /// Folders, at any depth, that never reach a pushed commit.
 pub const SCRATCH_DIRS: [&str; 3] = [".agentready", ".harness-workspace", ".fullsend-workspace"];
 
+/// The subject of the commit that holds what an agent left uncommitted.
+pub const LEFTOVERS: &str = "Add the agent's uncommitted work";
+
 /// What became of the agent's work on the repository.
 #[derive(Debug, Clone, Default)]
 pub enum Changes {
@@ -28,8 +31,8 @@ pub struct ChangeSet {
     pub head: String,
     /// The branch that the agent ended on, unless that was the base or none.
     pub branch: Option<String>,
-    /// The branch that the commits build on, when it is not the default one.
-    pub built_on: Option<String>,
+    /// The names of the branch that the commits build on, when it is not the default one.
+    pub built_on: Vec<String>,
     /// The messages of the agent's commits, oldest first.
     pub messages: Vec<String>,
     /// Every path that any of them touches.
@@ -73,6 +76,7 @@ pub enum Category {
     ClosesOtherIssue,
     ProtectedPath,
     SignedCommits,
+    RoundCap,
     PreCommitBlocked,
     InvalidCommits,
     BranchValidation,

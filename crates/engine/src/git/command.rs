@@ -7,10 +7,14 @@ use std::time::Duration;
 
 use harness_model::Env;
 use harness_model::pull::GitRemote;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20 * 60);
+
+const OUTPUT_BYTES: u64 = 512 << 20;
+/// A few kilobytes of hostile objects can unfold to any size.
+const BOUNDED: &str = "ulimit -d 524288; exec git \"$@\"";
 
 const INHERITED: [&str; 11] = [
     "PATH",
@@ -58,6 +62,8 @@ pub enum GitError {
     Missing(std::io::Error),
     #[error("git {command} failed: {stderr}")]
     Failed { command: String, stderr: String },
+    #[error("the repository has no commits yet; push a first one")]
+    Empty,
     #[error("{0}")]
     Unusable(String),
     #[error("cannot prepare a repository: {0}")]
@@ -87,7 +93,17 @@ impl Git {
     }
 
     pub(crate) fn run(&self, args: &[&str]) -> Call {
-        let mut command = Command::new("git");
+        self.call(Command::new("git"), args)
+    }
+
+    /// With a limit on memory, for commands that unfold an agent's objects.
+    pub(crate) fn run_bounded(&self, args: &[&str]) -> Call {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", BOUNDED, "git"]);
+        self.call(shell, args)
+    }
+
+    fn call(&self, mut command: Command, args: &[&str]) -> Call {
         command.env_clear().envs(self.variables.iter().cloned()).current_dir("/").args(args);
         let name = args.first().copied().unwrap_or_default().to_owned();
         let call = Call { command, name, settings: 0, input: None };
@@ -148,12 +164,22 @@ impl Call {
                 let _ = stdin.write_all(&input).await;
             }
         };
-        let finish = async { tokio::join!(feed, child.wait_with_output()).1 };
+        // Past the limit the pipe closes, which ends git with a failure.
+        let pipe = child.stdout.take();
+        let read = async {
+            let mut stdout = Vec::new();
+            if let Some(pipe) = pipe {
+                pipe.take(OUTPUT_BYTES).read_to_end(&mut stdout).await?;
+            }
+            Ok::<_, std::io::Error>(stdout)
+        };
+        let finish = async { tokio::join!(feed, read, child.wait_with_output()) };
         let late = |_| GitError::Failed {
             command: self.name,
             stderr: format!("it was still running after {} minutes", TIME_LIMIT.as_secs() / 60),
         };
-        Ok(tokio::time::timeout(TIME_LIMIT, finish).await.map_err(late)??)
+        let ((), stdout, output) = tokio::time::timeout(TIME_LIMIT, finish).await.map_err(late)?;
+        Ok(Output { stdout: stdout?, ..output? })
     }
 
     pub(crate) async fn bytes(self) -> Result<Vec<u8>> {

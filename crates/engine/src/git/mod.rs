@@ -8,7 +8,10 @@ mod repo;
 mod source;
 mod workspace;
 
-pub(crate) use command::Git;
 pub use command::GitError;
+pub(crate) use command::fields;
+pub(crate) use repo::{Repo, commit_id, lines};
+pub(crate) use source::HEADS;
 pub use source::{Origin, Source};
+pub(crate) use workspace::Layout;
 pub use workspace::{Wanted, Workspace};

@@ -16,6 +16,7 @@ use super::repo::{Repo, commit_id};
 const FOLDER_FILES: usize = 5_000;
 const FOLDER_BYTES: u64 = 32 << 20;
 const FETCHED: &str = "refs/fetched/";
+pub(crate) const HEADS: &str = "refs/heads/";
 
 /// Where to look for a project's repository.
 pub struct Origin<'a> {
@@ -38,6 +39,20 @@ pub struct Source {
 impl Source {
     /// With no checkout to borrow from, this fetches the default branch, in two round trips.
     pub async fn open(env: &Env, origin: Origin<'_>) -> Result<Self> {
+        let source = Self::lazy(env, origin).await?;
+        if source.checkout.is_none() {
+            source.default_tip.get_or_try_init(|| source.fetch_default()).await?;
+        }
+        Ok(source)
+    }
+
+    /// `None` if there is no checkout to borrow from. Makes no request.
+    pub async fn borrow(env: &Env, origin: Origin<'_>) -> Result<Option<Self>> {
+        Ok(Some(Self::lazy(env, origin).await?).filter(|source| source.checkout.is_some()))
+    }
+
+    /// Fetches nothing until it is needed.
+    pub async fn lazy(env: &Env, origin: Origin<'_>) -> Result<Self> {
         let Origin { remote, repo, current_dir } = origin;
         let git = Git::new(env);
         let checkout = match repo.map(|dir| current_dir.join(dir)) {
@@ -52,11 +67,7 @@ impl Source {
         let scratch = private_dir(&temporary)?;
         let lender = checkout.as_ref().map(|checkout| checkout.common.as_path());
         let store = Repo::borrowing(&git, scratch.path().join("store"), lender)?;
-        let source = Self { store, remote, git, checkout, default_tip: OnceCell::new(), scratch };
-        if source.checkout.is_none() {
-            source.default_tip.get_or_try_init(|| source.fetch_default()).await?;
-        }
-        Ok(source)
+        Ok(Self { store, remote, git, checkout, default_tip: OnceCell::new(), scratch })
     }
 
     /// The default branch's tip: as the checkout last fetched it, or else as the forge has it.
@@ -103,7 +114,7 @@ impl Source {
     }
 
     /// Fetches refs, which may end in `*`, with all their history. Gives their tips by full name.
-    pub(crate) async fn fetch(&self, refs: &[String]) -> Result<BTreeMap<String, String>> {
+    pub(super) async fn fetch(&self, refs: &[String]) -> Result<BTreeMap<String, String>> {
         let specs = refs.iter().map(|name| format!("+{name}:{FETCHED}{name}"));
         self.fetch_specs("2", specs.collect()).await?;
         let wanted = |name: &String| {
@@ -113,6 +124,26 @@ impl Source {
         let mut tips = self.store.refs(FETCHED).await?;
         tips.retain(|name, _| wanted(name));
         Ok(tips)
+    }
+
+    /// The tips of some branches, by name. A name may end in `*`.
+    pub(crate) async fn fetch_branches(&self, names: &[&str]) -> Result<BTreeMap<String, String>> {
+        let refs: Vec<String> = names.iter().map(|name| format!("{HEADS}{name}")).collect();
+        let tips = self.fetch(&refs).await?.into_iter();
+        Ok(tips.map(|(name, tip)| (name[HEADS.len()..].to_owned(), tip)).collect())
+    }
+
+    /// The fetched branches that `commit` contains and `outside` does not, newest first.
+    pub(crate) async fn merged_into(
+        &self,
+        commit: &str,
+        outside: Option<&str>,
+    ) -> Result<Vec<String>> {
+        let list = ["for-each-ref", "--sort=-committerdate", "--format=%(refname:lstrip=4)"];
+        let list = self.store.run(&list).args(["--merged", commit]);
+        let list = list.args(outside.map(|commit| format!("--no-merged={commit}")));
+        let names = list.args([format!("{FETCHED}{HEADS}")]).text().await?;
+        Ok(names.lines().map(str::to_owned).collect())
     }
 
     /// Makes sure of a commit that its branch may have moved away from.
@@ -129,7 +160,12 @@ impl Source {
 
     async fn fetch_default(&self) -> Result<String> {
         // The first protocol takes one round trip fewer.
-        self.fetch_specs("0", vec!["HEAD".to_owned()]).await?;
+        self.fetch_specs("0", vec!["HEAD".to_owned()]).await.map_err(|error| match error {
+            GitError::Failed { stderr, .. } if stderr.contains("find remote ref HEAD") => {
+                GitError::Empty
+            }
+            other => other,
+        })?;
         let fetched = std::fs::read_to_string(self.store.dir.join("FETCH_HEAD"))?;
         Ok(commit_id(fetched.split('\t').next().unwrap_or_default())?.to_owned())
     }

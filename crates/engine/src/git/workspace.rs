@@ -3,8 +3,10 @@
 //! It is built from commits, so it holds nothing else of the user's: no stash, other branch,
 //! uncommitted file, setting or credential. Once a sandbox has had it, nothing outside runs git in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use harness_model::change::{SCRATCH_DIRS, bot_email};
@@ -13,12 +15,10 @@ use harness_model::pull::Pull;
 use harness_stock::Checkout;
 use tempfile::TempDir;
 
-use super::Source;
 use super::checkout::UserCheckout;
 use super::command::{Git, GitError, Result, fields};
 use super::repo::{Repo, commit_id, lines};
-
-const HEADS: &str = "refs/heads/";
+use super::source::{HEADS, Source};
 
 pub struct Wanted<'a> {
     pub checkout: &'a Checkout,
@@ -33,7 +33,8 @@ pub struct Wanted<'a> {
 
 pub struct Workspace {
     dir: PathBuf,
-    repo: Repo,
+    /// The repository and its submodules, each with its working tree.
+    repos: Vec<(Repo, PathBuf)>,
     pub(crate) layout: Layout,
     _scratch: TempDir,
 }
@@ -71,10 +72,12 @@ impl Workspace {
         let tips: Vec<&String> = layout.remote.values().chain([&layout.start]).collect();
         copy_history(&source.store, &repo, &tips).await?;
         check_out(&repo, &dir).await?;
-        if let Some(checkout) = &source.checkout {
-            copy_submodules(&source.git, &repo, &dir, &checkout.top).await?;
-        }
-        Ok(Self { dir, repo, layout, _scratch: scratch })
+        let mut repos = match &source.checkout {
+            Some(checkout) => copy_submodules(&source.git, &repo, &dir, &checkout.top).await?,
+            None => Vec::new(),
+        };
+        repos.push((repo, dir.clone()));
+        Ok(Self { dir, repos, layout, _scratch: scratch })
     }
 
     /// The top of the working tree, inside the sandbox and out.
@@ -87,27 +90,30 @@ impl Workspace {
         &self.layout.pins
     }
 
-    /// Takes paths out of the working tree, before the agent starts, in such a way that git still
-    /// shows them and no commit records their absence.
-    pub async fn conceal(&self, paths: &[impl AsRef<Path>]) -> Result<()> {
-        let present = |path: &Path| {
-            // A link on the way is concealed itself, and never followed.
-            let mut steps: Vec<&Path> = path.ancestors().collect();
-            steps.reverse();
-            let step = steps.into_iter().skip(1).find(|step| self.dir.join(step).is_symlink());
-            Some(step.unwrap_or(path).to_owned())
-                .filter(|path| self.dir.join(path).symlink_metadata().is_ok())
-        };
-        let relative =
-            paths.iter().map(|p| p.as_ref().strip_prefix(&self.dir).unwrap_or(p.as_ref()));
-        let paths: Vec<PathBuf> = relative.filter_map(present).collect();
-        if paths.is_empty() {
+    /// Takes files and folders with these names, at any depth, out of the working tree, in such a
+    /// way that git still shows them and no commit records their absence. Call it before `mount`.
+    pub async fn conceal(&self, names: &[&str]) -> Result<()> {
+        if names.is_empty() {
             return Ok(());
         }
-        let list = self.repo.run(&["ls-files", "-z", "--"]).args(&paths).dir(&self.dir);
-        let skip = self.repo.run(&["update-index", "--skip-worktree", "-z", "--stdin"]);
-        skip.dir(&self.dir).input(list.bytes().await?).bytes().await?;
-        paths.iter().try_for_each(|path| remove(&self.dir.join(path)))
+        let named = |part: &OsStr| names.iter().any(|name| part.eq_ignore_ascii_case(name));
+        for (repo, dir) in &self.repos {
+            let index = repo.run(&["ls-files", "-z"]).dir(dir).bytes().await?;
+            let (mut entries, mut tops) = (Vec::new(), BTreeSet::new());
+            for entry in fields(&index) {
+                let path = Path::new(OsStr::from_bytes(entry));
+                if let Some(depth) = path.iter().position(named) {
+                    entries.extend(entry.iter().chain(&[0]));
+                    tops.insert(path.iter().take(depth + 1).collect::<PathBuf>());
+                }
+            }
+            if !entries.is_empty() {
+                let skip = repo.run(&["update-index", "--skip-worktree", "-z", "--stdin"]);
+                skip.dir(dir).input(entries).bytes().await?;
+                tops.iter().try_for_each(|top| remove(&dir.join(top)))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -239,9 +245,15 @@ async fn check_out(repo: &Repo, dir: &Path) -> Result<()> {
 
 /// Fills in each submodule that the user's checkout has. None is fetched: `.gitmodules` could name
 /// any repository that our token can read.
-async fn copy_submodules(git: &Git, repo: &Repo, dir: &Path, original: &Path) -> Result<()> {
+async fn copy_submodules(
+    git: &Git,
+    repo: &Repo,
+    dir: &Path,
+    original: &Path,
+) -> Result<Vec<(Repo, PathBuf)>> {
+    let mut copies = Vec::new();
     if !dir.join(".gitmodules").is_file() {
-        return Ok(());
+        return Ok(copies);
     }
     let index = repo.run(&["ls-files", "--stage", "-z"]).dir(dir).bytes().await?;
     for entry in fields(&index).filter_map(|entry| entry.strip_prefix(b"160000 ")) {
@@ -260,8 +272,9 @@ async fn copy_submodules(git: &Git, repo: &Repo, dir: &Path, original: &Path) ->
             fs::write(inner.dir.join("HEAD"), format!("{commit}\n"))?;
             copy_history(&lender, &inner, &[&commit]).await?;
             check_out(&inner, &dir).await?;
-            Box::pin(copy_submodules(git, &inner, &dir, &place)).await?;
+            copies.extend(Box::pin(copy_submodules(git, &inner, &dir, &place)).await?);
+            copies.push((inner, dir));
         }
     }
-    Ok(())
+    Ok(copies)
 }

@@ -1,0 +1,243 @@
+//! The post phase's judgement of the commits in a run directory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use harness_model::change::{Category, ChangeSet, Changes, RemoteBranch, branch_prefix};
+use harness_model::text::{self, Closing, ClosingProject};
+use harness_model::{Item, ItemKind, Project};
+
+use super::history::{self, Commit, Touch};
+use super::inspect::Authored;
+use super::stored::{self, Record};
+use super::{Bench, Result, commands, invalid, unreachable_forge};
+use crate::git::{Source, commit_id};
+
+/// Checks the run's commits against the forge as it is now. The same commits always give the same ids.
+pub async fn check(bench: &Bench<'_>) -> Changes {
+    if !stored::present(bench.dir) {
+        return Changes::None;
+    }
+    match judge(bench).await {
+        Ok(Some(change)) => Changes::Checked(change),
+        Ok(None) => Changes::None,
+        Err(failure) => Changes::Blocked(bench.masked(failure)),
+    }
+}
+
+/// What the forge, and not the run directory, says that the commits stand on.
+pub(super) struct Ground<'a> {
+    target: &'a Item,
+    project: &'a Project,
+    /// Of the pull request, if that is the target.
+    description: String,
+    pub(super) base_branch: String,
+    /// The recorded tip of the branch that the work is meant for.
+    pub(super) base: String,
+    /// The recorded head of the pull request that the work continues.
+    start: Option<String>,
+    /// Commits that the forge has, and whose history is therefore not the agent's.
+    known: Vec<String>,
+    /// The branches that the work may be pushed to, with their tips now.
+    own: BTreeMap<String, String>,
+}
+
+async fn judge(bench: &Bench<'_>) -> Result<Option<ChangeSet>> {
+    let (store, record) = (&bench.source.store, Record::read(bench.dir)?);
+    let ground = ground(bench, &record).await?;
+    record.import(store, bench.dir).await?;
+    let (head, commits) = history::without_scratch(store, &record.head, &ground.known).await?;
+    if commits.is_empty() {
+        return Ok(None);
+    }
+    let earlier = replaced(bench, &ground, &record, &head, &commits).await?;
+    let (mut change, net) = inspect(bench, &ground, head, &commits, &earlier).await?;
+
+    let pushed = ground.own.values().any(|tip| *tip == change.head);
+    let passed = commands::run_checks(bench, &ground, &change.head, &net, pushed).await?;
+    if let Some((tree, last)) = passed.rewritten.zip(commits.last()) {
+        let head = last.remade(store, &tree, &last.parents()).await?;
+        let commits = history::commits(store, &head, &ground.known).await?;
+        let net;
+        (change, net) = inspect(bench, &ground, head, &commits, &earlier).await?;
+        if net.is_empty() {
+            return Err(Category::PreCommitBlocked.because("The checks undid the whole change."));
+        }
+    }
+    (change.checks, change.warnings) = (passed.checks, passed.warnings);
+    for (name, tip) in &ground.own {
+        let before = record
+            .before
+            .get(name)
+            .or(ground.start.as_ref().filter(|_| bench.job.pins.branch.as_ref() == Some(name)));
+        let theirs =
+            history::commits(store, tip, &[ground.base.clone(), change.head.clone()]).await;
+        change.remote.push(RemoteBranch {
+            name: name.clone(),
+            head: tip.clone(),
+            before: before.cloned(),
+            has_change: store.contains(tip, &change.head).await?,
+            fast_forward: store.contains(&change.head, tip).await?,
+            only_ours: theirs.is_ok_and(|commits| commits.iter().all(Commit::is_ours)),
+        });
+    }
+    change.built_on = record.built_on.into_keys().collect();
+    change.branch = record.branch;
+    Ok(Some(change))
+}
+
+async fn ground<'a>(bench: &Bench<'a>, record: &Record) -> Result<Ground<'a>> {
+    let (source, pins) = (bench.source, &bench.job.pins);
+    let (Some(project), Some(item), Some(base)) =
+        (&bench.scope.code, bench.job.target.item(), &pins.base)
+    else {
+        return Err(invalid("The run recorded no repository, target or base commit."));
+    };
+    let (base_branch, pattern, description) = match item.kind {
+        ItemKind::Issue => {
+            let info = async { bench.forges.tracker(project)?.project(project).await };
+            let default = info
+                .await
+                .map_err(unreachable_forge)?
+                .default_branch
+                .unwrap_or_else(|| "main".to_owned());
+            (default, branch_prefix(item) + "*", String::new())
+        }
+        ItemKind::Pull => {
+            let pull = async { bench.forges.code(project)?.pull(item).await };
+            let pull =
+                pull.await.map_err(|error| Category::BranchMismatch.because(error.to_string()))?;
+            (pull.base_branch, pull.head_branch, pull.issue.body)
+        }
+    };
+    let names = [&base_branch, &pattern].into_iter().chain(record.built_on.keys());
+    let names: Vec<&str> = names.map(String::as_str).collect();
+    if names[2..].iter().any(|name| name.contains(['*', ':'])) {
+        return Err(invalid("The run recorded a branch that cannot exist."));
+    }
+    let fetched = source.fetch_branches(&names).await;
+    let mut own = fetched.map_err(|error| Category::ApiError.because(error.to_string()))?;
+
+    // A commit counts as known only if the branch that it was read from still holds it.
+    let mut known = vec![(&base_branch, base)];
+    known.extend(&record.built_on);
+    for (branch, commit) in &known {
+        if !holds(source, own.get(*branch), commit).await? {
+            return Err(invalid(format!(
+                "{branch} no longer holds {commit}, which the agent started from."
+            )));
+        }
+    }
+    let base = record.built_on.values().next().unwrap_or(base).clone();
+    let mut known: Vec<String> = known.into_iter().map(|(_, commit)| commit.clone()).collect();
+    own.retain(|name, _| {
+        pattern.strip_suffix('*').map_or(*name == pattern, |prefix| name.starts_with(prefix))
+    });
+    let mut start = None;
+    if let (Some(head), Some(branch)) = (&pins.head, &pins.branch) {
+        // On a pull request the lease vouches for it: nothing is pushed unless the branch is exactly there.
+        if item.kind == ItemKind::Pull || holds(source, own.get(branch), head).await? {
+            source.obtain(head).await.map_err(invalid)?;
+            start = Some(head.clone());
+        }
+    }
+    known.extend(start.clone());
+    Ok(Ground { target: item, project, description, base_branch, base, start, known, own })
+}
+
+async fn holds(source: &Source, tip: Option<&String>, commit: &str) -> Result<bool> {
+    let (Some(tip), commit) = (tip, commit_id(commit).map_err(invalid)?) else { return Ok(false) };
+    Ok(source.store.contains(tip, commit).await.unwrap_or(false))
+}
+
+/// Checks the ancestry, and gives the earlier commits of the branch that the agent rewrote.
+async fn replaced(
+    bench: &Bench<'_>,
+    ground: &Ground<'_>,
+    record: &Record,
+    head: &str,
+    commits: &[Commit],
+) -> Result<Vec<Commit>> {
+    let store = &bench.source.store;
+    let on_base = store.contains(head, &ground.base).await?;
+    let off_course =
+        || invalid("The commits build neither on the recorded base nor on the branch's own head.");
+    let Some(start) = &ground.start else {
+        let continues =
+            commits.iter().any(|commit| record.before.values().any(|tip| *tip == commit.id));
+        return if on_base || continues { Ok(Vec::new()) } else { Err(off_course()) };
+    };
+    if store.contains(head, start).await? {
+        return Ok(Vec::new());
+    }
+    if !on_base {
+        return Err(off_course());
+    }
+    let earlier = history::commits(store, start, &[ground.base.clone(), head.to_owned()]).await?;
+    let replays: BTreeSet<_> = commits.iter().map(Commit::identity).collect();
+    let lost = |old: &&Commit| {
+        !old.is_ours() && old.parents().len() == 1 && !replays.contains(&old.identity())
+    };
+    match earlier.iter().find(lost) {
+        Some(old) => Err(Category::BranchCollision
+            .because(format!("The agent dropped {}, which is someone else's commit.", old.id))),
+        None => Ok(earlier),
+    }
+}
+
+/// Every check that needs no sandbox. Gives the net change too.
+async fn inspect(
+    bench: &Bench<'_>,
+    ground: &Ground<'_>,
+    head: String,
+    commits: &[Commit],
+    earlier: &[Commit],
+) -> Result<(ChangeSet, Vec<Touch>)> {
+    let store = &bench.source.store;
+    let authored = Authored::new(commits, earlier);
+    authored.scan(store, bench.masker).await?;
+    authored.refuse_sign_offs()?;
+    let messages: Vec<String> = authored.commits.iter().map(|commit| commit.message()).collect();
+    for (commit, message) in authored.commits.iter().zip(&messages) {
+        if !text::closing_references(message).iter().all(|closing| ground.may_close(closing)) {
+            return Err(Category::ClosesOtherIssue
+                .because(format!("The message of {} would close another issue.", commit.id)));
+        }
+    }
+
+    // A merge can bring back a file's old content with no commit that touches it.
+    let start = ground.start.as_ref().unwrap_or(&ground.base);
+    let (before, net) = tokio::try_join!(
+        history::net_change(store, &ground.base, start),
+        history::net_change(store, &ground.base, &head)
+    )?;
+    let before: BTreeSet<_> = before.iter().map(Touch::outcome).collect();
+    let changed = net.iter().filter(|touch| !before.contains(&touch.outcome()));
+    let paths: BTreeSet<String> =
+        authored.touches.iter().copied().chain(changed).map(Touch::name).collect();
+    let (paths, forbidden): (Vec<_>, Vec<_>) =
+        paths.into_iter().partition(|path| bench.def.grant.may_change(path));
+    if !forbidden.is_empty() {
+        return Err(Category::ProtectedPath.because(forbidden.join("\n")));
+    }
+    Ok((
+        ChangeSet { base: ground.base.clone(), head, messages, paths, ..ChangeSet::default() },
+        net,
+    ))
+}
+
+impl Ground<'_> {
+    /// Only the target may be closed, or what the pull request closes already.
+    fn may_close(&self, closing: &Closing) -> bool {
+        let Self { target, project, description, .. } = self;
+        let agreed =
+            |other: &Closing| (other.project, other.number) == (closing.project, closing.number);
+        match closing.project {
+            // `Fix UTF-8` names no issue.
+            ClosingProject::Key(key) if key != target.project.path() => true,
+            _ => {
+                closing.names(target, project)
+                    || text::closing_references(description).iter().any(agreed)
+            }
+        }
+    }
+}

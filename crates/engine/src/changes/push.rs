@@ -1,0 +1,67 @@
+//! Pushing checked commits, under a lease.
+
+use std::time::Duration;
+
+use harness_model::change::Category;
+use harness_model::effect::Effect;
+use harness_model::guard::ApprovedStep;
+
+use super::Result;
+use crate::git::{HEADS, Source, commit_id};
+
+/// Before each attempt. A push can be repeated safely, since the lease decides.
+const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100), Duration::from_secs(2)];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pushed {
+    Done,
+    /// The branch already held these commits.
+    Already,
+    /// Another run created the branch first.
+    Lost,
+}
+
+pub async fn push(source: &Source, step: &ApprovedStep) -> Result<Pushed> {
+    let Effect::Push { branch, head, lease, .. } = &step.effect else {
+        return Err(Category::PushFailed.because("The step is not a push."));
+    };
+    let lease_on =
+        format!("--force-with-lease={HEADS}{branch}:{}", lease.as_deref().unwrap_or_default());
+    let mut failure = Category::PushFailed.because("");
+    for pause in PAUSES {
+        tokio::time::sleep(pause).await;
+        let call = source
+            .store
+            .run(&["push", "--porcelain", "--no-verify", &lease_on])
+            .remote(&source.remote);
+        let output = call.args([format!("{}:{HEADS}{branch}", commit_id(head)?)]).output().await?;
+        let [report, stderr] =
+            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        let verdict = report.lines().find(|line| line.contains('\t')).unwrap_or_default();
+        let reason = verdict.rsplit('\t').next().unwrap_or_default();
+        let detail = format!("{stderr}{reason}");
+        match verdict.chars().next() {
+            Some('=') if pause.is_zero() => return Ok(Pushed::Already),
+            _ if output.status.success() => return Ok(Pushed::Done),
+            _ if reason.ends_with("(stale info)") && lease.is_none() => return Ok(Pushed::Lost),
+            _ if reason.ends_with("(stale info)") => {
+                return Err(Category::PushRejected
+                    .because(format!("Someone pushed to {branch} while the agent worked.")));
+            }
+            _ if detail.contains("workflow")
+                && (detail.contains("permission") || detail.contains("scope")) =>
+            {
+                return Err(Category::PushWorkflowPermission.because(detail));
+            }
+            // The loser of a close race is refused by the server, and learns why on the next attempt.
+            Some('!') if reason.starts_with("[remote rejected]") => {
+                failure = Category::PushRejected.because(detail);
+                if !pause.is_zero() {
+                    break;
+                }
+            }
+            _ => failure = Category::PushFailed.because(detail),
+        }
+    }
+    Err(failure)
+}
