@@ -109,7 +109,7 @@ pub(super) async fn run_checks(
     }
 
     let layout = Layout::new(&ground.base_branch, &ground.base, "checks", Some(head));
-    let workspace = Workspace::with_layout(source, layout, "checks").await?;
+    let workspace = Workspace::with_layout(source, layout, "checks", None).await?;
     let mut policy = bench.def.policy.clone();
     policy.network.iter_mut().for_each(|rule| rule.credentials.clear());
     let mut jail = export::sandbox(bench, &workspace, policy)?;

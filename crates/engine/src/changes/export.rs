@@ -68,6 +68,6 @@ pub(super) async fn export(
 pub(super) fn sandbox(bench: &Bench<'_>, workspace: &Workspace, policy: Policy) -> Result<Jail> {
     let policy = Policy { include_workdir: true, binaries: None, ..policy };
     let mut jail = Jail::new(bench.env, policy, workspace.dir())?;
-    workspace.mount(&mut jail, Access::Write)?;
+    workspace.mount(&mut jail, Access::Write);
     Ok(jail)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use harness_model::change::Category;
 use harness_model::effect::Effect;
 use harness_model::guard::ApprovedStep;
+use harness_model::pull::GitRemote;
 
 use super::Result;
 use crate::git::{HEADS, Source, commit_id};
@@ -21,7 +22,7 @@ pub enum Pushed {
     Lost,
 }
 
-pub async fn push(source: &Source, step: &ApprovedStep) -> Result<Pushed> {
+pub async fn push(source: &Source, step: &ApprovedStep, remote: GitRemote) -> Result<Pushed> {
     let Effect::Push { branch, head, lease, .. } = &step.effect else {
         return Err(Category::PushFailed.because("The step is not a push."));
     };
@@ -30,10 +31,8 @@ pub async fn push(source: &Source, step: &ApprovedStep) -> Result<Pushed> {
     let mut failure = Category::PushFailed.because("");
     for pause in PAUSES {
         tokio::time::sleep(pause).await;
-        let call = source
-            .store
-            .run(&["push", "--porcelain", "--no-verify", &lease_on])
-            .remote(&source.remote);
+        let call =
+            source.store.run(&["push", "--porcelain", "--no-verify", &lease_on]).remote(&remote);
         let output = call.args([format!("{}:{HEADS}{branch}", commit_id(head)?)]).output().await?;
         let [report, stderr] =
             [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));

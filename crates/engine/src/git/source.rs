@@ -29,7 +29,7 @@ pub struct Origin<'a> {
 
 pub struct Source {
     pub(crate) store: Repo,
-    pub(crate) remote: GitRemote,
+    remote: GitRemote,
     pub(super) git: Git,
     pub(super) checkout: Option<UserCheckout>,
     default_tip: OnceCell<String>,

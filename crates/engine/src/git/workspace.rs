@@ -19,6 +19,7 @@ use super::checkout::UserCheckout;
 use super::command::{Git, GitError, Result, fields};
 use super::repo::{Repo, commit_id, lines};
 use super::source::{HEADS, Source};
+use crate::jail::{Access, Backend, Jail, remove_tree};
 
 pub struct Wanted<'a> {
     pub checkout: &'a Checkout,
@@ -29,6 +30,8 @@ pub struct Wanted<'a> {
     pub author: &'a str,
     /// An earlier step's last commit, from [`changes::resume`](crate::changes::resume), to start at.
     pub resume: Option<&'a str>,
+    /// The sandbox's backend, if the user chose one.
+    pub backend: Option<Backend>,
 }
 
 pub struct Workspace {
@@ -36,7 +39,8 @@ pub struct Workspace {
     /// The repository and its submodules, each with its working tree.
     repos: Vec<(Repo, PathBuf)>,
     pub(crate) layout: Layout,
-    _scratch: TempDir,
+    backend: Option<Backend>,
+    scratch: TempDir,
 }
 
 /// The commits that a copy starts with.
@@ -61,10 +65,15 @@ impl Workspace {
         if let Some(head) = wanted.resume {
             layout.start = commit_id(head)?.to_owned();
         }
-        Self::with_layout(source, layout, wanted.author).await
+        Self::with_layout(source, layout, wanted.author, wanted.backend).await
     }
 
-    pub(crate) async fn with_layout(source: &Source, layout: Layout, author: &str) -> Result<Self> {
+    pub(crate) async fn with_layout(
+        source: &Source,
+        layout: Layout,
+        author: &str,
+        backend: Option<Backend>,
+    ) -> Result<Self> {
         let scratch = source.scratch()?;
         let dir = scratch.path().join("repo");
         let repo = Repo::create(&source.git, dir.join(".git"), &config(author))?;
@@ -77,7 +86,7 @@ impl Workspace {
             None => Vec::new(),
         };
         repos.push((repo, dir.clone()));
-        Ok(Self { dir, repos, layout, _scratch: scratch })
+        Ok(Self { dir, repos, layout, backend, scratch })
     }
 
     /// The top of the working tree, inside the sandbox and out.
@@ -90,9 +99,17 @@ impl Workspace {
         &self.layout.pins
     }
 
+    /// Makes the copy visible in a sandbox whose working directory is `dir()`.
+    pub fn mount(&self, jail: &mut Jail, access: Access) {
+        if let Some(backend) = self.backend {
+            jail.backend(backend);
+        }
+        jail.share(&self.dir, access);
+    }
+
     /// Takes files and folders with these names, at any depth, out of the working tree, in such a
     /// way that git still shows them and no commit records their absence. Call it before `mount`.
-    pub async fn conceal(&self, names: &[&str]) -> Result<()> {
+    pub async fn conceal_names(&self, names: &[&str]) -> Result<()> {
         if names.is_empty() {
             return Ok(());
         }
@@ -114,6 +131,12 @@ impl Workspace {
             }
         }
         Ok(())
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        remove_tree(self.scratch.path());
     }
 }
 

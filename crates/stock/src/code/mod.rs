@@ -1,8 +1,96 @@
-//! The code agent.
+//! The code agent: from an issue to a pull request.
 
-pub(crate) fn build(
-    _def: &harness_model::agent::AgentDef,
-    _knobs: &mut crate::knobs::Knobs,
-) -> Box<dyn crate::Agent> {
-    Box::new(crate::Unbuilt)
+mod branch;
+mod description;
+pub(crate) mod failure;
+mod gather;
+mod plan;
+
+use async_trait::async_trait;
+use harness_model::agent::AgentDef;
+use harness_model::change::Failure;
+use harness_model::pull::MergeMethod;
+
+use crate::knobs::Knobs;
+use crate::{Agent, Error, Gathered, Planner, Run, Work};
+use failure::Reporter;
+
+#[derive(Clone)]
+struct Code {
+    /// Works on an issue even if someone's pull request would close it.
+    force: bool,
+    allowed_targets: Option<Vec<String>>,
+    auto_merge: bool,
+    /// `Err` holds a word that names no method.
+    merge_method: Option<Result<MergeMethod, String>>,
+    reporter: Reporter,
+    briefing: String,
+}
+
+pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+    let mut exactly_true =
+        |key, variable| knobs.text(key, variable).is_some_and(|text| text == "true");
+    let (force, auto_merge) =
+        (exactly_true("force", "CODE_FORCE"), exactly_true("auto_merge", "CODE_AUTO_MERGE"));
+    let method =
+        |word: String| serde_json::from_value(word.to_lowercase().into()).map_err(|_| word);
+    let targets = knobs.text("allowed_target_branches", "CODE_ALLOWED_TARGET_BRANCHES");
+    Box::new(Code {
+        force,
+        auto_merge,
+        allowed_targets: targets.as_deref().map(crate::knobs::split_list),
+        merge_method: knobs.text("auto_merge_method", "CODE_AUTO_MERGE_METHOD").map(method),
+        reporter: Reporter::new("/fs-code", knobs),
+        briefing: briefing(def, knobs),
+    })
+}
+
+/// What an agent that commits is told about its time and about the checks that await its work.
+pub(crate) fn briefing(def: &AgentDef, knobs: &mut Knobs) -> String {
+    // The engine runs these, and reads them whole: a command may hold commas.
+    let _ = (knobs.text("setup", ""), knobs.text("checks", ""));
+    let commands =
+        harness_model::change::Commands::from_settings(&def.settings).unwrap_or_else(|problem| {
+            knobs.refuse(problem);
+            Default::default()
+        });
+    let (minutes, retries) = (
+        def.timeout.as_secs().div_ceil(60),
+        knobs.count("max_retries", "MAX_RETRIES").unwrap_or(1),
+    );
+    let mut text = format!("You have {minutes} minutes. Retries of a failing check: {retries}.\n");
+    for (what, commands) in [
+        ("Already run for you", commands.setup),
+        ("Must pass, or nothing is pushed", commands.checks),
+    ] {
+        text.extend(
+            commands
+                .iter()
+                .map(|command| format!("{what}: {}\n", harness_model::text::code(command))),
+        );
+    }
+    let push = def.grant.0.get(&harness_model::effect::EffectKind::Push);
+    if let Some(opened) = push.map(|push| &push.protected_paths).filter(|paths| !paths.is_empty()) {
+        text += &format!("Protected paths that you may change: {}\n", opened.join(", "));
+    }
+    text
+}
+
+#[async_trait]
+impl Agent for Code {
+    async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error> {
+        gather::gather(self, run).await
+    }
+
+    async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
+        let plan = match plan::observe(self, run, work).await? {
+            Ok(plan) => plan,
+            Err(failure) => self.reporter.plan(run, &failure),
+        };
+        Ok(Box::new(move |_| Ok(plan.clone())))
+    }
+
+    fn failure_comment(&self, run: Run<'_>, failure: &Failure) -> Option<String> {
+        Some(self.reporter.comment(run, failure))
+    }
 }

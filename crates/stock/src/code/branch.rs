@@ -1,0 +1,174 @@
+//! Which branch the work goes to, and which it is meant for.
+
+use harness_model::change::{Category, ChangeSet, Failure, RemoteBranch, branch_prefix};
+use harness_model::pull::Pull;
+use harness_model::{Item, Project, text};
+use sha2::{Digest, Sha256};
+
+const LONGEST_SLUG: usize = 60;
+
+/// The name of an issue's branch, made from the name that the agent chose.
+pub(super) fn name(issue: &Item, chosen: &str) -> String {
+    let prefix = branch_prefix(issue);
+    let own = prefix.rsplit('/').next().unwrap_or_default();
+    let last = chosen.rsplit('/').next().unwrap_or_default();
+    let mut slug = String::new();
+    let mut in_gap = false;
+    for c in last.strip_prefix(own).unwrap_or(last).to_lowercase().chars() {
+        let plain = c.is_ascii_alphanumeric() || c == '-';
+        if plain || !in_gap {
+            slug.push(if plain { c } else { '-' });
+        }
+        in_gap = !plain;
+    }
+    if slug.len() > LONGEST_SLUG {
+        slug =
+            format!("{}-{}", &slug[..LONGEST_SLUG - 9], hex::encode(&Sha256::digest(&slug)[..4]));
+    }
+    match slug.trim_matches('-') {
+        "" => prefix + "impl",
+        slug => prefix + slug,
+    }
+}
+
+/// The branch that the agent starts on.
+pub(super) fn from_title(issue: &Item, title: &str) -> String {
+    let words = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    name(issue, &words.take(6).collect::<Vec<_>>().join("-"))
+}
+
+/// Whether a pull request's description closes the issue, or says that it is related to it.
+pub(super) fn refers_to(pull: &Pull, issue: &Item, home: &Project) -> bool {
+    let body = pull.issue.body.replace("elated to [", "elated to ").replace("Closes [", "Closes ");
+    let body = body.replace("Related to", "Closes").replace("related to", "closes");
+    text::closing_references(&body).iter().any(|closing| closing.names(issue, home))
+}
+
+/// The base of the pull request. A choice that is merely unexpected is corrected, with a warning.
+pub(super) fn target(
+    chosen: &str,
+    default: &str,
+    allowed: Option<&[String]>,
+    change: &ChangeSet,
+) -> Result<(String, Option<String>), Failure> {
+    let refuse = |detail| Err(Category::BranchValidation.because(detail));
+    let (target, warning) = match allowed {
+        Some(list) if list.iter().any(|entry| entry == "*" || entry == chosen) => (chosen, None),
+        Some(list) => {
+            return refuse(format!(
+                "The agent chose {chosen}; the allowed branches are {}.",
+                list.join(", ")
+            ));
+        }
+        None if chosen == default => (default, None),
+        None => (
+            default,
+            Some(format!(
+                "the pull request is for {default}, not {chosen}: `allowed_target_branches` is not set"
+            )),
+        ),
+    };
+    match change.built_on.first() {
+        Some(other) if !change.built_on.iter().any(|name| name == target) => refuse(format!(
+            "The commits build on {other}, but the pull request would be for {target}."
+        )),
+        _ => Ok((target.to_owned(), warning)),
+    }
+}
+
+/// The forge's branch that the work would go to, if it exists: the one that an earlier `apply`
+/// pushed to, or else the one of that name.
+pub(super) fn existing<'a>(change: &'a ChangeSet, wanted: &str) -> Option<&'a RemoteBranch> {
+    let named = change.remote.iter().find(|branch| branch.name == wanted);
+    named
+        .filter(|branch| branch.has_change)
+        .or(change.remote.iter().find(|branch| branch.has_change))
+        .or(named)
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Destination {
+    Push {
+        branch: String,
+        lease: Option<String>,
+    },
+    /// The branch holds the commits, and has since moved on.
+    Overtaken {
+        branch: String,
+    },
+    /// Another run did this work meanwhile.
+    Lost {
+        branch: String,
+    },
+}
+
+/// `pull` is the open pull request from the [`existing`] branch, and whether it refers to the issue.
+pub(super) fn destination(
+    change: &ChangeSet,
+    wanted: &str,
+    pull: Option<(&Item, bool)>,
+) -> Result<Destination, Failure> {
+    let found = existing(change, wanted);
+    let collision = |why: String| Err(Category::BranchCollision.because(why));
+    if let Some((pull, false)) = pull {
+        return collision(format!("{pull} is open on {wanted}, and does not refer to this issue."));
+    }
+    if let Some(RemoteBranch { name, head, before, .. }) = found.filter(|branch| branch.has_change)
+    {
+        let branch = name.clone();
+        return Ok(if *head == change.head {
+            Destination::Push { branch, lease: before.clone() }
+        } else {
+            Destination::Overtaken { branch }
+        });
+    }
+    let moved = |branch: &RemoteBranch| branch.before.as_ref() != Some(&branch.head);
+    let rival = |branch: &&RemoteBranch| {
+        branch.only_ours && moved(branch) && (branch.before.is_none() || branch.name == wanted)
+    };
+    if let Some(rival) = change.remote.iter().find(rival) {
+        return Ok(Destination::Lost { branch: rival.name.clone() });
+    }
+    let Some(found) = found else {
+        return Ok(Destination::Push { branch: wanted.to_owned(), lease: None });
+    };
+    match pull {
+        Some(_) if moved(found) => Err(Category::PushRejected
+            .because(format!("Someone pushed to {wanted} while the agent worked."))),
+        Some((pull, _)) if !found.fast_forward && !found.only_ours => {
+            collision(format!("The push would drop other people's commits from {pull}."))
+        }
+        None if !found.only_ours => {
+            let free = |name: &String| change.remote.iter().all(|branch| branch.name != *name);
+            let branch =
+                (2..).map(|number| format!("{wanted}-{number}")).find(free).unwrap_or_default();
+            Ok(Destination::Push { branch, lease: None })
+        }
+        _ => Ok(Destination::Push { branch: wanted.to_owned(), lease: found.before.clone() }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use harness_model::ForgeKind;
+
+    use super::*;
+
+    #[test]
+    fn a_branch_is_named_after_the_trusted_number() {
+        let issue = Project::new(ForgeKind::GitHub, "acme/widgets").unwrap().issue(42);
+        for (chosen, expected) in [
+            ("Fix/My Thing", "agent/42-my-thing"),
+            ("agent/99-x", "agent/42-99-x"),
+            ("agent/42-", "agent/42-impl"),
+            ("agent/42-a--b__é_c", "agent/42-a--b-c"),
+        ] {
+            assert_eq!(name(&issue, chosen), expected);
+        }
+        let [one, other] = ["x", "y"].map(|end| name(&issue, &("a".repeat(70) + end)));
+        assert_eq!(one.len(), "agent/42-".len() + 60);
+        assert_ne!(one, other);
+        assert_eq!(name(&issue, &one), one);
+        assert_eq!(from_title(&issue, "Crash in src/lib.rs!"), "agent/42-crash-in-src-lib-rs");
+    }
+}

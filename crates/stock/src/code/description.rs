@@ -1,0 +1,109 @@
+//! The title and description of a new pull request.
+
+use harness_model::change::ChangeSet;
+use harness_model::mask::Masker;
+use harness_model::text;
+
+/// `fix: x` becomes `fix(#42): x`.
+pub(super) fn title(message: &str, reference: &str) -> String {
+    let subject = text::truncate(message.lines().next().unwrap_or_default().trim(), 200);
+    match subject.split_once(": ") {
+        Some((kind, rest)) if !kind.is_empty() && kind.bytes().all(|b| b.is_ascii_lowercase()) => {
+            format!("{kind}({reference}): {rest}")
+        }
+        _ if subject.is_empty() => format!("Work on {reference}"),
+        _ => subject.to_owned(),
+    }
+}
+
+/// The agent's own text, if there is any and it holds no secret.
+pub(super) fn usable(pr_body: Option<&str>) -> Option<String> {
+    let clean = pr_body.filter(|body| Masker::new([]).find(body.as_bytes()).is_none());
+    clean.map(without_trailers).filter(|body| !body.is_empty())
+}
+
+pub(super) fn summary(pr_body: Option<&str>, message: &str, reference: &str) -> String {
+    let from_commit =
+        || usable(message.split_once('\n').map(|(_, body)| body)).map(|body| unwrapped(&body));
+    usable(pr_body)
+        .or_else(from_commit)
+        .unwrap_or_else(|| format!("An agent's change for {reference}."))
+}
+
+/// What was checked by this program, as opposed to what the agent says it checked.
+pub(super) fn checklist(change: &ChangeSet, branch: &str) -> String {
+    let fixed = [
+        format!("Pushed to {}, overwriting nobody's commits", text::code(branch)),
+        "Secret scan of every commit passed".to_owned(),
+    ];
+    let checks = change.checks.iter().map(|check| format!("{} passed", text::code(check)));
+    let done = fixed.into_iter().chain(checks).map(|line| format!("- [x] {line}\n"));
+    done.chain(change.warnings.iter().map(|line| format!("- [ ] {line}\n"))).collect()
+}
+
+/// Drops sign-offs anywhere, and lines that only refer to issues at the end.
+fn without_trailers(body: &str) -> String {
+    let mut lines: Vec<&str> =
+        body.lines().filter(|line| !line.starts_with("Signed-off-by:")).collect();
+    while lines.last().is_some_and(|line| line.trim().is_empty() || is_reference(line)) {
+        lines.pop();
+    }
+    lines.join("\n").trim().to_owned()
+}
+
+fn is_reference(line: &str) -> bool {
+    let line = line.trim().trim_end_matches('.').replacen("Related to", "Closes", 1);
+    let found = text::closing_references(&line);
+    let rest = found.iter().fold(line.clone(), |rest, closing| rest.replacen(closing.text, "", 1));
+    !found.is_empty()
+        && rest.split([' ', ',']).filter(|word| !matches!(*word, "" | "and")).count() <= found.len()
+}
+
+/// Joins the lines of paragraphs and list items, leaving code and tables alone.
+fn unwrapped(body: &str) -> String {
+    let (mut joined, mut fenced, mut open) = (String::new(), false, false);
+    for line in body.lines() {
+        let start = line.trim_start();
+        let fence = start.starts_with("```");
+        let verbatim = fenced
+            || fence
+            || start.is_empty()
+            || line.starts_with("    ")
+            || start.starts_with(['|', '#', '>']);
+        let numbered =
+            start.split_once(". ").is_some_and(|(number, _)| number.parse::<u32>().is_ok());
+        if open && !verbatim && !numbered && !start.starts_with("- ") && !start.starts_with("* ") {
+            joined = format!("{} {start}", joined.trim_end());
+        } else {
+            joined = format!("{joined}\n{line}");
+        }
+        (fenced, open) = (fenced != fence, !verbatim);
+    }
+    joined.trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_conventional_subject_gains_the_issue() {
+        assert_eq!(title("fix: x\n\nWhy.", "#42"), "fix(#42): x");
+        for kept in ["fix(api): x", "Fix: x", "Add x"] {
+            assert_eq!(title(kept, "#42"), kept);
+        }
+    }
+
+    #[test]
+    fn references_are_dropped_only_at_the_end() {
+        let commit = "fix: x\n\nOne\ntwo.\n\n- a\n  b\n- c\n\n    code\n    more\n\nCloses #42\n";
+        let of = |body| summary(body, commit, "#42");
+        assert_eq!(
+            of(Some("Fixes #42\nSigned-off-by: A\nText.\n\nFixes #42.\nRelated to #7")),
+            "Fixes #42\nText."
+        );
+        assert_eq!(of(Some("This fixes #42 for good")), "This fixes #42 for good");
+        assert_eq!(of(Some("Fixes #42")), "One two.\n\n- a b\n- c\n\n    code\n    more");
+        assert_eq!(summary(None, "Add x\n", "#42"), "An agent's change for #42.");
+    }
+}

@@ -1,0 +1,154 @@
+//! The one comment that a failed run of the code or fix agent leaves.
+
+use harness_forge::apply::FAILURE_KEY;
+use harness_forge::{CodeRead, ForgeError};
+use harness_model::change::{Category, Failure};
+use harness_model::effect::Effect;
+use harness_model::mask::Masker;
+use harness_model::plan::Plan;
+use harness_model::{Project, text};
+
+use crate::Run;
+use crate::knobs::Knobs;
+
+const LINE_BYTES: usize = 500;
+
+#[derive(Clone)]
+pub(crate) struct Reporter {
+    retry: &'static str,
+    detail_lines: usize,
+}
+
+impl Reporter {
+    pub(crate) fn new(retry: &'static str, knobs: &mut Knobs) -> Self {
+        let lines =
+            knobs.count("failure_detail_lines", "POST_FAILURE_DETAIL_MAX_LINES").unwrap_or(30);
+        Self { retry, detail_lines: usize::try_from(lines).unwrap_or(usize::MAX) }
+    }
+
+    /// A plan that does nothing but report.
+    pub(crate) fn plan(&self, run: Run<'_>, failure: &Failure) -> Plan {
+        let mut plan = Plan::new(failure.category.to_string());
+        if let Some(item) = run.job.target.item() {
+            plan.push(FAILURE_KEY, item, Effect::comment(self.comment(run, failure)));
+        }
+        plan.failure = Some(format!("{}: {}", failure.category, self.tail(&failure.detail)));
+        plan
+    }
+
+    pub(crate) fn comment(&self, run: Run<'_>, Failure { category, detail }: &Failure) -> String {
+        let (agent, retry, (cause, remedy)) = (&run.job.agent, self.retry, advice(*category));
+        let mut body =
+            format!("**The {agent} agent failed:** `{category}` (exit code 1)\n\n{cause}\n\n");
+        let detail = self.tail(detail);
+        // Even the place of a secret helps someone who is looking for it.
+        if *category != Category::SecretScan && !detail.is_empty() {
+            body += &format!("{}\n\n", text::fenced("text", &detail).trim_end());
+        }
+        format!("{body}**Next:** {remedy} To try again, comment `{retry}`.{}", run_link(run))
+    }
+
+    /// Masked before it is cut, since half of a key no longer looks like one.
+    fn tail(&self, detail: &str) -> String {
+        let masked = Masker::new([]).mask(detail.trim()).into_owned();
+        let lines: Vec<&str> =
+            masked.lines().map(|line| text::truncate(line, LINE_BYTES)).collect();
+        lines[lines.len().saturating_sub(self.detail_lines)..].join("\n")
+    }
+}
+
+pub(crate) fn run_link(run: Run<'_>) -> String {
+    run.link.map(|link| format!(" [See the run]({link}).")).unwrap_or_default()
+}
+
+/// Why nothing may be pushed, if one of the branches takes only signed commits.
+pub(crate) async fn unsigned(
+    code: &dyn CodeRead,
+    project: &Project,
+    branches: [&str; 2],
+) -> Result<Option<Failure>, ForgeError> {
+    let asked = branches.map(|branch| code.requires_signed_commits(project, branch));
+    let required = futures_util::future::try_join_all(asked).await?;
+    let branch = branches.into_iter().zip(required).find(|(_, required)| *required);
+    Ok(branch.map(|(branch, _)| {
+        Category::SignedCommits.because(format!("{branch} requires signed commits."))
+    }))
+}
+
+/// What happened, and what a maintainer can do about it.
+fn advice(category: Category) -> (&'static str, &'static str) {
+    use Category::*;
+    const KEPT: &str = "The commits are kept in the run directory, under `changes/`.";
+    match category {
+        SecretScan => (
+            "The agent's work holds something that looks like a secret, so none of it was published.",
+            "If the issue or the repository exposes a real credential, revoke it.",
+        ),
+        SignedOffBy => ("Only a person can sign off a commit, so nothing was pushed.", KEPT),
+        ClosesOtherIssue => (
+            "A commit would close an issue that this work is not about, so nothing was pushed.",
+            KEPT,
+        ),
+        ProtectedPath | PushWorkflowPermission => (
+            "The change edits CI workflows or the agents' configuration. The bot is deliberately unable to do that, so nothing was pushed.",
+            "A person must make that part of the change. The commits are kept in the run directory, under `changes/`.",
+        ),
+        SignedCommits => (
+            "The agent cannot sign commits, and the repository requires it, so no push was attempted.",
+            "Run `harness run code --prompt` on your own machine and sign the branch that it leaves, or lift the rule.",
+        ),
+        RoundCap => (
+            "The agents have used up their rounds on this pull request.",
+            "A person should decide how it goes on.",
+        ),
+        PreCommitBlocked => (
+            "The repository's checks fail on the change, so nothing was pushed.",
+            "Say in the command how to make them pass, or finish the patch, which is kept in the run directory under `changes/`.",
+        ),
+        InvalidCommits => (
+            "The commits could not be accepted, so nothing was pushed.",
+            "If they pass a limit, ask for a smaller change.",
+        ),
+        BranchValidation => (
+            "The agent aimed at a branch that it may not use.",
+            "Name the branch to use in the command, or extend `allowed_target_branches`.",
+        ),
+        BranchCollision => (
+            "The branch holds someone else's work, so nothing was pushed.",
+            "Close or merge the pull request on that branch, or name another branch in the command.",
+        ),
+        BranchNamespaceViolation => (
+            "The agent may not push to this branch.",
+            "Open the pull request from a branch of its own, in this repository.",
+        ),
+        BranchMismatch => (
+            "The work could not be matched to this pull request's branch, so nothing was pushed.",
+            KEPT,
+        ),
+        PushRejected => (
+            "The push was refused, and nothing was overwritten.",
+            "A new run starts from the branch as it is now.",
+        ),
+        PushFailed => (
+            "The push did not go through.",
+            "Check that the token may write to the repository. `harness apply` on the run directory finishes the work without the model.",
+        ),
+        PrCreationFailed => (
+            "The branch was pushed, but no pull request could be opened.",
+            "Check that the token may open pull requests. `harness apply` on the run directory finishes the work without the model.",
+        ),
+        ApiError => (
+            "The forge did not answer as expected.",
+            "If the agent had finished, `harness apply` on the run directory completes the work without the model.",
+        ),
+        SetupError => ("The run could not start.", "Put right what is described above."),
+        ProcessOutputFailed => (
+            "The agent left no valid result, so nothing was pushed.",
+            "Any commits are kept in the run directory, under `changes/`.",
+        ),
+        PostScriptError => (
+            "The run could not finish.",
+            "Any commits are kept in the run directory, under `changes/`.",
+        ),
+    }
+}

@@ -1,0 +1,248 @@
+//! The post phase: from checked commits to a pull request.
+
+use futures_util::future::{try_join, try_join3};
+use harness_model::change::{ChangeSet, Changes, Failure};
+use harness_model::effect::{Effect, IssueLink, NewPull};
+use harness_model::plan::{Plan, Subject};
+use harness_model::pull::{MergeMethod, Pull};
+use harness_model::tracker::{Comment, Happened, Identity, Issue, Query, State, User};
+use harness_model::{Item, ItemKind, Project, labels, text};
+use serde::Deserialize;
+
+use super::branch::{self, Destination};
+use super::{Code, description, failure};
+use crate::{Error, Run, Work};
+
+const PULL_KEY: &str = "pull";
+/// How many of our newest pull requests are searched for the one that this run opened.
+const REMEMBERED: usize = 300;
+const JOB_TOKEN_NOTE: &str = "> CI will not start on this pull request by itself, because it was opened with the job's own \
+    token. Approve its workflow runs, or close and reopen it.\n\n";
+
+#[derive(Deserialize)]
+struct Outcome {
+    target_branch: String,
+    pr_body: Option<String>,
+    closes_issue: Option<bool>,
+}
+
+/// The forge's state now.
+struct Seen {
+    issue: Issue,
+    comments: Vec<Comment>,
+    us: Identity,
+    /// The open pull request from the branch that the work would go to.
+    pull: Option<Pull>,
+    /// The pull request that an earlier `apply` of this run opened.
+    opened: Option<Issue>,
+    /// That pull request has been offered for review.
+    offered: bool,
+}
+
+pub(super) async fn observe(
+    agent: &Code,
+    run: Run<'_>,
+    work: Work,
+) -> Result<Result<Plan, Failure>, Error> {
+    let (item, tracker, outcome) =
+        (run.item(ItemKind::Issue)?, run.tracker()?, work.parse::<Outcome>()?);
+    let change = match work.changes {
+        Changes::None => return Ok(Ok(no_change(run, item, &outcome))),
+        Changes::Blocked(failure) => return Ok(Err(failure)),
+        Changes::Checked(change) => change,
+    };
+    let (project, code) = run.code()?;
+    let host = run.forges.tracker(project)?;
+    let (info, us) = try_join(host.project(project), host.identity()).await?;
+    let default = info.default_branch.as_deref().unwrap_or("main");
+    let (base, warning) = match branch::target(
+        &outcome.target_branch,
+        default,
+        agent.allowed_targets.as_deref(),
+        &change,
+    ) {
+        Ok(target) => target,
+        Err(failure) => return Ok(Err(failure)),
+    };
+    let wanted = branch::name(
+        item,
+        change.branch.as_ref().or(run.job.pins.branch.as_ref()).map_or("", |name| name),
+    );
+
+    let pull = async {
+        match branch::existing(&change, &wanted) {
+            Some(found) => code.pull_from(project, &found.name).await,
+            None => Ok(None),
+        }
+    };
+    let query =
+        Query { author: Some(us.user.login.clone()), ..Query::newest(ItemKind::Pull, REMEMBERED) };
+    let ((issue, comments), (pull, ours, unsigned)) = try_join(
+        try_join(tracker.issue(item), tracker.comments(item)),
+        try_join3(
+            pull,
+            host.search(project, &query),
+            failure::unsigned(code, project, [&base, &wanted]),
+        ),
+    )
+    .await?;
+    if let Some(failure) = unsigned {
+        return Ok(Err(failure));
+    }
+    let stamp = |pull: &Issue| us.marker(&pull.author, &pull.body)?.0.stamp;
+    let opened = ours.into_iter().find(|pull| {
+        stamp(pull).is_some_and(|stamp| stamp.run == run.job.run && stamp.agent == run.job.agent)
+    });
+    let offered = match &opened {
+        Some(pull) => host.history(&pull.item).await?.iter().any(|entry| matches!(&entry.what, Happened::Labeled(label) if labels::same(label, labels::READY_FOR_REVIEW))),
+        None => false,
+    };
+    let seen = Seen { issue, comments, us, pull, opened, offered };
+    let proposal =
+        Proposal { agent, project, outcome: &outcome, change: &change, base, seen: &seen };
+    Ok(proposal.plan(&wanted).map(|mut plan| {
+        plan.warnings.extend(warning.into_iter().chain(change.warnings.iter().cloned()));
+        plan
+    }))
+}
+
+fn no_change(run: Run<'_>, issue: &Item, outcome: &Outcome) -> Plan {
+    let explanation =
+        description::usable(outcome.pr_body.as_deref()).map(|body| text::contained(&body));
+    let explanation = explanation.unwrap_or_else(|| "It gave no reason.".to_owned());
+    let link = failure::run_link(run);
+    let body = format!(
+        "**The code agent changed nothing, so there is no pull request.**\n\n{explanation}\n\nTo try again, comment `/fs-code` and say what to do differently.{link}"
+    );
+    let mut plan = Plan::new("no-change");
+    plan.push("no-change", issue, Effect::comment(body));
+    plan
+}
+
+struct Proposal<'a> {
+    agent: &'a Code,
+    project: &'a Project,
+    outcome: &'a Outcome,
+    change: &'a ChangeSet,
+    base: String,
+    seen: &'a Seen,
+}
+
+impl Proposal<'_> {
+    fn plan(&self, wanted: &str) -> Result<Plan, Failure> {
+        let Self { project, change, seen, .. } = *self;
+        let stand_down = |reason: String| {
+            let mut plan = Plan::new("skipped");
+            plan.push("skipped", project, Effect::Noop { reason });
+            Ok(plan)
+        };
+        if let Some(finished) = seen.opened.as_ref().filter(|pull| pull.state != State::Open) {
+            return stand_down(format!(
+                "this run opened {}, which is no longer open",
+                finished.item
+            ));
+        }
+        let pull = seen
+            .pull
+            .as_ref()
+            .map(|pull| (&pull.issue.item, branch::refers_to(pull, &seen.issue.item, project)));
+        let mut plan = Plan::new("pull-request");
+        let branch = match branch::destination(change, wanted, pull)? {
+            Destination::Lost { branch } => {
+                return stand_down(format!("another run pushed {branch} first"));
+            }
+            Destination::Overtaken { branch } => branch,
+            Destination::Push { branch, lease } => {
+                let (head, paths) = (change.head.clone(), change.paths.clone());
+                plan.push(
+                    "push",
+                    project,
+                    Effect::Push { branch: branch.clone(), head, lease, paths },
+                );
+                branch
+            }
+        };
+        // A rename leaves the old branch's pull request behind.
+        let pull = seen.pull.as_ref().filter(|pull| pull.head_branch == branch);
+        let subject = match pull {
+            Some(pull) if seen.opened.is_none() => Subject::from(&pull.issue.item),
+            _ => {
+                plan.push(PULL_KEY, project, Effect::OpenPr(self.new_pull(branch)));
+                let created = Subject::Created(PULL_KEY.to_owned());
+                if !seen.offered {
+                    plan.push(
+                        "review",
+                        created.clone(),
+                        Effect::AddLabels { labels: vec![labels::READY_FOR_REVIEW.to_owned()] },
+                    );
+                }
+                created
+            }
+        };
+        if self.agent.auto_merge {
+            let method = self.agent.merge_method.clone().map(|method| {
+                method.unwrap_or_else(|word| {
+                    plan.warn(format!(
+                        "`auto_merge_method` is {word:?}, not squash, merge or rebase; using merge"
+                    ));
+                    MergeMethod::Merge
+                })
+            });
+            plan.push(
+                "auto-merge",
+                subject.clone(),
+                Effect::AutoMerge { method, head: change.head.clone() },
+            )
+            .optional = true;
+        }
+        // A tracker's accounts mean nothing to another forge.
+        let assignable = pull.is_none_or(|pull| pull.issue.assignees.is_empty())
+            && seen.issue.item.project.forge() == project.forge();
+        if let Some(user) = assignee(&seen.issue, &seen.comments).filter(|_| assignable) {
+            plan.push("assign", subject, Effect::Assign { users: vec![user.login.clone()] })
+                .optional = true;
+        }
+        Ok(plan)
+    }
+
+    fn new_pull(&self, branch: String) -> NewPull {
+        let Self { project, outcome, change, seen, .. } = *self;
+        let reference = seen.issue.item.reference_from(project);
+        // The commit that holds leftover work says nothing about the change.
+        let described = |message: &&String| !message.starts_with(harness_model::change::LEFTOVERS);
+        let message = change.messages.iter().rev().find(described).unwrap_or(&seen.issue.title);
+        let summary =
+            text::contained(&description::summary(outcome.pr_body.as_deref(), message, &reference));
+        let note = if seen.us.job_token { JOB_TOKEN_NOTE } else { "" };
+        NewPull {
+            title: description::title(message, &reference),
+            body: format!("{summary}\n\n---\n\n{note}{}", description::checklist(change, &branch)),
+            head: branch,
+            base: self.base.clone(),
+            draft: false,
+            issue: Some(IssueLink {
+                item: seen.issue.item.clone(),
+                closes: outcome.closes_issue.unwrap_or(true),
+            }),
+        }
+    }
+}
+
+/// The person who last asked for the work, or else the one who owns the issue.
+fn assignee<'a>(issue: &'a Issue, comments: &'a [Comment]) -> Option<&'a User> {
+    let asks = |comment: &&Comment| {
+        comment
+            .body
+            .split_whitespace()
+            .next()
+            .is_some_and(|word| word.eq_ignore_ascii_case("/fs-code"))
+    };
+    let askers = comments.iter().rev().filter(asks).map(|comment| &comment.author);
+    let plain = |login: &str| {
+        !login.is_empty() && login.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b))
+    };
+    askers
+        .chain(&issue.assignees)
+        .chain([&issue.author])
+        .find(|user| !user.bot && user.login != "dependabot" && plain(&user.login))
+}

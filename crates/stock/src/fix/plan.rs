@@ -1,0 +1,233 @@
+//! The post phase: the push, and an answer to each finding.
+
+use futures_util::future::join3;
+use harness_model::change::{Category, ChangeSet, Changes, Failure};
+use harness_model::effect::Effect;
+use harness_model::job::Pins;
+use harness_model::mask::Masker;
+use harness_model::plan::Plan;
+use harness_model::pull::{Pull, Thread};
+use harness_model::tracker::State;
+use harness_model::{ItemKind, labels, text};
+use serde::Deserialize;
+
+use super::{Fix, rounds, trigger_source};
+use crate::code::failure::run_link;
+use crate::{Error, Run, Work};
+
+const COMMENT_BYTES: usize = 62_000;
+
+#[derive(Deserialize)]
+struct Outcome {
+    actions: Vec<Action>,
+    #[serde(default)]
+    decision_points: Vec<Decision>,
+    summary: String,
+    strategy_change: Option<String>,
+    tests_passed: bool,
+}
+
+#[derive(Deserialize)]
+struct Action {
+    #[serde(flatten)]
+    answer: Answer,
+    finding: String,
+    path: Option<String>,
+    thread: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Answer {
+    Fix { description: String },
+    Disagree { reason: String },
+}
+
+#[derive(Deserialize)]
+struct Decision {
+    description: String,
+    rationale: String,
+    #[serde(default)]
+    alternatives: Vec<String>,
+}
+
+pub(super) async fn observe(
+    agent: &Fix,
+    run: Run<'_>,
+    work: Work,
+) -> Result<Result<Plan, Failure>, Error> {
+    let (item, (_, code), outcome) =
+        (run.item(ItemKind::Pull)?, run.code()?, work.parse::<Outcome>()?);
+    let holds_secret = holds_secret(&work.result, &Masker::new([]));
+    let threads = async {
+        match outcome.actions.iter().any(|action| action.thread.is_some()) {
+            true => code.threads(item).await.unwrap_or_default(),
+            false => Vec::new(),
+        }
+    };
+    let (pull, round, threads) =
+        join3(code.pull(item), rounds::current(run, item, agent.bot_cap), threads).await;
+    let pull = match pull {
+        Ok(pull) => pull,
+        Err(error) => return Ok(Err(Category::BranchMismatch.because(error.to_string()))),
+    };
+    if pull.issue.state != State::Open {
+        return Ok(Ok(stand_down(&pull, "the pull request is no longer open")));
+    }
+    let change = match work.changes {
+        Changes::Blocked(failure) => return Ok(Err(failure)),
+        Changes::Checked(change) => Some(change),
+        Changes::None => None,
+    };
+    if holds_secret {
+        return Ok(Err(Category::SecretScan.because("The scan found a secret in the result.")));
+    }
+    if let Some(failure) = agent.refusal(run, &pull, round).await? {
+        return Ok(Err(failure));
+    }
+
+    let mut plan = Plan::new(if change.is_some() { "fixed" } else { "no-change" });
+    if let Some(change) = &change {
+        match push(change, &pull, &run.job.pins) {
+            Ok(Some(push)) => _ = plan.push("push", item, push),
+            Ok(None) => {}
+            Err(failure) => return Ok(Err(failure)),
+        }
+        plan.warnings.clone_from(&change.warnings);
+    }
+    reply_to_threads(&mut plan, &pull, &outcome, &threads, change.is_some());
+    let comment =
+        plan.push("summary", item, Effect::comment(summary(run, &outcome, round, change.as_ref())));
+    comment.optional = true;
+    comment.facts.insert(rounds::FACT.to_owned(), round.to_string());
+    if !run.job.trigger.is_human() && round + 1 >= agent.bot_cap {
+        plan.push(
+            "needs-human",
+            item,
+            Effect::AddLabels { labels: vec![labels::NEEDS_HUMAN.to_owned()] },
+        );
+    }
+    Ok(Ok(plan))
+}
+
+fn holds_secret(value: &serde_json::Value, masker: &Masker) -> bool {
+    match value {
+        serde_json::Value::String(text) => masker.find(text.as_bytes()).is_some(),
+        serde_json::Value::Array(values) => values.iter().any(|value| holds_secret(value, masker)),
+        serde_json::Value::Object(fields) => {
+            fields.values().any(|value| holds_secret(value, masker))
+        }
+        _ => false,
+    }
+}
+
+fn stand_down(pull: &Pull, reason: &str) -> Plan {
+    let mut plan = Plan::new("skipped");
+    plan.push("skipped", &pull.issue.item, Effect::Noop { reason: reason.to_owned() });
+    plan
+}
+
+/// `None` if the branch took the commits and has since moved on.
+fn push(change: &ChangeSet, pull: &Pull, pins: &Pins) -> Result<Option<Effect>, Failure> {
+    let branch = pull.head_branch.clone();
+    let worked_on = change.branch.as_ref().or(pins.branch.as_ref());
+    if worked_on != Some(&branch) || pins.head.is_none() {
+        let worked_on = worked_on.map_or("no branch", |name| name);
+        return Err(Category::BranchMismatch
+            .because(format!("The agent worked on {worked_on}, not on {branch}.")));
+    }
+    if change.remote.iter().any(|remote| remote.has_change && remote.head != change.head) {
+        return Ok(None);
+    }
+    Ok(Some(Effect::Push {
+        branch,
+        head: change.head.clone(),
+        lease: pins.head.clone(),
+        paths: change.paths.clone(),
+    }))
+}
+
+/// Threads stay open: whether an answer will do is for the reviewer to say.
+fn reply_to_threads(
+    plan: &mut Plan,
+    pull: &Pull,
+    outcome: &Outcome,
+    threads: &[Thread],
+    pushed: bool,
+) {
+    for Thread { id, .. } in threads.iter().filter(|thread| !thread.resolved) {
+        let Some(action) = outcome.actions.iter().find(|action| action.thread.as_ref() == Some(id))
+        else {
+            continue;
+        };
+        let body = match &action.answer {
+            Answer::Fix { description } if pushed => format!("**Changed.** {description}"),
+            Answer::Fix { .. } => continue,
+            Answer::Disagree { reason } => format!("**Not changed.** {reason}"),
+        };
+        plan.push(
+            format!("reply-{id}"),
+            &pull.issue.item,
+            Effect::Reply { thread: id.clone(), body },
+        )
+        .optional = true;
+    }
+}
+
+fn summary(run: Run<'_>, outcome: &Outcome, round: u64, change: Option<&ChangeSet>) -> String {
+    let source = trigger_source(run);
+    let mut body = format!(
+        "### Fix iteration {round} ({source} trigger)\n\n{}\n",
+        text::contained(&outcome.summary)
+    );
+    let (mut fixes, mut disagreements) = (Vec::new(), Vec::new());
+    for Action { answer, finding, path, .. } in &outcome.actions {
+        let (list, said) = match answer {
+            Answer::Fix { description } => (&mut fixes, description),
+            Answer::Disagree { reason } => (&mut disagreements, reason),
+        };
+        let place =
+            path.as_deref().map(|path| format!(" ({})", text::code(path))).unwrap_or_default();
+        list.push(format!(
+            "{}. **{}**{place}: {}\n",
+            list.len() + 1,
+            text::inline(finding),
+            text::inline(said)
+        ));
+    }
+    for (heading, list) in [("Fixed", fixes), ("Disagreed", disagreements)] {
+        if !list.is_empty() {
+            body += &format!("\n**{heading}**\n\n{}", list.concat());
+        }
+    }
+    if let Some(strategy) =
+        outcome.strategy_change.as_deref().filter(|text| !text.trim().is_empty())
+    {
+        body += &format!("\n**Change of strategy:** {}\n", text::inline(strategy));
+    }
+    if !outcome.decision_points.is_empty() {
+        let decisions: String = outcome.decision_points.iter().map(decision).collect();
+        body +=
+            &format!("\n<details><summary>Decision points</summary>\n\n{decisions}\n</details>\n");
+    }
+    let tests = if outcome.tests_passed {
+        "The agent reports that the tests pass."
+    } else {
+        "**The agent reports that the tests do not pass.**"
+    };
+    let pushed = change
+        .map_or("Nothing was pushed.".to_owned(), |change| format!("Pushed {}.", change.head));
+    let footer = format!(
+        "\n\n{tests} {pushed}\n\nComment `/fs-fix` with an instruction for another round, or `/fs-fix-stop` to end automatic fixes.{}",
+        run_link(run)
+    );
+    text::shorten(body.trim_end(), COMMENT_BYTES - footer.len()) + &footer
+}
+
+fn decision(Decision { description, rationale, alternatives }: &Decision) -> String {
+    let others: String = alternatives
+        .iter()
+        .map(|other| format!("  - Not chosen: {}\n", text::inline(other)))
+        .collect();
+    format!("- **{}**: {}\n{others}", text::inline(description), text::inline(rationale))
+}
