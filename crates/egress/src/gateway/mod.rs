@@ -1,1 +1,301 @@
-//! The model gateway: the only path from a sandbox to a model.
+//! The only route from a sandbox to a model: it screens each request, checks the budget, adds the
+//! credential and meters the answer.
+
+mod answer;
+mod ledger;
+mod meter;
+mod recording;
+mod refusal;
+mod relay;
+mod screen;
+mod scripted;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use harness_model::agent::Mind;
+use harness_model::inference::{Inference, Model, ModelAccess, PLACEHOLDER_KEY, Script, Wire};
+use harness_model::usage::{Budget, Usage};
+use http::{Method, Request, Response, StatusCode};
+use serde_json::json;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+use self::answer::Answer;
+use self::ledger::Ledger;
+pub use self::recording::{Recorder, Recording};
+use self::refusal::Refusal;
+use self::relay::Relay;
+use self::screen::Screened;
+use self::scripted::Scripted;
+use self::upstream::Upstream;
+use crate::client::Outbound;
+use crate::{Body, Service};
+
+/// Where the gateway answers on the proxy's address.
+pub const PREFIX: &str = "model";
+
+/// The largest request that Anthropic takes.
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+
+/// Where answers come from. The agents of one command share one value.
+#[derive(Clone, Default)]
+pub enum Mode {
+    #[default]
+    Live,
+    Record(Recorder),
+    Replay(Recording),
+    Script(Script),
+}
+
+impl Mode {
+    pub fn record(path: &Path) -> Result<Self, GatewayError> {
+        Recorder::create(path).map(Self::Record)
+    }
+
+    pub fn replay(path: &Path) -> Result<Self, GatewayError> {
+        Recording::load(path).map(Self::Replay)
+    }
+
+    /// Whether it needs no provider, key or network.
+    pub fn is_offline(&self) -> bool {
+        matches!(self, Self::Replay(_) | Self::Script(_))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum GatewayError {
+    #[error("cannot use the recording {}: {source}", path.display())]
+    File { path: PathBuf, source: std::io::Error },
+    #[error("{}:{line}: {problem}; make a new recording with --record", path.display())]
+    Malformed { path: PathBuf, line: usize, problem: String },
+    #[error("the recording has no run of `{0}`; make one with --record")]
+    NotRecorded(String),
+    #[error("the script has no turns for `{0}`; add them under `agents.{0}.turns`")]
+    NotScripted(String),
+    #[error("the script has turns for the sub-agent `{name}`, which `{agent}` does not have")]
+    UnknownSubAgent { agent: String, name: String },
+}
+
+/// The agent that a gateway serves.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub agent: &'a str,
+    pub mind: &'a Mind,
+    /// Those that its runtime speaks.
+    pub wires: &'a [Wire],
+    pub budget: Budget,
+}
+
+pub struct Gateway {
+    shared: Arc<Shared>,
+    /// An answer is metered to its end even if the client hangs up, until the gateway is dropped.
+    exchanges: Mutex<JoinSet<()>>,
+}
+
+struct Shared {
+    agent: String,
+    /// The agent's own comes first.
+    models: Vec<Model>,
+    source: Source,
+    ledger: Ledger,
+    halted: watch::Sender<Option<String>>,
+}
+
+enum Source {
+    Live(Box<Upstream>, Option<Recorder>),
+    Replay(Recording),
+    Script(Scripted),
+}
+
+impl Gateway {
+    /// `inference` is not used if the mode is offline.
+    pub fn new(
+        caller: Caller<'_>,
+        inference: Inference,
+        mode: &Mode,
+        outbound: Outbound,
+    ) -> Result<Self, GatewayError> {
+        let live = |recorder: Option<&Recorder>| {
+            let models: Vec<Model> = inference.models.iter().map(|(m, _)| m.clone()).collect();
+            recorder.map(|recorder| recorder.begin(caller.agent, &models)).transpose()?;
+            let upstream = Box::new(Upstream::new(inference, outbound));
+            Ok((models, Source::Live(upstream, recorder.cloned())))
+        };
+        let (models, source) = match mode {
+            Mode::Live => live(None)?,
+            Mode::Record(recorder) => live(Some(recorder))?,
+            Mode::Replay(tape) => (tape.models(caller.agent)?, Source::Replay(tape.clone())),
+            Mode::Script(script) => {
+                (scripted::models(caller), Source::Script(Scripted::new(script, caller)?))
+            }
+        };
+        let shared = Shared {
+            agent: caller.agent.to_owned(),
+            models,
+            source,
+            ledger: Ledger::new(caller.budget),
+            halted: watch::Sender::new(None),
+        };
+        Ok(Self { shared: Arc::new(shared), exchanges: Mutex::default() })
+    }
+
+    /// How to call the model that the agent's files name so, or with `None` the agent's own.
+    /// `address` is the proxy's, as seen inside.
+    pub fn access(&self, address: &str, name: Option<&str>) -> Option<ModelAccess> {
+        let mut models = self.shared.models.iter();
+        let model = models.find(|model| name.is_none() || model.name.as_deref() == name)?;
+        Some(ModelAccess {
+            provider: model.provider.clone(),
+            id: model.id.clone(),
+            wire: *model.wires.first()?,
+            base_url: format!("{address}/{PREFIX}"),
+            key: PLACEHOLDER_KEY.to_owned(),
+            context_tokens: model.context_tokens,
+            max_output_tokens: model.max_output_tokens,
+            thinking: model.thinking,
+        })
+    }
+
+    /// The variables by which the makers' SDKs find a model.
+    pub fn sandbox_env(&self, address: &str) -> Vec<(String, String)> {
+        let mut env = BTreeMap::new();
+        for wire in self.shared.models.iter().flat_map(|model| &model.wires) {
+            let (maker, version) = match wire {
+                Wire::Messages => ("ANTHROPIC", ""),
+                Wire::Chat | Wire::Responses => ("OPENAI", "/v1"),
+            };
+            env.insert(format!("{maker}_BASE_URL"), format!("{address}/{PREFIX}{version}"));
+            env.insert(format!("{maker}_API_KEY"), PLACEHOLDER_KEY.to_owned());
+        }
+        env.extend(self.shared.models.first().map(|own| ("HARNESS_MODEL".into(), own.id.clone())));
+        env.into_iter().collect()
+    }
+
+    /// What has been spent, with an estimate for answers that are still arriving.
+    pub fn usage(&self) -> Usage {
+        self.shared.ledger.usage()
+    }
+
+    /// The agent's own model, for people to read.
+    pub fn describe(&self) -> String {
+        let own = self.shared.models.first().map(full_name).unwrap_or_default();
+        match self.shared.source {
+            Source::Live(..) => own,
+            Source::Replay(_) => format!("replay of {own}"),
+            Source::Script(_) => "scripted model".to_owned(),
+        }
+    }
+
+    /// The models that the limit in dollars cannot bind.
+    pub fn unpriced(&self) -> Vec<String> {
+        let unpriced = self.shared.models.iter().filter(|model| model.prices.is_empty());
+        let mut names: Vec<String> = unpriced.map(full_name).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// Waits until a request is refused for a reason that no retry can mend, and gives the reason.
+    pub async fn halted(&self) -> String {
+        let mut halted = self.shared.halted.subscribe();
+        let reason = halted.wait_for(Option::is_some).await;
+        reason.ok().and_then(|reason| reason.clone()).unwrap_or_default()
+    }
+
+    async fn serve(&self, request: Request<Bytes>) -> Result<Response<Body>, Refusal> {
+        let path = request.uri().path().strip_prefix("/v1").unwrap_or_default();
+        let counting = path == "/messages/count_tokens";
+        let wire = Wire::ALL.into_iter().find(|wire| wire.path() == path);
+        let wire = wire.or(counting.then_some(Wire::Messages));
+        let wire = wire.filter(|_| request.method() == Method::POST).ok_or(Refusal::Path)?;
+        let screened = Screened::new(wire, &request, &self.shared.models)?;
+        if counting {
+            // Answered here, so that nothing reaches a provider without being charged.
+            let count = json!({ "input_tokens": screened.input_tokens });
+            return Ok(answer::json_response(StatusCode::OK, count.to_string()));
+        }
+        let (reply, replied) = oneshot::channel();
+        {
+            let mut exchanges = lock(&self.exchanges);
+            while exchanges.try_join_next().is_some() {}
+            exchanges.spawn(self.shared.clone().exchange(screened, reply));
+        }
+        replied.await.map_err(|_| Refusal::Unreachable("the run has ended".to_owned()))
+    }
+}
+
+#[async_trait]
+impl Service for Gateway {
+    fn body_limit(&self) -> usize {
+        MAX_REQUEST_BYTES
+    }
+
+    async fn call(&self, request: Request<Bytes>) -> Response<Body> {
+        self.serve(request).await.unwrap_or_else(|refusal| self.shared.refuse(&refusal))
+    }
+}
+
+impl Shared {
+    async fn exchange(
+        self: Arc<Self>,
+        mut request: Screened,
+        mut reply: oneshot::Sender<Response<Body>>,
+    ) {
+        let admitted = tokio::select! {
+            biased;
+            () = reply.closed() => return,
+            admitted = self.ledger.admit(&mut request) => admitted,
+        };
+        let refusal = match admitted {
+            Err(refusal) => refusal,
+            Ok(ticket) => match self.ask(&request).await {
+                Ok(answer) => return Relay::new(&self, &request, ticket).run(answer, reply).await,
+                // The provider may have begun to work on a request whose answer was lost.
+                Err(refusal @ Refusal::Lost(_)) => refusal,
+                Err(refusal) => {
+                    ticket.refund();
+                    refusal
+                }
+            },
+        };
+        reply.send(self.refuse(&refusal)).ok();
+    }
+
+    async fn ask(&self, request: &Screened) -> Result<Answer, Refusal> {
+        if let Some(reason) = self.halted.borrow().clone() {
+            return Err(Refusal::Halt(reason));
+        }
+        match &self.source {
+            Source::Live(upstream, _) => upstream.ask(request).await,
+            Source::Replay(recording) => recording.answer(&self.agent, request),
+            Source::Script(script) => script.answer(request),
+        }
+    }
+
+    fn refuse(&self, refusal: &Refusal) -> Response<Body> {
+        tracing::debug!("model request refused: {refusal}");
+        if matches!(refusal, Refusal::Spent(_) | Refusal::Halt(_)) {
+            self.halt(refusal.to_string());
+        }
+        refusal.response()
+    }
+
+    fn halt(&self, reason: String) {
+        self.halted.send_modify(|first| {
+            first.get_or_insert(reason);
+        });
+    }
+}
+
+fn full_name(model: &Model) -> String {
+    format!("{}/{}", model.provider, model.id)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

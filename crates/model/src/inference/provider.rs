@@ -1,9 +1,9 @@
 //! The models of one run and how to reach them. These values stay outside the sandbox.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use url::Url;
 
 use super::{Thinking, Wire};
@@ -12,7 +12,7 @@ use crate::Secret;
 #[derive(Debug, Clone, Default)]
 pub struct Inference {
     /// The agent's own model comes first.
-    pub models: Vec<(Model, Arc<Provider>)>,
+    pub models: Vec<(Model, Provider)>,
 }
 
 impl Inference {
@@ -49,7 +49,7 @@ impl Model {
 }
 
 /// US dollars for a million tokens.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rates {
     pub input: f64,
     pub output: f64,
@@ -65,12 +65,14 @@ pub struct Provider {
     /// What a wire's path is appended to.
     pub base_url: Url,
     pub auth: Auth,
-    /// The variable that the credential came from.
-    pub key_variable: Option<String>,
+    /// The variable that the credential came from, or would come from.
+    pub key_variable: String,
     /// Sent with every request. A company gateway may take its own key in one.
     pub headers: BTreeMap<String, Secret>,
     /// Request fields that this server knows by another name, or not at all (`None`).
     pub rename: BTreeMap<String, Option<String>>,
+    /// How the names of the Anthropic betas that it accepts begin. `None` accepts all.
+    pub betas: Option<Vec<String>>,
 }
 
 impl Provider {
@@ -78,12 +80,17 @@ impl Provider {
         let mut secrets: Vec<Secret> = self.headers.values().cloned().collect();
         match &self.auth {
             Auth::None => {}
-            Auth::Bearer(key) | Auth::Header { key, .. } | Auth::Google(key) => {
-                secrets.push(key.clone());
+            Auth::Bearer(key) | Auth::Header { key, .. } => secrets.push(key.clone()),
+            Auth::Google(file) => {
+                let file: Value = serde_json::from_str(file.expose()).unwrap_or_default();
+                for part in [&file, &file["source_credentials"]] {
+                    let fields = ["private_key", "refresh_token", "client_secret"];
+                    secrets.extend(fields.iter().filter_map(|f| part[f].as_str()).map(Secret::new));
+                }
             }
-            Auth::Aws { secret_key, session_token, .. } => {
-                secrets.push(secret_key.clone());
-                secrets.extend(session_token.clone());
+            Auth::Aws(keys) => {
+                secrets.push(keys.secret.clone());
+                secrets.extend(keys.session_token.clone());
             }
         }
         secrets
@@ -104,16 +111,16 @@ pub enum Hosting {
 pub enum Auth {
     None,
     Bearer(Secret),
-    Header {
-        name: String,
-        key: Secret,
-    },
+    Header { name: String, key: Secret },
     /// The text of a Google credentials file.
     Google(Secret),
-    Aws {
-        region: String,
-        key_id: String,
-        secret_key: Secret,
-        session_token: Option<Secret>,
-    },
+    Aws(AwsKeys),
+}
+
+#[derive(Debug, Clone)]
+pub struct AwsKeys {
+    pub region: String,
+    pub id: String,
+    pub secret: Secret,
+    pub session_token: Option<Secret>,
 }

@@ -1,0 +1,248 @@
+//! Sends a screened request to its provider, in that provider's wrapping and with its credential.
+
+mod aws;
+mod google;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt, future};
+use harness_model::inference::{Auth, Hosting, Inference, Provider, Wire};
+use harness_model::mask::Masker;
+use harness_model::{Secret, text};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use serde_json::{Map, Value};
+use sse_stream::SseStream;
+use tokio::time::timeout;
+use url::Url;
+
+use super::answer::{Answer, Event};
+use super::refusal::{Refusal, error_body};
+use super::screen::Screened;
+use crate::BoxError;
+use crate::client::Outbound;
+
+/// Several times the event stream of the longest answer that any model gives.
+const MAX_ANSWER_BYTES: usize = 128 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// A model may think this long before it sends anything.
+const SILENCE: Duration = Duration::from_secs(600);
+
+/// The only headers of a provider's that a sandbox sees, and only with an error.
+const RETRY_HEADERS: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
+
+type Chunks = BoxStream<'static, Result<Bytes, std::io::Error>>;
+
+pub(super) struct Upstream {
+    inference: Inference,
+    outbound: Outbound,
+    masker: Masker,
+    google: google::Tokens,
+}
+
+impl Upstream {
+    pub(super) fn new(inference: Inference, outbound: Outbound) -> Self {
+        let masker = Masker::new(inference.secrets());
+        Self { inference, outbound, masker, google: google::Tokens::default() }
+    }
+
+    pub(super) fn masker(&self) -> &Masker {
+        &self.masker
+    }
+
+    pub(super) async fn ask(&self, request: &Screened) -> Result<Answer, Refusal> {
+        let mut models = self.inference.models.iter();
+        let (_, provider) = models.find(|(model, _)| *model == request.model).ok_or(Refusal::Path)?;
+        let (url, mut headers, body) = wrap(provider, request);
+        self.authorise(provider, &url, &mut headers, &body).await?;
+
+        let client = self.outbound.http().map_err(|error| Refusal::Halt(error.to_string()))?;
+        let sent = timeout(SILENCE, client.post(url).headers(headers).body(body).send()).await;
+        let response = sent.map_err(|_| Refusal::Lost("it timed out".to_owned()))?;
+        let response = response.map_err(|error| {
+            let unsent = error.is_connect();
+            let host = provider.base_url.host_str().unwrap_or_default();
+            let why = format!("{host}: {}", self.masker.mask(&root_cause(&error.without_url())));
+            if unsent { Refusal::Unreachable(why) } else { Refusal::Lost(why) }
+        })?;
+        if !response.status().is_success() {
+            return self.failure(provider, request, response).await;
+        }
+
+        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let is_json = kind.is_some_and(|kind| kind.starts_with("application/json"));
+        let chunks = chunks(response, MAX_ANSWER_BYTES);
+        Ok(if is_json || !request.streams() {
+            let body = collect(chunks).await;
+            Answer::Whole(body.map_err(|error| Refusal::Lost(root_cause(&error)))?)
+        } else if provider.hosting == Hosting::Bedrock {
+            Answer::Stream(aws::events(chunks))
+        } else {
+            let events = SseStream::from_bytes_stream(chunks).err_into::<BoxError>();
+            let with_data = events.try_filter_map(|event| {
+                future::ok(event.data.map(|data| Event { name: event.event, data }))
+            });
+            Answer::Stream(with_data.boxed())
+        })
+    }
+
+    async fn authorise(
+        &self,
+        provider: &Provider,
+        url: &Url,
+        headers: &mut HeaderMap,
+        body: &[u8],
+    ) -> Result<(), Refusal> {
+        let mut set = |name: &str, value: &str| {
+            let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            let (name, mut value) = pair.ok_or_else(|| {
+                credential_problem(provider, &format!("no `{name}` header can hold the value"))
+            })?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+            Ok::<(), Refusal>(())
+        };
+        for (name, value) in &provider.headers {
+            set(name, value.expose())?;
+        }
+        let bearer = |key: &Secret| format!("Bearer {}", key.expose());
+        match &provider.auth {
+            Auth::None => Ok(()),
+            Auth::Bearer(key) => set(AUTHORIZATION.as_str(), &bearer(key)),
+            Auth::Header { name, key } => set(name, key.expose()),
+            Auth::Google(file) => {
+                let minted = self.google.headers(provider, file, &self.masker).await?;
+                headers.extend(minted);
+                Ok(())
+            }
+            Auth::Aws(keys) => {
+                let signed = aws::sign(keys, url, body);
+                let signed = signed.map_err(|e| credential_problem(provider, &e.to_string()))?;
+                signed.iter().try_for_each(|(name, value)| set(name, value))
+            }
+        }
+    }
+
+    async fn failure(
+        &self,
+        provider: &Provider,
+        request: &Screened,
+        response: reqwest::Response,
+    ) -> Result<Answer, Refusal> {
+        let status = response.status();
+        let retry = RETRY_HEADERS.into_iter().filter_map(|name| {
+            Some((HeaderName::from_static(name), response.headers().get(name)?.clone()))
+        });
+        let headers: HeaderMap = retry.collect();
+        let body = collect(chunks(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
+        let body = self.masker.mask(&body).into_owned();
+        let parsed: Value = serde_json::from_str(&body).unwrap_or_default();
+        let places = ["/error/message", "/0/error/message", "/errors/0/message", "/message", "/error"];
+        let message = places.iter().find_map(|place| parsed.pointer(place)?.as_str());
+        let message = message.unwrap_or(&body);
+        let said = format!("HTTP {}: {}", status.as_u16(), one_line(message));
+        let (name, id) = (&provider.name, &request.model.id);
+        let out_of_credit = status == StatusCode::PAYMENT_REQUIRED
+            || parsed["error"]["code"] == "insufficient_quota";
+        Err(match status.as_u16() {
+            // The body stays out of the sandbox, as some providers quote a part of the key in it.
+            401 => credential_problem(provider, &format!("{name} rejected the key (HTTP 401)")),
+            403 => credential_problem(provider, &format!("{name} rejected the key ({said})")),
+            _ if out_of_credit => {
+                Refusal::Halt(format!("the {name} account is out of credit ({said}); top it up"))
+            }
+            300..400 | 404 => Refusal::Halt(format!(
+                "{name} has no model `{id}` at {} ({said}); check --model and the base URL",
+                provider.base_url.origin().ascii_serialization()
+            )),
+            _ if parsed["error"].is_object() => return Ok(Answer::Error { status, headers, body }),
+            _ => return Ok(Answer::Error { status, headers, body: error_body("api_error", message) }),
+        })
+    }
+}
+
+/// The address, headers and body that the provider expects.
+fn wrap(provider: &Provider, request: &Screened) -> (Url, HeaderMap, Vec<u8>) {
+    let mut body: Map<String, Value> = request.body.as_object().cloned().unwrap_or_default();
+    for (ours, theirs) in &provider.rename {
+        let value = body.shift_remove(ours);
+ body.extend(theirs.clone().zip(value));
+    }
+    let mut headers = HeaderMap::new();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(USER_AGENT, HeaderValue::from_static(concat!("harness/", env!("CARGO_PKG_VERSION"))));
+    let known = |beta: &&str| {
+        provider.betas.as_ref().is_none_or(|known| known.iter().any(|k| beta.starts_with(k)))
+    };
+    let betas: Vec<&str> = request.betas.iter().map(String::as_str).filter(known).collect();
+
+    let id = request.model.id.as_str();
+    let segments: Vec<String> = match provider.hosting {
+        Hosting::Plain => {
+            if request.wire == Wire::Messages {
+                headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+            }
+            request.wire.path().split('/').skip(1).map(str::to_owned).collect()
+        }
+        Hosting::Vertex => {
+            body.shift_remove("model");
+            body.insert("anthropic_version".into(), "vertex-2023-10-16".into());
+            let method = if request.streams() { "streamRawPredict" } else { "rawPredict" };
+            vec![format!("{id}:{method}")]
+        }
+        Hosting::Bedrock => {
+            body.retain(|name, _| name != "model" && name != "stream");
+            body.insert("anthropic_version".into(), "bedrock-2023-05-31".into());
+            let method = if request.streams() { "invoke-with-response-stream" } else { "invoke" };
+            vec!["model".to_owned(), id.to_owned(), method.to_owned()]
+        }
+    };
+    if request.wire == Wire::Messages && !betas.is_empty() {
+        if provider.hosting == Hosting::Bedrock {
+            body.insert("anthropic_beta".into(), betas.into());
+        } else if let Ok(list) = HeaderValue::try_from(betas.join(",")) {
+            headers.insert("anthropic-beta", list);
+        }
+    }
+    let mut url = provider.base_url.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    (url, headers, Value::Object(body).to_string().into_bytes())
+}
+
+/// The body, failing once it passes `limit` bytes or falls silent.
+fn chunks(response: reqwest::Response, limit: usize) -> Chunks {
+    let next = |(mut response, left): (reqwest::Response, usize)| async move {
+        let chunk = timeout(SILENCE, response.chunk()).await?;
+        let Some(chunk) = chunk.map_err(|error| std::io::Error::other(error.without_url()))? else {
+            return Ok(None);
+        };
+        let left = left.checked_sub(chunk.len());
+        let left = left.ok_or_else(|| std::io::Error::other("the answer is too large"))?;
+        Ok(Some((chunk, (response, left))))
+    };
+    stream::try_unfold((response, limit), next).boxed()
+}
+
+async fn collect(chunks: Chunks) -> std::io::Result<String> {
+    let chunks: Vec<Bytes> = chunks.try_collect().await?;
+    Ok(String::from_utf8_lossy(&chunks.concat()).into_owned())
+}
+
+fn credential_problem(provider: &Provider, problem: &str) -> Refusal {
+    Refusal::Halt(format!("{problem}; check {}", provider.key_variable))
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn one_line(message: &str) -> String {
+    let words: Vec<&str> = message.split_whitespace().collect();
+    text::truncate(&words.join(" "), 300).to_string()
+}
