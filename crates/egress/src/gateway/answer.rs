@@ -14,7 +14,11 @@ pub(super) enum Answer {
     Whole(String),
     /// An error means that the stream was cut.
     Stream(BoxStream<'static, Result<Event, BoxError>>),
-    Error { status: StatusCode, headers: HeaderMap, body: String },
+    Error {
+        status: StatusCode,
+        headers: HeaderMap,
+        body: String,
+    },
 }
 
 impl Answer {

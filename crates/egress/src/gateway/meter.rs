@@ -107,13 +107,15 @@ fn count(value: &Value) -> u64 {
 
 /// Here `input_tokens` leaves out the cache, and the totals leave out server-side compaction.
 fn anthropic(report: &Value) -> Tokens {
-    let compactions = list(&report["iterations"]).iter().filter(|step| step["type"] == "compaction");
+    let compactions =
+        list(&report["iterations"]).iter().filter(|step| step["type"] == "compaction");
     let mut tokens = Tokens::default();
     for step in compactions.chain([report]) {
         let for_an_hour = count(&step["cache_creation"]["ephemeral_1h_input_tokens"]);
         tokens.uncached += count(&step["input_tokens"]);
         tokens.cache_read += count(&step["cache_read_input_tokens"]);
-        tokens.cache_write += count(&step["cache_creation_input_tokens"]).saturating_sub(for_an_hour);
+        tokens.cache_write +=
+            count(&step["cache_creation_input_tokens"]).saturating_sub(for_an_hour);
         tokens.cache_write_1h += for_an_hour;
         tokens.output += count(&step["output_tokens"]);
     }

@@ -139,7 +139,8 @@ impl Recording {
                 Ok(line) => lines.push(line),
                 Err(error) => {
                     let limit = MAX_RECORDING_BYTES >> 20;
-                    let problem = format!("not a line of a recording of up to {limit} MiB ({error})");
+                    let problem =
+                        format!("not a line of a recording of up to {limit} MiB ({error})");
                     return malformed(number, problem);
                 }
             }
@@ -164,15 +165,17 @@ impl Recording {
         let asked = Likeness::of(request);
         let mut lines = lock(&self.0);
         let distance = |line: &Line| match line {
-            Line::Exchange { agent, request, .. } if agent == name && request.place == asked.place => {
+            Line::Exchange { agent, request, .. }
+                if agent == name && request.place == asked.place =>
+            {
                 Some(request.hints.iter().zip(&asked.hints).filter(|(a, b)| a != b).count())
             }
             _ => None,
         };
         // What follows the start of the agent's next run belongs to that run.
-        let this_run = lines.iter().take_while(|line| {
-            !matches!(line, Line::Run { agent, .. } if agent == name)
-        });
+        let this_run = lines
+            .iter()
+            .take_while(|line| !matches!(line, Line::Run { agent, .. } if agent == name));
         let nearest = this_run.zip(0..).filter_map(|(line, at)| Some((distance(line)?, at))).min();
         let Some(Line::Exchange { answer, .. }) = nearest.map(|(_, at)| lines.remove(at)) else {
             return Err(Refusal::Halt(

@@ -133,7 +133,10 @@ impl Screened {
     pub(super) fn call_ids(&self) -> impl Iterator<Item = &str> {
         self.history().iter().flat_map(|item| {
             let parts = list(&item["content"]).iter().map(|part| &part["tool_use_id"]);
-            [&item["call_id"], &item["tool_call_id"]].into_iter().chain(parts).filter_map(Value::as_str)
+            [&item["call_id"], &item["tool_call_id"]]
+                .into_iter()
+                .chain(parts)
+                .filter_map(Value::as_str)
         })
     }
 
@@ -226,7 +229,9 @@ impl Content {
         let name = name.to_ascii_lowercase();
         match (name.as_str(), value) {
             // The agent's own data, which no provider acts on.
-            (_, Value::Null) | ("input_schema" | "parameters" | "arguments" | "action", _) => Ok(()),
+            (_, Value::Null) | ("input_schema" | "parameters" | "arguments" | "action", _) => {
+                Ok(())
+            }
             ("tools", Value::Array(tools)) => tools.iter().try_for_each(check_tool),
             ("tools" | "definition", tool) => check_tool(tool),
             ("file_id" | "file_ids" | "container_id", _) => Err(stored("file")),
@@ -245,7 +250,8 @@ impl Content {
         if name == "input" && kind.is_empty() && !object.contains_key("role") {
             return Err(stored("item"));
         }
-        let is_data = |field: &str| matches!((kind, field), ("tool_use", "input") | ("text", "data"));
+        let is_data =
+            |field: &str| matches!((kind, field), ("tool_use", "input") | ("text", "data"));
         let mut structure = object.iter().filter(|(field, _)| !is_data(field));
         structure.try_for_each(|(field, value)| self.field(field, value))
     }

@@ -111,7 +111,10 @@ pub enum Hosting {
 pub enum Auth {
     None,
     Bearer(Secret),
-    Header { name: String, key: Secret },
+    Header {
+        name: String,
+        key: Secret,
+    },
     /// The text of a Google credentials file.
     Google(Secret),
     Aws(AwsKeys),

@@ -16,11 +16,15 @@ use super::{Caller, GatewayError, lock};
 const NAME: &str = "scripted";
 
 /// The built-in runtime's tool for handing in a result.
-const RESULT_TOOL: &str = "submit";
+const RESULT_TOOL: &str = "submit_result";
 
 /// The runtimes' shell tools, and the field in which each takes a command.
-const SHELLS: [(&str, &str); 4] =
-    [("bash", "command"), ("Bash", "command"), ("exec_command", "cmd"), ("shell_command", "command")];
+const SHELLS: [(&str, &str); 4] = [
+    ("bash", "command"),
+    ("Bash", "command"),
+    ("exec_command", "cmd"),
+    ("shell_command", "command"),
+];
 
 /// The scripted model under each name that the agent's files use.
 pub(super) fn models(caller: Caller<'_>) -> Vec<Model> {
@@ -59,7 +63,11 @@ impl Scripted {
             let turns = part.sub_agents.get(&known.name).cloned().unwrap_or_default();
             (known.prompt.trim().to_owned(), turns)
         });
-        Ok(Self { turns: part.turns.clone(), next: Mutex::new(0), sub_agents: sub_agents.collect() })
+        Ok(Self {
+            turns: part.turns.clone(),
+            next: Mutex::new(0),
+            sub_agents: sub_agents.collect(),
+        })
     }
 
     pub(super) fn answer(&self, request: &Screened) -> Result<Answer, Refusal> {
@@ -87,14 +95,17 @@ impl Scripted {
         // A runtime with no sub-agents puts their prompts into the agent's own, which speaks first.
         let mut next = lock(&self.next);
         let is_own = *next == 0 || request.call_ids().any(|id| self.is_own_call(id));
-        if let Some((_, turns)) = speaking.max_by_key(|(prompt, _)| prompt.len()).filter(|_| !is_own) {
+        if let Some((_, turns)) =
+            speaking.max_by_key(|(prompt, _)| prompt.len()).filter(|_| !is_own)
+        {
             let done = request.call_ids().filter_map(turn_of).max();
             let step = done.map_or(0, |number| number + 1 - self.turns.len());
             return (self.turns.len() + step, turns.get(step));
         }
         let number = *next;
         // A request with no tools is an aside, such as for a title, unless the turn needs none.
-        let turn = self.turns.get(number).filter(|turn| turn.calls.is_empty() || !tools.0.is_empty());
+        let turn =
+            self.turns.get(number).filter(|turn| turn.calls.is_empty() || !tools.0.is_empty());
         *next += usize::from(turn.is_some());
         (number, turn)
     }
@@ -131,7 +142,9 @@ impl<'a> Tools<'a> {
             }
             Call::Result(result) => {
                 let quoted = result.to_string().replace('\'', r"'\''");
-                self.shell(&format!("printf %s '{quoted}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\""))
+                self.shell(&format!(
+                    "printf %s '{quoted}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\""
+                ))
             }
         }
     }

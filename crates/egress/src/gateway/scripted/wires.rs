@@ -32,7 +32,8 @@ impl Reply<'_> {
         if !request.streams() {
             return Answer::Whole(whole.to_string());
         }
-        let done = (request.wire == Wire::Chat).then(|| Event { name: None, data: Event::DONE.into() });
+        let done =
+            (request.wire == Wire::Chat).then(|| Event { name: None, data: Event::DONE.into() });
         Answer::events(events.iter().map(Event::typed).chain(done).collect())
     }
 
@@ -119,7 +120,8 @@ impl Reply<'_> {
                 "type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name,
                 "arguments": arguments, "status": "completed",
             });
-            let delta = json!({ "type": "response.function_call_arguments.delta", "delta": arguments });
+            let delta =
+                json!({ "type": "response.function_call_arguments.delta", "delta": arguments });
             (item, json!({ "arguments": "", "status": "in_progress" }), vec![delta])
         });
         let start = json!({
@@ -130,7 +132,8 @@ impl Reply<'_> {
         let mut items = Vec::new();
         for (index, (item, emptied, steps)) in text.into_iter().chain(calls).enumerate() {
             let place = json!({ "output_index": index, "item_id": item["id"] });
-            let added = json!({ "type": "response.output_item.added", "item": with(&item, emptied) });
+            let added =
+                json!({ "type": "response.output_item.added", "item": with(&item, emptied) });
             let done = json!({ "type": "response.output_item.done", "item": item });
             let all = std::iter::once(added).chain(steps).chain([done]);
             events.extend(all.map(|event| with(&place, event)));

@@ -21,7 +21,11 @@ use crate::gateway::answer::Event;
 use crate::gateway::refusal::error_body;
 
 /// The headers that make a request a signed one.
-pub(super) fn sign(keys: &AwsKeys, url: &Url, body: &[u8]) -> Result<Vec<(String, String)>, BoxError> {
+pub(super) fn sign(
+    keys: &AwsKeys,
+    url: &Url,
+    body: &[u8],
+) -> Result<Vec<(String, String)>, BoxError> {
     let token = keys.session_token.as_ref().map(|token| token.expose().to_owned());
     let identity =
         Credentials::new(&keys.id, keys.secret.expose(), token, None, "environment").into();

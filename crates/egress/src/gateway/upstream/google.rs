@@ -29,7 +29,8 @@ impl Tokens {
         file: &Secret,
         masker: &Masker,
     ) -> Result<HeaderMap, Refusal> {
-        let explain = |cause: String| format!("no Google token: {}", one_line(&masker.mask(&cause)));
+        let explain =
+            |cause: String| format!("no Google token: {}", one_line(&masker.mask(&cause)));
         let credentials = self.credentials(&provider.name, file);
         let credentials =
             credentials.map_err(|e| credential_problem(provider, &explain(root_cause(&*e))))?;
@@ -41,7 +42,9 @@ impl Tokens {
                 }
                 Ok(data)
             }
-            Ok(CacheableResource::NotModified) => Err(Refusal::Unreachable(explain("none came".into()))),
+            Ok(CacheableResource::NotModified) => {
+                Err(Refusal::Unreachable(explain("none came".into())))
+            }
             Err(error) if error.is_transient() => {
                 Err(Refusal::Unreachable(explain(root_cause(&error))))
             }

@@ -55,7 +55,8 @@ impl Upstream {
 
     pub(super) async fn ask(&self, request: &Screened) -> Result<Answer, Refusal> {
         let mut models = self.inference.models.iter();
-        let (_, provider) = models.find(|(model, _)| *model == request.model).ok_or(Refusal::Path)?;
+        let (_, provider) =
+            models.find(|(model, _)| *model == request.model).ok_or(Refusal::Path)?;
         let (url, mut headers, body) = wrap(provider, request);
         self.authorise(provider, &url, &mut headers, &body).await?;
 
@@ -140,7 +141,8 @@ impl Upstream {
         let body = collect(chunks(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
         let body = self.masker.mask(&body).into_owned();
         let parsed: Value = serde_json::from_str(&body).unwrap_or_default();
-        let places = ["/error/message", "/0/error/message", "/errors/0/message", "/message", "/error"];
+        let places =
+            ["/error/message", "/0/error/message", "/errors/0/message", "/message", "/error"];
         let message = places.iter().find_map(|place| parsed.pointer(place)?.as_str());
         let message = message.unwrap_or(&body);
         let said = format!("HTTP {}: {}", status.as_u16(), one_line(message));
@@ -154,12 +156,18 @@ impl Upstream {
             _ if out_of_credit => {
                 Refusal::Halt(format!("the {name} account is out of credit ({said}); top it up"))
             }
-            300..400 | 404 => Refusal::Halt(format!(
+            300..=399 | 404 => Refusal::Halt(format!(
                 "{name} has no model `{id}` at {} ({said}); check --model and the base URL",
                 provider.base_url.origin().ascii_serialization()
             )),
             _ if parsed["error"].is_object() => return Ok(Answer::Error { status, headers, body }),
-            _ => return Ok(Answer::Error { status, headers, body: error_body("api_error", message) }),
+            _ => {
+                return Ok(Answer::Error {
+                    status,
+                    headers,
+                    body: error_body("api_error", message),
+                });
+            }
         })
     }
 }
@@ -169,11 +177,14 @@ fn wrap(provider: &Provider, request: &Screened) -> (Url, HeaderMap, Vec<u8>) {
     let mut body: Map<String, Value> = request.body.as_object().cloned().unwrap_or_default();
     for (ours, theirs) in &provider.rename {
         let value = body.shift_remove(ours);
- body.extend(theirs.clone().zip(value));
+        body.extend(theirs.clone().zip(value));
     }
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(USER_AGENT, HeaderValue::from_static(concat!("harness/", env!("CARGO_PKG_VERSION"))));
+    headers.insert(
+        USER_AGENT,
+        HeaderValue::from_static(concat!("harness/", env!("CARGO_PKG_VERSION"))),
+    );
     let known = |beta: &&str| {
         provider.betas.as_ref().is_none_or(|known| known.iter().any(|k| beta.starts_with(k)))
     };
