@@ -26,17 +26,23 @@ pub enum ResolveError {
     NoProvider { keys: String },
     #[error("unknown model provider `{name}`; use one of: {known}")]
     UnknownProvider { name: String, known: String },
-    #[error("GitHub Models was retired on 2026-07-30, so `{name}` no longer works; use one of these providers: {known}")]
+    #[error(
+        "GitHub Models was retired on 2026-07-30, so `{name}` no longer works; use one of these providers: {known}"
+    )]
     Retired { name: String, known: String },
     #[error("`{0}` is not a model name; write it as PROVIDER/ID")]
     BadName(String),
-    #[error("`{0}` searches the web by itself, which is a way out of the sandbox; choose another model")]
+    #[error(
+        "`{0}` searches the web by itself, which is a way out of the sandbox; choose another model"
+    )]
     Searches(String),
     #[error("the model provider `{provider}` needs {what}; set {variables}")]
     Missing { provider: String, what: &'static str, variables: String },
     #[error("the model provider `{provider}` cannot use {setting}: {problem}")]
     Invalid { provider: String, setting: String, problem: String },
-    #[error("this runtime cannot call `{model}`, which takes only the {wires} API; choose another --model or --runtime")]
+    #[error(
+        "this runtime cannot call `{model}`, which takes only the {wires} API; choose another --model or --runtime"
+    )]
     NoWire { model: String, wires: String },
     #[error("`{id}` is named under both `{first}` and `{second}`; take it from one provider")]
     Twice { id: String, first: String, second: String },
@@ -105,7 +111,9 @@ impl Resolver<'_> {
     ) -> Result<Choice<'a>, ResolveError> {
         let name = name.map(str::trim).filter(|name| !name.is_empty()).unwrap_or("inherit");
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:@/+".contains(c);
-        if !name.chars().all(is_plain) || name.split('/').any(|part| part.trim_matches('.').is_empty()) {
+        if !name.chars().all(is_plain)
+            || name.split('/').any(|part| part.trim_matches('.').is_empty())
+        {
             return Err(ResolveError::BadName(name.escape_debug().to_string()));
         }
         let prefixed = name.split_once('/').filter(|(prefix, _)| !prefix.contains(['@', ':']));
@@ -150,11 +158,13 @@ impl Resolver<'_> {
     fn with_key(&self, id: &str) -> Result<&Preset, ResolveError> {
         let automatic = || self.presets.iter().filter(|preset| preset.default_model().is_some());
         let keyed = automatic().filter(|preset| preset.has_key(self.env));
-        keyed.min_by_key(|preset| (!preset.speaks(self.wires), !preset.serves(id))).ok_or_else(|| {
-            let suitable = automatic().filter(|preset| preset.speaks(self.wires));
-            let keys = suitable.filter_map(|preset| preset.key_variables().next());
-            ResolveError::NoProvider { keys: join(keys, ", ") }
-        })
+        keyed.min_by_key(|preset| (!preset.speaks(self.wires), !preset.serves(id))).ok_or_else(
+            || {
+                let suitable = automatic().filter(|preset| preset.speaks(self.wires));
+                let keys = suitable.filter_map(|preset| preset.key_variables().next());
+                ResolveError::NoProvider { keys: join(keys, ", ") }
+            },
+        )
     }
 
     fn connect(
@@ -202,7 +212,9 @@ fn join(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {
 /// untrusted one is refused.
 fn trusted_files(config: &Config, dir: &str, action: &str) -> Result<Vec<File>, Diagnostics> {
     let mut files = config.files_in(dir);
-    files.retain(|file| [".yaml", ".yml"].iter().any(|end| file.path().to_lowercase().ends_with(end)));
+    files.retain(|file| {
+        [".yaml", ".yml"].iter().any(|end| file.path().to_lowercase().ends_with(end))
+    });
     files.iter().try_for_each(|file| file.start().require_trust(action))?;
     Ok(files)
 }

@@ -128,6 +128,7 @@ fn maker_id(id: &str) -> &str {
     let id = id.rsplit("anthropic-").next().unwrap_or(id);
     let id = id.split('@').next().unwrap_or(id);
     let id = id.trim_end_matches(":0").trim_end_matches("-v1");
-    let is_date = |text: &str| text.len() >= 8 && text.chars().all(|c| c.is_ascii_digit() || c == '-');
+    let is_date =
+        |text: &str| text.len() >= 8 && text.chars().all(|c| c.is_ascii_digit() || c == '-');
     id.split_once("-20").filter(|(_, rest)| is_date(&format!("20{rest}"))).map_or(id, |(id, _)| id)
 }

@@ -171,18 +171,21 @@ impl Preset {
     pub(super) fn connect(&self, id: &str, env: &Env) -> Result<(Provider, &[Wire]), ResolveError> {
         let file = &self.file;
         let region = self.place("a region", &file.region, env, file.hosting != Hosting::Plain)?;
-        let project = self.place("a project", &file.project, env, file.hosting == Hosting::Vertex)?;
+        let project =
+            self.place("a project", &file.project, env, file.hosting == Hosting::Vertex)?;
         let mut env = env.clone();
         env.set("region", &region);
 
         let fits = |patterns: &Option<Vec<String>>, text: &str| {
             patterns.as_ref().is_none_or(|all| all.iter().any(|pattern| matches(pattern, text)))
         };
-        let fitting = || file.endpoints.iter().filter(|e| fits(&e.models, id) && fits(&e.regions, &region));
+        let fitting =
+            || file.endpoints.iter().filter(|e| fits(&e.models, id) && fits(&e.regions, &region));
         let filled = fitting().find_map(|endpoint| Some((endpoint, endpoint.url.fill(&env)?)));
         let Some((endpoint, (template, url))) = filled else {
             let last = fitting().flat_map(|endpoint| endpoint.url.all()).next_back();
-            let unset = last.into_iter().flat_map(|url| variables(url)).filter(|v| env.get(v).is_none());
+            let unset =
+                last.into_iter().flat_map(|url| variables(url)).filter(|v| env.get(v).is_none());
             return Err(self.missing("its address", unset, " and "));
         };
         let mut base_url = parse_url(&url, endpoint.default_port).map_err(|problem| {
@@ -213,7 +216,9 @@ impl Preset {
             base_url,
             auth,
             key_variable,
-            headers: headers.filter_map(|(n, v)| Some((n.clone(), Secret::new(v.fill(&env)?.1)))).collect(),
+            headers: headers
+                .filter_map(|(n, v)| Some((n.clone(), Secret::new(v.fill(&env)?.1))))
+                .collect(),
             rename: endpoint.rename.clone(),
             betas: file.betas.clone(),
         };
@@ -259,7 +264,10 @@ impl Preset {
                 let file = File::read(Path::new(key.expose()));
                 let is_json = |text: &&str| serde_json::from_str::<serde_json::Value>(text).is_ok();
                 let text = file.text().ok().filter(is_json).ok_or_else(|| {
-                    self.invalid(variable.to_owned(), "set it to the path of a JSON credentials file")
+                    self.invalid(
+                        variable.to_owned(),
+                        "set it to the path of a JSON credentials file",
+                    )
                 })?;
                 Auth::Google(Secret::new(text))
             }
