@@ -1,28 +1,61 @@
 //! From any runtime's output to activities, and to a verdict.
 
+use std::collections::BTreeMap;
+
 use harness_model::activity::{Action, Activity};
 use harness_model::agent::RuntimeKind;
+use serde_json::Value;
 
-/// Reads one attempt's output.
+use crate::adapters::{claude, codex, opencode, pi};
+
+const MAX_SUB_AGENTS: usize = 1_000;
+const MAX_REASON_BYTES: usize = 1_000;
+
+/// Reads one attempt's output. Lines that are malformed or of an unknown kind are passed over.
 pub struct Decoder {
     kind: RuntimeKind,
-    failure: Option<String>,
+    progress: Progress,
     last_complaint: Option<String>,
+}
+
+/// What a program's stream has shown so far.
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// The stream has reached its proper end.
+    pub(crate) ended: bool,
+    /// An error from which the program may still recover.
+    pub(crate) setback: Option<String>,
+    /// The sub-agent that the current line is from.
+    pub(crate) by: Option<String>,
+    /// Names, by the id of the call that started each.
+    pub(crate) sub_agents: BTreeMap<String, String>,
+    failure: Option<String>,
 }
 
 impl Decoder {
     pub fn new(kind: RuntimeKind) -> Self {
-        Self { kind, failure: None, last_complaint: None }
+        let ended = matches!(kind, RuntimeKind::Builtin | RuntimeKind::Command);
+        Self { kind, progress: Progress { ended, ..Progress::default() }, last_complaint: None }
     }
 
     /// A line of standard output.
     pub fn line(&mut self, line: &str) -> Vec<Activity> {
-        let plain = || Activity { by: None, action: Action::Text { text: line.to_owned() } };
-        let activity = serde_json::from_str(line).unwrap_or_else(|_| plain());
-        if let Activity { by: None, action: Action::Failed { reason } } = &activity {
-            self.failure = Some(reason.clone());
-        }
-        vec![activity]
+        let decode = match self.kind {
+            RuntimeKind::Builtin | RuntimeKind::Command => return vec![self.own_line(line)],
+            RuntimeKind::Claude => claude::decode,
+            RuntimeKind::Pi => pi::decode,
+            RuntimeKind::OpenCode => opencode::decode,
+            RuntimeKind::Codex => codex::decode,
+        };
+        let Ok(event) = serde_json::from_str(line) else { return Vec::new() };
+        let mut actions = decode(&event, &mut self.progress);
+        actions.retain(|action| {
+            !matches!(action, Action::Text { text } | Action::Thinking { text } if text.is_empty())
+        });
+        actions
+            .into_iter()
+            .map(|action| Activity { by: self.progress.by.clone(), action })
+            .collect()
     }
 
     /// A line of standard error.
@@ -30,19 +63,67 @@ impl Decoder {
         if line.trim().is_empty() {
             return Vec::new();
         }
-        self.last_complaint = Some(line.to_owned());
+        self.last_complaint = Some(one_line(line));
         vec![Activity { by: None, action: Action::Notice { text: line.to_owned() } }]
     }
 
     /// Why the attempt failed, if it did. The reason is text from the sandbox, and untrusted.
     pub fn finish(self, status: i32) -> Result<(), String> {
-        if let Some(reason) = self.failure {
-            return Err(reason);
-        }
-        if status == 0 {
-            return Ok(());
-        }
-        let detail = self.last_complaint.map(|line| format!(": {line}")).unwrap_or_default();
-        Err(format!("runtime {} exited with status {status}{detail}", self.kind))
+        let how = match (self.progress.failure, status) {
+            (Some(reason), _) => return Err(reason),
+            (None, 0) if self.progress.ended => return Ok(()),
+            (None, 0) => "stopped before it had finished".to_owned(),
+            (None, status) => format!("exited with status {status}"),
+        };
+        let detail = self.progress.setback.as_deref().map(one_line).or(self.last_complaint);
+        let detail = detail.map(|line| format!(": {line}")).unwrap_or_default();
+        Err(format!("runtime {} {how}{detail}", self.kind))
     }
+
+    /// Our own format. A command's other lines count as its words.
+    fn own_line(&mut self, line: &str) -> Activity {
+        let plain = || Activity { by: None, action: Action::Text { text: line.to_owned() } };
+        let activity = serde_json::from_str(line).unwrap_or_else(|_| plain());
+        if let Activity { by: None, action: Action::Failed { reason } } = &activity {
+            self.progress.fail(reason);
+        }
+        activity
+    }
+}
+
+impl Progress {
+    pub(crate) fn end(&mut self) -> Vec<Action> {
+        self.ended = true;
+        Vec::new()
+    }
+
+    pub(crate) fn fail(&mut self, reason: &str) -> Vec<Action> {
+        self.failure = Some(one_line(reason));
+        vec![Action::Failed { reason: one_line(reason) }]
+    }
+
+    pub(crate) fn remember_sub_agent(&mut self, call: &str, name: &str) {
+        if self.sub_agents.len() < MAX_SUB_AGENTS {
+            self.sub_agents.insert(one_line(call), one_line(name));
+        }
+    }
+}
+
+fn one_line(text: &str) -> String {
+    let text = &text[..text.floor_char_boundary(MAX_REASON_BYTES)];
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub(crate) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Content that is either a string or a list of blocks.
+pub(crate) fn text_of(content: &Value) -> String {
+    let blocks = list(content).iter().map(|block| &block["text"]);
+    blocks.chain([content]).filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
 }

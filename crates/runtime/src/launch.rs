@@ -11,6 +11,7 @@ use harness_model::{Env, Files};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::adapters::{self, claude, codex, opencode, pi};
 use crate::brief::{Brief, skill_folder, sub_agent_file};
 use crate::{SCHEMA_VARIABLE, Task, builtin};
 
@@ -45,11 +46,16 @@ pub enum PrepareError {
 /// Decides everything and writes nothing.
 pub fn prepare(task: &Task<'_>, host: &Env) -> Result<Launch, PrepareError> {
     let mut launch = Launch::common(task);
+    let mut adapt =
+        |package, translate| adapters::prepare(task, host, &mut launch, package, translate);
     match task.kind {
-        RuntimeKind::Command => shell_line(task, &mut launch)?,
-        RuntimeKind::Builtin => builtin::spec::prepare(task, host, &mut launch)?,
-        kind => return Err(PrepareError::NoModel(kind)),
-    }
+        RuntimeKind::Builtin => builtin::spec::prepare(task, host, &mut launch),
+        RuntimeKind::Claude => adapt(&claude::PACKAGE, claude::translate),
+        RuntimeKind::Pi => adapt(&pi::PACKAGE, pi::translate),
+        RuntimeKind::OpenCode => adapt(&opencode::PACKAGE, opencode::translate),
+        RuntimeKind::Codex => adapt(&codex::PACKAGE, codex::translate),
+        RuntimeKind::Command => shell_line(task, &mut launch),
+    }?;
     let escapes = |path: &&PathBuf| match path.strip_prefix(&task.folders.setup) {
         Ok(below) => below.components().any(|part| part == Component::ParentDir),
         Err(_) => true,

@@ -3,14 +3,17 @@
 //! Outside the sandbox, [`prepare`] turns a [`Task`] into a [`Launch`] and a [`Decoder`] reads what
 //! the launched program prints.
 
+mod adapters;
 mod brief;
 mod builtin;
 mod decode;
+mod effort;
 mod launch;
 mod program;
 mod result;
 mod task;
 
+pub use adapters::start_program;
 pub use builtin::run_agent;
 pub use decode::Decoder;
 pub use launch::{Launch, PrepareError, load, prepare};

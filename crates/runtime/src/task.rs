@@ -51,6 +51,11 @@ impl<'a> Task<'a> {
         self.model.ok_or(PrepareError::NoModel(self.kind))
     }
 
+    /// A sub-agent that lists no tools has its parent's.
+    pub(crate) fn tools_of(&self, sub_agent: &SubAgent) -> Option<Vec<String>> {
+        sub_agent.tools.clone().or_else(|| self.mind.tools.clone())
+    }
+
     /// A sub-agent's model, if it has one of its own.
     pub(crate) fn model_of(&self, sub_agent: &SubAgent) -> Option<&'a ModelAccess> {
         self.sub_agent_models.get(sub_agent.model.as_ref()?)
@@ -61,11 +66,16 @@ pub(crate) fn has_tool(tools: &Option<Vec<String>>, name: &str) -> bool {
     tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name))
 }
 
-/// A list that names no MCP server or tool leaves them all on.
-pub(crate) fn has_mcp_tool(tools: &Option<Vec<String>>, name: &str) -> bool {
-    let mut named = tools.iter().flatten().filter(|tool| tool.starts_with("mcp__")).peekable();
-    named.peek().is_none()
-        || named.any(|tool| name == tool || name.starts_with(&format!("{tool}__")))
+/// The MCP servers (`mcp__SERVER`) and single tools (`mcp__SERVER__TOOL`) that a list of tools
+/// allows. A list that names none allows every server.
+pub(crate) fn mcp_entries(mind: &Mind, tools: &Option<Vec<String>>) -> Vec<String> {
+    let named: Vec<_> =
+        tools.iter().flatten().filter(|tool| tool.starts_with("mcp__")).cloned().collect();
+    if named.is_empty() {
+        mind.mcp.keys().map(|server| format!("mcp__{server}")).collect()
+    } else {
+        named
+    }
 }
 
 /// The wires that a runtime speaks, the best first.

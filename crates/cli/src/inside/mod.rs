@@ -1,5 +1,5 @@
 //! The commands that run inside the sandbox.
-#![allow(clippy::print_stdout, reason = "these commands answer an agent")]
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "these commands answer an agent")]
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -12,6 +12,9 @@ pub(crate) enum Command {
     /// Run the built-in agent loop
     #[command(hide = true)]
     RunAgent { spec: PathBuf },
+    /// Configure another maker's agent program and become it
+    #[command(hide = true)]
+    StartProgram { spec: PathBuf },
     /// Check a result against the schema of the agent that is running
     #[command(hide = true)]
     CheckResult { file: PathBuf },
@@ -21,6 +24,10 @@ impl Command {
     pub(crate) fn run(self, env: Env) -> ExitCode {
         let succeeded = match self {
             Self::RunAgent { spec } => harness_runtime::run_agent(&spec),
+            Self::StartProgram { spec } => {
+                eprintln!("{}", harness_runtime::start_program(&spec));
+                false
+            }
             Self::CheckResult { file } => {
                 let outcome = check_result(&file, &env);
                 println!(

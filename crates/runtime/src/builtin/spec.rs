@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::brief::{Brief, skill_folder};
-use crate::task::has_tool;
+use crate::task::{has_tool, mcp_entries};
 use crate::{Launch, PrepareError, RESULT_FILE, Task, program};
 
 /// The sub-agent that the `agent` tool starts when it is given no name.
@@ -43,6 +43,8 @@ pub(super) struct Role {
     pub(super) model: ModelAccess,
     /// `None` is all of them.
     pub(super) tools: Option<Vec<String>>,
+    /// The MCP servers and tools that it may use.
+    pub(super) mcp: Vec<String>,
 }
 
 pub(crate) fn prepare(
@@ -57,18 +59,21 @@ pub(crate) fn prepare(
         let lead = "When a skill fits the work at hand, load it first with the skill tool.";
         Brief::new(task, prompt).list("Skills", lead, skills)
     };
-    let sub_agent = |prompt, model: &ModelAccess, tools: &Option<Vec<String>>| Role {
-        system: brief(prompt).section("Report", REPORT).text(),
+    let role = |brief: Brief<'_>, model: &ModelAccess, tools| Role {
+        system: brief.text(),
         model: model.clone(),
-        tools: tools.clone().or_else(|| mind.tools.clone()),
+        mcp: mcp_entries(mind, &tools),
+        tools,
     };
+    let sub_agent =
+        |prompt, model, tools| role(brief(prompt).section("Report", REPORT), model, tools);
     let mut sub_agents = BTreeMap::new();
     if has_tool(&mind.tools, "agent") {
-        sub_agents.insert(GENERAL.to_owned(), sub_agent(GENERAL_PROMPT, model, &None));
+        sub_agents.insert(GENERAL.to_owned(), sub_agent(GENERAL_PROMPT, model, mind.tools.clone()));
     }
     for sub in &mind.sub_agents {
         let model = task.model_of(sub).unwrap_or(model);
-        sub_agents.insert(sub.name.clone(), sub_agent(&sub.prompt, model, &sub.tools));
+        sub_agents.insert(sub.name.clone(), sub_agent(&sub.prompt, model, task.tools_of(sub)));
     }
     let listed = mind.sub_agents.iter().map(|sub| format!("{}: {}", sub.name, sub.description));
     let main = brief(&mind.prompt).list("Sub-agents", "Start them with the agent tool.", listed);
@@ -77,7 +82,7 @@ pub(crate) fn prepare(
         false => main.result_as_file(),
     };
     let spec = Spec {
-        main: Role { system: main.text(), model: model.clone(), tools: mind.tools.clone() },
+        main: role(main, model, mind.tools.clone()),
         sub_agents,
         message: task.message.to_owned(),
         effort: mind.effort,

@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 use super::spec::{GENERAL, Role};
 use super::turns::Agent;
 use super::{Session, ends};
-use crate::task::{has_mcp_tool, has_tool};
+use crate::task::has_tool;
 
 /// The most that one call adds to the context.
 const MAX_OUTPUT_BYTES: usize = 30_000;
@@ -137,8 +137,9 @@ impl<'a> Toolbox<'a> {
                 input: schema::of(parameters),
             })
             .collect();
-        definitions
-            .extend(session.mcp.definitions().filter(|d| has_mcp_tool(&role.tools, &d.name)));
+        definitions.extend(session.mcp.definitions().filter(|Definition { name, .. }| {
+            role.mcp.iter().any(|entry| name == entry || name.starts_with(&format!("{entry}__")))
+        }));
         if !is_sub_agent {
             definitions.extend(submit::definition(&spec.schema));
         }

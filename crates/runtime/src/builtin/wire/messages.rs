@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use harness_model::agent::Effort;
 use harness_model::inference::Thinking;
 use serde_json::{Map, Value, json};
 
 use super::{Dialect, Fault, Reply, Request, Stop, append, output_tokens, text, total};
 use crate::builtin::tools::{Call, Output};
+use crate::effort::thinking_tokens;
 
 const MIN_THINKING_TOKENS: u64 = 1024;
 const COUNTS: [&str; 4] =
@@ -99,15 +99,6 @@ impl Dialect for Messages {
         let content: Value =
             results.chain(text.map(|t| json!({"type": "text", "text": t}))).collect();
         vec![json!({"role": "user", "content": content})]
-    }
-}
-
-fn thinking_tokens(effort: Effort) -> u64 {
-    match effort {
-        Effort::Low => 2_000,
-        Effort::Medium => 6_000,
-        Effort::High => 12_000,
-        Effort::XHigh | Effort::Max => 24_000,
     }
 }
 

@@ -12,6 +12,7 @@ use harness_model::inference::{ModelAccess, Thinking, Wire};
 use serde_json::Value;
 
 use super::tools::{Call, Definition, Output};
+use crate::effort::openai_effort;
 
 pub(super) struct Request<'a> {
     pub(super) model: &'a ModelAccess,
@@ -76,13 +77,8 @@ pub(super) fn output_tokens(model: &ModelAccess) -> u64 {
 }
 
 impl Request<'_> {
-    /// OpenAI's name for the effort. Only some of its models go above `high`.
     fn reasoning_effort(&self) -> Option<&'static str> {
-        self.effort.filter(|_| self.model.thinking == Thinking::Reasoning).map(|e| match e {
-            Effort::Low => "low",
-            Effort::Medium => "medium",
-            Effort::High | Effort::XHigh | Effort::Max => "high",
-        })
+        self.effort.filter(|_| self.model.thinking == Thinking::Reasoning).map(openai_effort)
     }
 
     /// Adds the tools, if there are any: some servers refuse an empty list.
