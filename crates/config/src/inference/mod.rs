@@ -88,6 +88,13 @@ pub fn check(config: &Config) -> Diagnostics {
     problems
 }
 
+/// The variables that hold, or name the file of, some provider's credential.
+pub fn key_variables(config: &Config) -> Vec<String> {
+    let presets = provider::presets(&config.trusted()).unwrap_or_default();
+    let keys = presets.iter().flat_map(Preset::key_variables);
+    keys.chain([provider::AWS_SECRET, provider::AWS_TOKEN]).map(str::to_owned).collect()
+}
+
 struct Resolver<'a> {
     /// In order of preference.
     presets: Vec<Preset>,

@@ -12,6 +12,9 @@ use url::Url;
 use super::{ResolveError, join, matches, trusted_files};
 use crate::{Config, Diagnostics, File, yaml};
 
+pub(super) const AWS_SECRET: &str = "AWS_SECRET_ACCESS_KEY";
+pub(super) const AWS_TOKEN: &str = "AWS_SESSION_TOKEN";
+
 #[derive(Deserialize)]
 struct ProviderFile {
     /// Of several providers whose key is set, the lowest is used.
@@ -271,15 +274,14 @@ impl Preset {
                 })?;
                 Auth::Google(Secret::new(text))
             }
-            KeyStyle::AwsSignature => {
-                let name = "AWS_SECRET_ACCESS_KEY";
-                Auth::Aws(AwsKeys {
-                    region: region.to_owned(),
-                    id: key.expose().to_owned(),
-                    secret: env.secret(name).ok_or_else(|| self.missing("a key", [name], ""))?,
-                    session_token: env.secret("AWS_SESSION_TOKEN"),
-                })
-            }
+            KeyStyle::AwsSignature => Auth::Aws(AwsKeys {
+                region: region.to_owned(),
+                id: key.expose().to_owned(),
+                secret: env
+                    .secret(AWS_SECRET)
+                    .ok_or_else(|| self.missing("a key", [AWS_SECRET], ""))?,
+                session_token: env.secret(AWS_TOKEN),
+            }),
         })
     }
 
