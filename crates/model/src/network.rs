@@ -22,6 +22,8 @@ pub struct NetworkRule {
     pub variables: Vec<(String, String)>,
     /// Written below the sandbox's home, by relative path. They too hold no secret.
     pub home_files: Vec<(String, String)>,
+    /// The hosts in the repository's lock files are to be added, once those can be read.
+    pub takes_lock_files: bool,
 }
 
 /// Every secret that the rules hold, for masking.
@@ -42,6 +44,16 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    pub fn inspected(host: HostPattern, port: u16, inspection: Inspection) -> Self {
+        Self {
+            host,
+            ports: vec![port],
+            allowed_ips: Vec::new(),
+            public_only: false,
+            inspection: Some(inspection),
+        }
+    }
+
     pub fn covers(&self, to: &Authority) -> bool {
         self.ports.contains(&to.port) && self.host.matches(&to.host)
     }
@@ -135,11 +147,9 @@ pub struct Credential {
 }
 
 impl Credential {
-    pub const PLACEHOLDER_PREFIX: &str = "harness-placeholder-";
-
     pub fn new(name: &str, secret: Secret, audience: Vec<Audience>) -> Self {
         // The suffix keeps one placeholder from being the start of another.
-        let placeholder = format!("{}{name}-0", Self::PLACEHOLDER_PREFIX);
+        let placeholder = format!("harness-placeholder-{name}-0");
         Self { placeholder, secret, audience, header: None, read_only: false }
     }
 }

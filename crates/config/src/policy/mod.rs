@@ -1,1 +1,200 @@
-//! Policies, profiles and providers.
+//! Policy, profile and provider files to a `Policy`.
+
+mod endpoint;
+mod file;
+mod provider;
+mod rule;
+mod tokens;
+
+use std::path::{Path, PathBuf};
+
+use harness_model::Env;
+use harness_model::network::{
+    Allow, Authority, Endpoint, Glob, HostPattern, Inspection, Matcher, NetworkRule, PatternError,
+    Protocol,
+};
+use harness_model::policy::Policy;
+use url::Url;
+
+use self::provider::{Profile, Provider};
+pub(crate) use self::tokens::is_forge;
+pub use self::tokens::{placeholder, shield};
+use crate::yaml::{Located, Node};
+use crate::{Config, Diagnostic, Diagnostics, File};
+
+/// What a harness file names: paths in the configuration, or for a provider its bare name.
+pub fn resolve(
+    config: &Config,
+    env: &Env,
+    policy: Option<&Located<String>>,
+    profiles: &[Located<String>],
+    providers: &[Located<String>],
+) -> Result<Policy, Diagnostics> {
+    let mut problems = Diagnostics::default();
+    let read = |path: &Located<String>| {
+        let policy = file::read(&find(config, "policies", path)?)?;
+        if !policy.network.is_empty() {
+            path.place.require_trust("add an endpoint")?;
+        }
+        Ok(policy)
+    };
+    let mut policy = problems.take(policy.map_or_else(file::default, read)).unwrap_or_default();
+    let listed = profiles.iter().filter_map(|path| problems.take(find(config, "profiles", path)));
+    let listed: Vec<File> = listed.collect();
+    for name in providers {
+        let open = || {
+            let provider = Provider::read(&find(config, "providers", name)?)?;
+            let profile = profile_of(config, &listed, &provider)?;
+            // In a run, the gateway is the only way to a model.
+            if profile.is_inference() {
+                return Ok(None);
+            }
+            name.place.require_trust("add an endpoint")?;
+            Profile::read(&profile)?.open(Some(&provider), env).map(Some)
+        };
+        policy.network.extend(problems.take(open()).flatten());
+    }
+    problems.or(policy)
+}
+
+/// What `harness sandbox` names: files, or the bare names of stock ones. Every profile is opened.
+pub fn for_sandbox(
+    env: &Env,
+    policy: Option<&Path>,
+    profiles: &[PathBuf],
+    providers: &[PathBuf],
+) -> Result<Policy, Diagnostics> {
+    let config = Config::stock();
+    let file = |folder: &str, path: &Path| {
+        let stock = || config.file(&format!("{folder}/{}.yaml", path.display()));
+        (!path.is_file()).then(stock).flatten().unwrap_or_else(|| File::read(path))
+    };
+    let mut problems = Diagnostics::default();
+    let policy = policy.map_or_else(file::default, |path| file::read(&file("policies", path)));
+    let mut policy = problems.take(policy).unwrap_or_default();
+    let listed: Vec<File> = profiles.iter().map(|path| file("profiles", path)).collect();
+    let mut opened = Vec::new();
+    for path in providers {
+        let mut open = || {
+            let provider = Provider::read(&file("providers", path))?;
+            let profile = profile_of(&config, &listed, &provider)?;
+            opened.push(profile.place.file.label().to_owned());
+            Profile::read(&profile)?.open(Some(&provider), env)
+        };
+        policy.network.extend(problems.take(open()));
+    }
+    for file in listed.iter().filter(|file| !opened.iter().any(|label| label == file.label())) {
+        let open = || Profile::read(&Node::parse(file)?)?.open(None, env);
+        policy.network.extend(problems.take(open()));
+    }
+    problems.or(policy)
+}
+
+/// Checks every policy, profile and provider, with no need for the variables that they name.
+pub fn validate(config: &Config) -> Diagnostics {
+    let mut problems = Diagnostics::default();
+    for file in yaml_files(config, "policies") {
+        problems.take(file::read(&file));
+    }
+    for file in yaml_files(config, "profiles") {
+        problems.take(Node::parse(&file).and_then(|node| Profile::read(&node)));
+    }
+    for file in yaml_files(config, "providers") {
+        problems
+            .take(Provider::read(&file).and_then(|provider| profile_of(config, &[], &provider)));
+    }
+    problems
+}
+
+/// Lets any program use an MCP server at `url`.
+pub fn open_url(policy: &mut Policy, name: &str, url: &Url) {
+    let rule = || {
+        let Authority { host, port } = Authority::of(url)?;
+        let path = Glob::path(&Glob::escape(url.path())).ok()?;
+        let method = Glob::text("{GET,POST,DELETE}").ok()?;
+        let allow = Allow::Rules(vec![Matcher::Http { method, path, query: Vec::new() }]);
+        let endpoint = Endpoint::inspected(
+            HostPattern::Exact(host),
+            port,
+            Inspection::new(Protocol::Rest, allow),
+        );
+        Some(NetworkRule { name: name.into(), endpoints: vec![endpoint], ..NetworkRule::default() })
+    };
+    policy.network.extend(rule());
+}
+
+fn yaml_files(config: &Config, folder: &str) -> Vec<File> {
+    let mut files = config.files_in(folder);
+    // The folders below hold model providers and prices, in formats of their own.
+    files.retain(|file| {
+        !["providers/models/", "providers/prices/"].iter().any(|it| file.path().starts_with(it))
+    });
+    files.retain(|file| file.path().ends_with(".yaml") || file.path().ends_with(".yml"));
+    files
+}
+
+/// A file by its path, its stem or its `name`.
+fn find(config: &Config, folder: &str, name: &Located<String>) -> Result<File, Diagnostics> {
+    let by_path =
+        config.file(name).or_else(|| config.file(&format!("{folder}/{}.yaml", name.value)));
+    let declares = |file: &File| Node::parse(file).is_ok_and(|node| node.says("name", name));
+    by_path.or_else(|| yaml_files(config, folder).into_iter().find(declares)).ok_or_else(|| {
+        let files = yaml_files(config, folder);
+        let spelling = if name.contains('/') { File::path } else { File::stem };
+        let problem = name.error("not-found", format!("there is no `{}` in {folder}/", name.value));
+        problem.suggest(name, files.iter().map(spelling)).into()
+    })
+}
+
+/// The profile whose `id` is the provider's `type`: a listed one, or else any in `profiles/`.
+fn profile_of(config: &Config, listed: &[File], provider: &Provider) -> Result<Node, Diagnostics> {
+    let id = &provider.profile;
+    let namesake = config.file(&format!("profiles/{}.yaml", id.value));
+    for file in listed.iter().chain(&namesake) {
+        let node = Node::parse(file)?;
+        if node.says("id", id) {
+            return Ok(node);
+        }
+    }
+    let files = yaml_files(config, "profiles");
+    let found =
+        files.iter().filter_map(|file| Node::parse(file).ok()).find(|node| node.says("id", id));
+    found.ok_or_else(|| {
+        let problem = id.error("not-found", format!("no profile has the id `{}`", id.value));
+        problem.suggest(id, files.iter().chain(listed).map(File::stem)).into()
+    })
+}
+
+impl Node {
+    fn says(&self, key: &str, text: &str) -> bool {
+        self.get(key).is_some_and(|value| value.to::<String>().is_ok_and(|value| value == text))
+    }
+
+    fn is_inference(&self) -> bool {
+        self.says("category", "inference") || self.says("inference_capable", "true")
+    }
+}
+
+/// A key of the format that we know, and cannot honour.
+fn unenforceable<T>(at: &Located<T>, what: &str, help: &str) -> Diagnostic {
+    at.error("unenforceable", format!("{what} cannot be enforced")).help(help)
+}
+
+fn pattern<T>(
+    text: &Located<String>,
+    parse: impl FnOnce(&str) -> Result<T, PatternError>,
+) -> Result<T, Diagnostic> {
+    parse(text.trim()).map_err(|error| text.error("invalid-pattern", error.to_string()))
+}
+
+/// Replaces each `${NAME}`. The error is the name of one that is not set.
+pub(crate) fn substitute(env: &Env, mut text: &str) -> Result<String, String> {
+    let mut done = String::new();
+    while let Some((before, rest)) = text.split_once("${")
+        && let Some((name, after)) = rest.split_once('}')
+    {
+        done.extend([before, env.get(name).ok_or(name)?]);
+        text = after;
+    }
+    Ok(done + text)
+}

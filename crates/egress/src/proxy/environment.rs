@@ -59,7 +59,9 @@ pub(super) fn prepare(
     let (host, port) = (address.ip(), address.port());
     let java = format!(
         "-Dhttp.proxyHost={host} -Dhttp.proxyPort={port} -Dhttps.proxyHost={host} -Dhttps.proxyPort={port} \
-         -Daether.connector.http.useSystemProperties=true \"-Djavax.net.ssl.trustStore={trust_store}\""
+         -Daether.connector.http.useSystemProperties=true \"-Djavax.net.ssl.trustStore={trust_store}\" \
+         \"-Duser.home={}\"",
+        home.display()
     );
     let mut variables = Vec::new();
     let mut set = |names: &[&str], value: &str| {

@@ -1,0 +1,175 @@
+//! The host's well-known tokens, which enter a sandbox only as placeholders.
+
+use harness_model::network::{Audience, Credential, HostPattern, NetworkRule};
+use harness_model::policy::Policy;
+use harness_model::{Env, Secret};
+use url::Url;
+
+struct Forge {
+    tokens: &'static [&'static str],
+    /// The variables that name its servers, and the servers that they default to.
+    servers: &'static [&'static str],
+    defaults: &'static [&'static str],
+}
+
+const FORGES: [Forge; 3] = [
+    Forge {
+        tokens: &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"],
+        servers: &["GITHUB_SERVER_URL", "GITHUB_API_URL", "GITHUB_GRAPHQL_URL"],
+        defaults: &["https://github.com", "https://api.github.com"],
+    },
+    Forge {
+        tokens: &["GITLAB_TOKEN", "CI_JOB_TOKEN"],
+        servers: &["CI_SERVER_URL"],
+        defaults: &["https://gitlab.com"],
+    },
+    Forge { tokens: &["JIRA_TOKEN", "JIRA_API_TOKEN"], servers: &["JIRA_BASE_URL"], defaults: &[] },
+];
+
+/// Only a provider can say where one of these may go.
+const OTHER_TOKENS: [&str; 20] = [
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+    "ACTIONS_RUNTIME_TOKEN",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+    "CARGO_REGISTRY_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLOUDFLARE_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GOOGLE_OAUTH_ACCESS_TOKEN",
+    "NODE_AUTH_TOKEN",
+    "NPM_TOKEN",
+    "OLLAMA_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENCODE_API_KEY",
+    "OPENROUTER_API_KEY",
+];
+
+/// A shorter value could be part of a text by chance, so it counts only as the whole text.
+const MIN_EMBEDDED_BYTES: usize = 8;
+
+impl Forge {
+    fn configured(&self, env: &Env) -> Option<Vec<Audience>> {
+        let urls: Vec<&str> = self.servers.iter().filter_map(|name| env.get(name)).collect();
+        let hosted = urls.iter().all(|url| {
+            self.defaults.iter().any(|default| {
+                url.starts_with(default)
+                    && matches!(url.as_bytes().get(default.len()), None | Some(b'/'))
+            })
+        });
+        (!urls.is_empty()).then(|| audience(if hosted { self.defaults } else { &urls }))
+    }
+
+    fn audience(&self, env: &Env) -> Vec<Audience> {
+        self.configured(env).unwrap_or_else(|| audience(self.defaults))
+    }
+}
+
+fn audience(urls: &[&str]) -> Vec<Audience> {
+    urls.iter().filter_map(|url| Audience::of(&url.parse().ok()?)).collect()
+}
+
+/// Whether `host` is one of the forges, public or configured.
+pub(crate) fn is_forge(env: &Env, host: &str) -> bool {
+    let mut servers = FORGES
+        .iter()
+        .flat_map(|forge| forge.audience(env).into_iter().chain(audience(forge.defaults)));
+    let below = |name: &str| {
+        host == name || host.strip_suffix(name).is_some_and(|rest| rest.ends_with('.'))
+    };
+    below("githubusercontent.com")
+        || servers.any(|server| matches!(&server.host, HostPattern::Exact(name) if below(name)))
+}
+
+/// Whatever a profile says, a forge's token only reads, and stays with the configured server.
+pub(super) fn confine(credential: &mut Credential, variables: &[&str], env: &Env) {
+    for forge in &FORGES {
+        let holds = |name: &&str| {
+            env.get(name).is_some_and(|token| occurs(token, credential.secret.expose()))
+        };
+        let of_host = forge.tokens.iter().any(holds);
+        credential.read_only |= of_host || forge.tokens.iter().any(|name| variables.contains(name));
+        if let Some(servers) = forge.configured(env).filter(|_| of_host) {
+            credential.audience = servers;
+        }
+    }
+}
+
+fn occurs(secret: &str, text: &str) -> bool {
+    text.trim() == secret || secret.len() >= MIN_EMBEDDED_BYTES && text.contains(secret)
+}
+
+fn known(env: &Env) -> impl Iterator<Item = Credential> {
+    let forges =
+        FORGES.iter().flat_map(|forge| forge.tokens.iter().map(move |&name| (name, Some(forge))));
+    forges.chain(OTHER_TOKENS.map(|name| (name, None))).filter_map(|(name, forge)| {
+        let secret = env.secret(name)?;
+        let audience = forge.map(|forge| forge.audience(env)).unwrap_or_default();
+        Some(Credential { read_only: forge.is_some(), ..Credential::new(name, secret, audience) })
+    })
+}
+
+/// `text`, with a placeholder for each known token and provider credential in it.
+pub fn shield(policy: &mut Policy, env: &Env, text: &str) -> String {
+    let mut text = text.to_owned();
+    for credential in policy.network.iter().flat_map(|rule| &rule.credentials) {
+        replace(&mut text, credential);
+    }
+    let mut credentials = Vec::new();
+    let text = shield_into(&mut credentials, env, &text);
+    add(policy, credentials);
+    text
+}
+
+pub(super) fn shield_into(credentials: &mut Vec<Credential>, env: &Env, text: &str) -> String {
+    let mut text = text.to_owned();
+    for credential in credentials.iter() {
+        replace(&mut text, credential);
+    }
+    credentials.extend(known(env).filter(|credential| replace(&mut text, credential)));
+    text
+}
+
+fn replace(text: &mut String, credential: &Credential) -> bool {
+    let found = occurs(credential.secret.expose(), text);
+    if found {
+        *text = text.replace(credential.secret.expose(), &credential.placeholder);
+    }
+    found
+}
+
+/// What the sandbox gets for the host's `variable`, if that is a known token or a provider's
+/// credential. With a `server`, any variable but a known token becomes a credential for it.
+pub fn placeholder(
+    policy: &mut Policy,
+    env: &Env,
+    variable: &str,
+    server: Option<&Url>,
+) -> Option<String> {
+    let value = env.get(variable)?;
+    let is_known = known(env).any(|credential| occurs(credential.secret.expose(), value));
+    let Some(server) = server.filter(|_| !is_known) else {
+        return Some(shield(policy, env, value)).filter(|shielded| shielded != value);
+    };
+    let credential =
+        Credential::new(variable, Secret::new(value), Vec::from_iter(Audience::of(server)));
+    let placeholder = credential.placeholder.clone();
+    add(policy, vec![credential]);
+    Some(placeholder)
+}
+
+/// The rule has no endpoint, so it opens nothing.
+fn add(policy: &mut Policy, credentials: Vec<Credential>) {
+    if !credentials.is_empty() {
+        policy.network.push(NetworkRule {
+            name: "credentials".into(),
+            credentials,
+            ..NetworkRule::default()
+        });
+    }
+}

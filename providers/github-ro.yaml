@@ -1,0 +1,2 @@
+name: github-ro
+type: github-ro
