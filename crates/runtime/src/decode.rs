@@ -127,3 +127,64 @@ pub(crate) fn text_of(content: &Value) -> String {
     let blocks = list(content).iter().map(|block| &block["text"]);
     blocks.chain([content]).filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use RuntimeKind::{Builtin, Claude, Codex, OpenCode, Pi};
+
+    use super::*;
+
+    const PI_ERROR: &str = r#"{"type":"message_end","message":{"role":"assistant","stopReason":"error","errorMessage":"bad\nkey"}}"#;
+    const PI_ANSWER: &str =
+        r#"{"type":"message_end","message":{"role":"assistant","stopReason":"stop"}}"#;
+    const PI_END: &str = r#"{"type":"agent_settled"}"#;
+
+    fn verdict(kind: RuntimeKind, lines: &[&str]) -> Result<(), String> {
+        let mut decoder = Decoder::new(kind);
+        for line in lines {
+            decoder.line(line);
+        }
+        decoder.finish(0)
+    }
+
+    #[test]
+    fn a_failure_in_the_stream_counts_even_at_status_zero() {
+        for (kind, lines) in [
+            (Builtin, &[r#"{"type":"failed","reason":"bad key"}"#][..]),
+            (
+                Claude,
+                &[r#"{"type":"result","subtype":"success","is_error":true,"result":"bad key"}"#],
+            ),
+            (Pi, &[PI_ERROR, PI_END]),
+            (OpenCode, &[r#"{"type":"error","error":{"data":{"message":"bad key"}}}"#]),
+            (Codex, &[r#"{"type":"turn.failed","error":{"message":"bad key"}}"#]),
+        ] {
+            assert_eq!(verdict(kind, lines), Err("bad key".into()), "{kind}");
+        }
+    }
+
+    #[test]
+    fn an_error_that_was_overcome_is_no_failure() {
+        assert_eq!(verdict(Pi, &[PI_ERROR, PI_ANSWER, PI_END]), Ok(()));
+        let codex = [r#"{"type":"error","message":"retrying"}"#, r#"{"type":"turn.completed"}"#];
+        assert_eq!(verdict(Codex, &codex), Ok(()));
+        assert_eq!(verdict(Builtin, &[r#"{"by":"checker","type":"failed","reason":"x"}"#]), Ok(()));
+    }
+
+    #[test]
+    fn a_malformed_stream_with_no_end_is_unfinished() {
+        let lines = [
+            "",
+            "not json",
+            "[1]",
+            r#"{"type":7}"#,
+            r#"{"type":"assistant","message":{"content":[null,{"type":"tool_use","input":3}]}}"#,
+            r#"{"type":"step_finish","part":{"reason":"tool-calls"}}"#,
+            r#"{"type":"result","subty"#,
+        ];
+        for kind in [Claude, Pi, OpenCode, Codex] {
+            let expected = format!("runtime {kind} stopped before it had finished");
+            assert_eq!(verdict(kind, &lines), Err(expected));
+        }
+    }
+}
