@@ -4,11 +4,13 @@
 //! way to them is [`apply`], which takes nothing but steps that the guard approved.
 
 pub mod apply;
+mod common;
 pub mod connect;
 #[cfg(test)]
 mod contract;
 mod error;
 mod github;
+mod inline;
 pub mod local;
 mod read;
 mod transport;

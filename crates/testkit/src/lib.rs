@@ -7,6 +7,7 @@ pub mod git;
 pub mod github;
 pub mod models;
 pub mod server;
+pub mod traffic;
 mod world;
 
 pub use world::{Output, World};

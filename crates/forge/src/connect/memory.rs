@@ -123,6 +123,10 @@ impl CodeRead for Remembering<dyn CodeClient> {
         self.memory.recall("diff", pull, self.client.diff(pull)).await
     }
 
+    async fn commit_authors(&self, pull: &Item) -> Result<Vec<String>> {
+        self.memory.recall("commit_authors", pull, self.client.commit_authors(pull)).await
+    }
+
     async fn reviews(&self, pull: &Item) -> Result<Vec<Review>> {
         self.memory.recall("reviews", pull, self.client.reviews(pull)).await
     }

@@ -12,6 +12,7 @@ use harness_model::target::Servers;
 use harness_model::{Env, ForgeKind, Project, Secret};
 
 use self::memory::{Memory, Remembering};
+use crate::github::GitHub;
 use crate::transport::{Network, address};
 use crate::write::{CodeWrite, ForgeWrite};
 use crate::{CodeRead, ForgeError, ForgeRead, Readers, Result};
@@ -25,6 +26,8 @@ impl<T: ForgeRead + ForgeWrite> Client for T {}
 pub(crate) trait CodeClient: CodeRead + CodeWrite {
     /// As `git_remote`, with a credential that may push commits that touch `paths`.
     async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<GitRemote>;
+    /// Revokes the tokens that this client minted.
+    async fn sign_out(&self) {}
 }
 
 struct Connection {
@@ -71,9 +74,19 @@ impl Forges {
         }
         let network = Network::new(env, http)?;
         let (memory, keyring) = (Arc::<Memory>::default(), Arc::<Keyring>::default());
-        let connections = BTreeMap::new();
-        let _ = (network, local);
+        let github = GitHub::new(env, &servers[0].1, network, keyring.clone());
+        let connections =
+            [(ForgeKind::GitHub, github.map(|client| Connection::with_code(client, &memory)))]
+                .into();
+        let _ = local;
         Ok(Self { servers: Servers::new(servers), connections, memory, keyring })
+    }
+
+    /// Revokes the tokens that were minted. With none, it makes no request.
+    pub async fn sign_out(&self) {
+        for code in self.connections.values().flatten().filter_map(|it| it.code.as_ref()) {
+            code.client.sign_out().await;
+        }
     }
 
     /// Makes later reads fresh, but for identities and projects.

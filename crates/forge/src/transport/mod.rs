@@ -247,7 +247,7 @@ pub(crate) fn refusal(status: StatusCode, message: String) -> ForgeError {
         401 => ForgeError::Unauthorised(message),
         403 => ForgeError::Forbidden(message),
         // What has moved may now be more private than it was, so it is not followed.
-        300..400 | 404 | 410 => ForgeError::NotFound(message),
+        300..=399 | 404 | 410 => ForgeError::NotFound(message),
         _ => ForgeError::Rejected(message),
     }
 }

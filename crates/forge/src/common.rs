@@ -1,0 +1,37 @@
+//! Rules that are the same on every forge.
+
+use harness_model::Item;
+use harness_model::text::closing_references;
+use harness_model::tracker::{Issue, Query, State};
+
+use crate::{ForgeError, Result};
+
+const MAX_FOLDER_FILES: usize = 500;
+const MAX_FOLDER_BYTES: u64 = 16 << 20;
+
+/// Whether an item meets all of a query but its words.
+pub(crate) fn passes_filters(query: &Query, issue: &Issue) -> bool {
+    let in_state =
+        |state| state == issue.state || (state, issue.state) == (State::Closed, State::Merged);
+    issue.item.kind == query.kind
+        && query.state.is_none_or(in_state)
+        && query.label.as_ref().is_none_or(|label| issue.has_label(label))
+        && query.author.as_ref().is_none_or(|login| login.eq_ignore_ascii_case(&issue.author.login))
+        && query.updated_since.is_none_or(|since| issue.updated_at.as_second() >= since.as_second())
+}
+
+/// Whether a pull request's text says that it closes an issue.
+pub(crate) fn closes(pull: &Issue, issue: &Item) -> bool {
+    closing_references(&pull.body).iter().any(|closing| closing.names(issue, &pull.item.project))
+}
+
+/// Refuses a folder that is too large to hold in memory, before any of it is read.
+pub(crate) fn check_folder(path: &str, sizes: impl ExactSizeIterator<Item = u64>) -> Result<()> {
+    if sizes.len() <= MAX_FOLDER_FILES && sizes.fold(0, u64::saturating_add) <= MAX_FOLDER_BYTES {
+        return Ok(());
+    }
+    Err(ForgeError::Malformed(format!(
+        "{path} holds more than {MAX_FOLDER_FILES} files or {} MiB; move the excess elsewhere",
+        MAX_FOLDER_BYTES >> 20
+    )))
+}
