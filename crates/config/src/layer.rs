@@ -9,6 +9,7 @@ use std::{fs, io};
 use harness_model::Files;
 
 use crate::file::read_limited;
+use crate::yaml::Located;
 use crate::{Diagnostic, Diagnostics, File, Trust};
 
 static STOCK: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/stock.rs"));
@@ -130,6 +131,26 @@ impl Config {
     pub fn file(&self, path: &str) -> Option<File> {
         let path = normalize(path)?;
         self.layers.iter().rev().find_map(|layer| layer.file(&path))
+    }
+
+    /// The file that a value in another file names.
+    pub fn named(&self, path: &Located<String>) -> Result<File, Diagnostic> {
+        self.file(path).ok_or_else(|| {
+            let missing = path.error("missing-file", format!("there is no file `{}`", path.value));
+            let top = path.trim_start_matches("./").split('/').next().unwrap_or_default();
+            let near = self.files_in(top);
+            missing
+                .help("paths start at the configuration folder, and may not leave it")
+                .suggest(path, near.iter().map(File::path))
+        })
+    }
+
+    /// `stem.yaml` or `stem.yml` from every layer that has it, the weakest first.
+    pub(crate) fn yaml_files(&self, stem: &str) -> Vec<File> {
+        let Some(stem) = normalize(stem) else { return Vec::new() };
+        let paths = [format!("{stem}.yaml"), format!("{stem}.yml")];
+        let files = |layer: &Layer| paths.clone().map(|path| layer.file(&path));
+        self.layers.iter().flat_map(files).flatten().collect()
     }
 
     /// Every file under `dir` at any depth, in path order, each from the last layer that has it.

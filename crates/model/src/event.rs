@@ -1,1 +1,214 @@
 //! Forge-neutral events: what happened, to what, and who did it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::pull::{Pull, Verdict};
+use crate::tracker::{Issue, Permission, State, User};
+use crate::{Item, ItemKind, Project};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Event {
+    pub project: Project,
+    /// The forge's own name and action for it.
+    pub native: (String, Option<String>),
+    pub transition: Transition,
+    pub subject: Option<Subject>,
+    pub actor: User,
+    pub at: Option<Timestamp>,
+    /// Set when the event is one of our own runs' effects, which the forge will not deliver.
+    pub chain: Option<Chain>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transition {
+    Opened,
+    Reopened,
+    Edited,
+    Synchronized,
+    MarkedReady,
+    Closed,
+    Merged,
+    Labeled(String),
+    Unlabeled(String),
+    Commented(Remark),
+    Reviewed {
+        id: u64,
+        verdict: Verdict,
+        head: Option<String>,
+    },
+    /// With the cron line that fired.
+    Scheduled(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Remark {
+    pub id: u64,
+    pub body: String,
+    /// It is attached to a place in the diff.
+    pub inline: bool,
+    /// Its writer has some tie to the project, such as an earlier contribution.
+    pub by_member: bool,
+}
+
+/// The issue or pull request, as the event or a later reading shows it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Subject {
+    pub item: Item,
+    pub url: String,
+    pub title: String,
+    pub body: String,
+    pub author: User,
+    pub state: State,
+    pub labels: Vec<String>,
+    /// `None` for an issue, and for a pull request until it has been read.
+    pub branches: Option<Branches>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Branches {
+    pub head: String,
+    pub head_sha: String,
+    /// `None` when the forge does not say.
+    pub head_repo: Option<String>,
+    pub base: String,
+    pub draft: bool,
+    pub fork: Option<bool>,
+}
+
+impl Subject {
+    pub fn of_issue(issue: Issue, url: String) -> Self {
+        let Issue { item, title, body, author, state, labels, .. } = issue;
+        Self { item, url, title, body, author, state, labels, branches: None }
+    }
+
+    pub fn of_pull(pull: Pull, url: String) -> Self {
+        let branches = Branches {
+            head: pull.head_branch,
+            head_sha: pull.head_sha,
+            head_repo: (pull.fork == Some(false)).then(|| pull.issue.item.project.to_string()),
+            base: pull.base_branch,
+            draft: pull.draft,
+            fork: pull.fork,
+        };
+        Self { branches: Some(branches), ..Self::of_issue(pull.issue, url) }
+    }
+
+    pub fn is_pull(&self) -> bool {
+        self.item.kind == ItemKind::Pull
+    }
+}
+
+/// Where a line of hand-offs began.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Chain {
+    pub authority: Permission,
+    pub authorised_at: Option<Timestamp>,
+    /// How many runs came before.
+    pub length: u32,
+}
+
+impl Event {
+    /// The names by which rules know it. They are GitHub's, on every forge.
+    pub fn names(&self) -> (&'static str, &'static str) {
+        let on_pull = self.subject.as_ref().is_some_and(Subject::is_pull);
+        let item = if on_pull { "pull_request" } else { "issues" };
+        match &self.transition {
+            Transition::Opened => (item, "opened"),
+            Transition::Reopened => (item, "reopened"),
+            Transition::Edited => (item, "edited"),
+            Transition::Synchronized => (item, "synchronize"),
+            Transition::MarkedReady => (item, "ready_for_review"),
+            Transition::Closed | Transition::Merged => (item, "closed"),
+            Transition::Labeled(_) => (item, "labeled"),
+            Transition::Unlabeled(_) => (item, "unlabeled"),
+            Transition::Commented(Remark { inline: true, .. }) => {
+                ("pull_request_review_comment", "created")
+            }
+            Transition::Commented(_) => ("issue_comment", "created"),
+            Transition::Reviewed { .. } => ("pull_request_review", "submitted"),
+            Transition::Scheduled(_) => ("schedule", ""),
+        }
+    }
+
+    pub fn remark(&self) -> Option<&Remark> {
+        if let Transition::Commented(remark) = &self.transition { Some(remark) } else { None }
+    }
+
+    pub fn branches(&self) -> Option<&Branches> {
+        self.subject.as_ref()?.branches.as_ref()
+    }
+}
+
+/// Every event that a rule can name, with its actions.
+pub const NAMES: [(&str, &[&str]); 6] = [
+    ("issues", &["opened", "reopened", "edited", "closed", "labeled", "unlabeled"]),
+    ("issue_comment", &["created"]),
+    (
+        "pull_request",
+        &[
+            "opened",
+            "reopened",
+            "edited",
+            "synchronize",
+            "ready_for_review",
+            "closed",
+            "labeled",
+            "unlabeled",
+        ],
+    ),
+    ("pull_request_review", &["submitted"]),
+    ("pull_request_review_comment", &["created"]),
+    ("schedule", &[]),
+];
+
+/// A slash command: the first word of a comment's first line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Command<'a> {
+    /// With its slash, in the case that it was typed.
+    pub word: &'a str,
+    rest: &'a str,
+}
+
+impl<'a> Command<'a> {
+    /// A quote or a fence begins with another word, so only an indented block needs a check.
+    pub fn parse(body: &'a str) -> Option<Self> {
+        let body = body.trim_start_matches('\u{feff}');
+        let text = body.trim_start();
+        let indent = body[..body.len() - text.len()].rsplit(['\n', '\r']).next()?;
+        if !text.starts_with('/') || indent.contains('\t') || indent.starts_with("    ") {
+            return None;
+        }
+        let (word, rest) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
+        Some(Self { word, rest })
+    }
+
+    /// All the text after the word. An option counts only on the command's own line, so one on a
+    /// later line keeps a line break before it.
+    pub fn instruction(self) -> Option<String> {
+        let text = self.rest.trim();
+        let gap = &self.rest[..self.rest.len() - self.rest.trim_start().len()];
+        let lead = if text.starts_with("--") && gap.contains(['\n', '\r']) { "\n" } else { "" };
+        (!text.is_empty()).then(|| format!("{lead}{}", text.replace("\r\n", "\n")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_the_first_word_and_nothing_else() {
+        let parse = |body| {
+            Command::parse(body).map(|command| (command.word, command.instruction().unwrap()))
+        };
+        assert_eq!(parse("/fs-fix\r\nrename x"), Some(("/fs-fix", "rename x".into())));
+        assert_eq!(parse("/fs-code \r\n--force"), Some(("/fs-code", "\n--force".into())));
+        assert_eq!(parse(" /FS-Fix\u{a0}a\nb "), Some(("/FS-Fix", "a\nb".into())));
+        for inert in ["> /fs-fix", "```\n/fs-fix\n```", "    /fs-fix", "`/fs-fix`", "so\n/fs-fix"] {
+            assert_eq!(parse(inert), None, "{inert:?}");
+        }
+    }
+}

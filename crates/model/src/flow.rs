@@ -1,1 +1,303 @@
 //! Flows: when to run, and which steps in what order.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::ItemKind;
+use crate::pull::Verdict;
+use crate::route::Expression;
+use crate::tracker::{Label, Permission};
+
+#[derive(Debug, Clone, Default)]
+pub struct Flows {
+    pub flows: Vec<Flow>,
+    /// Labels that the flows use, besides the stock ones.
+    pub labels: Vec<Label>,
+    /// The most runs in one line of hand-offs.
+    pub max_hand_offs: u32,
+}
+
+impl Flows {
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.flows.iter().flat_map(|flow| &flow.rules)
+    }
+
+    /// What running the flow `name` by hand does.
+    pub fn by_hand(&self, name: &str) -> Option<&Routine> {
+        let flow = self.flows.iter().find(|flow| flow.name == name)?;
+        flow.routine.as_ref().or(flow.rules.first().map(|rule| &rule.routine))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Flow {
+    pub name: String,
+    pub description: String,
+    pub routine: Option<Routine>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Rule {
+    pub id: String,
+    pub when: When,
+    pub gate: Gate,
+    /// For a schedule: the issues to run on, in place of the whole project.
+    pub each: Option<Each>,
+    pub routine: Routine,
+}
+
+/// Every condition that is given must hold. An empty list is no condition.
+#[derive(Debug, Clone, Default)]
+pub struct When {
+    pub events: Vec<String>,
+    pub actions: Vec<String>,
+    pub on: Option<ItemKind>,
+    /// The label that the event is about.
+    pub label: Option<String>,
+    pub has_labels: Vec<String>,
+    pub lacks_labels: Vec<String>,
+    pub merged: Option<bool>,
+    pub draft: Option<bool>,
+    pub branch_prefix: Option<String>,
+    /// In the item's body, never in a comment.
+    pub body_contains: Option<String>,
+    /// With its slash.
+    pub command: Option<String>,
+    /// Nothing may follow the command.
+    pub alone: bool,
+    pub review: Option<Verdict>,
+    pub schedule: Option<String>,
+    pub trigger: Option<Expression>,
+}
+
+/// Who may start a rule.
+#[derive(Debug, Clone)]
+pub struct Gate {
+    pub permission: Permission,
+    /// People who pass whatever their level, and run at that level.
+    pub also: Vec<Relation>,
+    pub opened_by: Option<Opener>,
+    pub from: Starter,
+    pub forks: bool,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        let (permission, from) = (Permission::Write, Starter::People);
+        Self { permission, also: Vec::new(), opened_by: None, from, forks: false }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Relation {
+    Author,
+    Member,
+}
+
+/// What the item's author must be. One of our bots counts as having any level.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Opener {
+    Bot,
+    Triage,
+    Write,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Starter {
+    People,
+    /// Our own identity, and the bots that the configuration lists.
+    Bots,
+    Both,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default)]
+pub struct Each {
+    pub label: Option<String>,
+    pub lacks_labels: Vec<String>,
+    /// Only the board's issues that the prioritize agent has yet to score.
+    pub unscored: bool,
+    pub limit: u8,
+}
+
+impl Default for Each {
+    fn default() -> Self {
+        Self { label: None, lacks_labels: Vec::new(), unscored: false, limit: 20 }
+    }
+}
+
+/// Steps, each after those that it depends on.
+#[derive(Debug, Clone)]
+pub struct Routine {
+    /// The agent, when that is the only step; otherwise the flow.
+    pub name: String,
+    pub steps: Vec<Step>,
+    pub execution: Execution,
+    /// The most retries of all the steps together.
+    pub circuit_breaker: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Execution {
+    /// Continuous with a job token, whose writes start no workflow; otherwise event-driven.
+    #[default]
+    Auto,
+    Continuous,
+    EventDriven,
+}
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub id: String,
+    /// Indexes of earlier steps.
+    pub depends_on: Vec<usize>,
+    pub action: Action,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
+    /// Before the first retry. It doubles each time.
+    pub retry_delay: Duration,
+    pub on_failure: OnFailure,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFailure {
+    /// Give the failure to the step that wrote the code, and go on from there.
+    Iterate,
+    Skip,
+    Fail,
+}
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    Agent {
+        name: String,
+        brief: Brief,
+    },
+    /// A prompt or skill with no harness file. It ends in a verdict and a reason.
+    Ask {
+        source: Ask,
+        brief: Brief,
+        edits: bool,
+        expect: Vec<String>,
+    },
+    Write(Writes),
+    Commands {
+        lines: Vec<String>,
+        on_host: bool,
+    },
+    /// The repository's own `checks`.
+    Checks,
+    /// By the verdict of the step at `of`; `_` is the fallback.
+    OnOutcome {
+        of: usize,
+        cases: BTreeMap<String, Writes>,
+    },
+    /// Publishes the chain of commits.
+    OpenPr,
+}
+
+impl Action {
+    pub fn may_commit(&self) -> bool {
+        matches!(
+            self,
+            Self::Agent { .. }
+                | Self::Ask { edits: true, .. }
+                | Self::Commands { .. }
+                | Self::Checks
+        )
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Ask {
+    Prompt(String),
+    Skill(String),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Brief {
+    pub instruction: Option<String>,
+    pub model: Option<String>,
+}
+
+/// Writes that need no model.
+#[derive(Debug, Clone, Default)]
+pub struct Writes {
+    pub add_labels: Vec<String>,
+    pub remove_labels: Vec<String>,
+    pub comment: Option<String>,
+    /// Post the agent's reason, or else `comment`.
+    pub post_reason: bool,
+    pub close: bool,
+    pub target: WriteTarget,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WriteTarget {
+    #[default]
+    Subject,
+    LinkedIssue,
+}
+
+impl Routine {
+    /// One agent and nothing else.
+    pub fn of_agent(name: &str) -> Self {
+        let step = Step {
+            id: name.to_owned(),
+            depends_on: Vec::new(),
+            action: Action::Agent { name: name.to_owned(), brief: Brief::default() },
+            timeout: None,
+            retries: 0,
+            retry_delay: Duration::ZERO,
+            on_failure: OnFailure::Fail,
+        };
+        let execution = Execution::Auto;
+        Self { name: name.to_owned(), steps: vec![step], execution, circuit_breaker: 0 }
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            Action::Agent { name, .. } => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The last step before `step` that it depends on and that `fits`.
+    pub fn nearest(&self, step: usize, fits: impl Fn(&Action) -> bool) -> Option<usize> {
+        let ancestors = self.ancestors(step);
+        (0..step).rfind(|&index| ancestors[index] && fits(&self.steps[index].action))
+    }
+
+    /// The step that is asked to mend the code when `step` fails.
+    pub fn author_for(&self, step: usize) -> Option<usize> {
+        self.nearest(step, |action| {
+            matches!(action, Action::Agent { .. } | Action::Ask { edits: true, .. })
+        })
+    }
+
+    /// Whether an `open_pr` step follows `step`, and so decides when its commits are pushed.
+    pub fn is_published(&self, step: usize) -> bool {
+        let open_pr = self.steps.iter().position(|step| matches!(step.action, Action::OpenPr));
+        open_pr.is_some_and(|index| self.ancestors(index)[step])
+    }
+
+    /// For each step, whether `step` depends on it, however indirectly.
+    pub fn ancestors(&self, step: usize) -> Vec<bool> {
+        let mut found = vec![false; self.steps.len()];
+        for index in (0..=step).rev() {
+            if index == step || found[index] {
+                self.steps[index].depends_on.iter().for_each(|&parent| found[parent] = true);
+            }
+        }
+        found
+    }
+}

@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 
+use super::shapes::ONE_OR_MANY;
 use super::{Located, Node, Value};
 use crate::{Diagnostic, Diagnostics, Place};
 
@@ -237,6 +238,8 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     ) -> Result<V::Value, Fault> {
         if name == LOCATED {
             HANDED_OVER.set(Some(self.node.clone()));
+        } else if name == ONE_OR_MANY && !matches!(self.node.value, Value::List(_) | Value::Null) {
+            return visitor.visit_newtype_struct(SeqDeserializer::new(std::iter::once(self)));
         }
         self.blame(visitor.visit_newtype_struct(self))
     }
@@ -284,9 +287,20 @@ impl<'de> Deserializer<'de> for Key<'_> {
         self.blame(visitor.visit_enum(self.name.as_str().into_deserializer()))
     }
 
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        if name == LOCATED {
+            HANDED_OVER.set(Some(Node { value: Value::Null, place: self.name.place.clone() }));
+        }
+        visitor.visit_newtype_struct(self)
+    }
+
     serde::forward_to_deserialize_any! {
         bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-        unit_struct newtype_struct seq tuple tuple_struct map struct identifier ignored_any
+        unit_struct seq tuple tuple_struct map struct identifier ignored_any
     }
 }
 

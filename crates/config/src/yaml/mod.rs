@@ -5,17 +5,29 @@
 
 mod de;
 mod node;
+mod shapes;
 
 use std::ops::Deref;
 
 use serde::de::DeserializeOwned;
 
 pub use node::{Node, Value};
+pub use shapes::{Entries, OneOrMany};
 
 use crate::{Diagnostic, Diagnostics, File, Place};
 
 pub fn parse<T: DeserializeOwned>(file: &File) -> Result<T, Diagnostics> {
     Node::parse(file)?.to()
+}
+
+/// Refuses a file written for a later format.
+pub(crate) fn check_version(version: Option<&Located<String>>) -> Result<(), Diagnostic> {
+    match version {
+        Some(version) if version.value != "1" => Err(version
+            .error("version", format!("version {} is not known to this program", version.value))
+            .help("write `version: 1`, or upgrade harness")),
+        _ => Ok(()),
+    }
 }
 
 /// A value and where it was written. It cannot be read inside `flatten` or `untagged` types.

@@ -1,0 +1,158 @@
+//! What a harness file opens to its sandbox: the policy, variables and MCP servers.
+
+use std::collections::BTreeMap;
+
+use harness_model::Env;
+use harness_model::agent::McpServer;
+use harness_model::network::is_loopback_name;
+use harness_model::policy::Policy;
+use url::Url;
+
+use super::file::{HarnessFile, Mcp, Text};
+use super::plain_name;
+use crate::yaml::Located;
+use crate::{Config, Diagnostic, Diagnostics, policy};
+
+/// Variables that the sandbox sets itself, or that change how every program starts.
+const RESERVED: [&str; 8] =
+    ["BASH_ENV", "ENV", "HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "SHELL", "TMPDIR"];
+/// The runner's own credentials, for which there is no placeholder.
+const NEVER_READ: [&str; 2] = ["ACTIONS_", "HARNESS_APP_"];
+
+/// Faults that only the host's variables could mend.
+const UNSET: [&str; 2] = ["missing-variable", "missing-credential"];
+
+pub(super) struct Access {
+    pub policy: Policy,
+    pub env: BTreeMap<String, String>,
+    pub mcp: BTreeMap<String, McpServer>,
+}
+
+/// With no `host`, variables are left as they are written.
+pub(super) fn read(
+    config: &Config,
+    keys: &HarnessFile,
+    host: Option<&Env>,
+    problems: &mut Diagnostics,
+) -> Access {
+    let (profiles, providers) = (&keys.openshell.profiles, &keys.providers);
+    let blank = Env::default();
+    let policy =
+        policy::resolve(config, host.unwrap_or(&blank), keys.policy.as_ref(), profiles, providers);
+    let policy = policy.unwrap_or_else(|found| {
+        problems.extend(
+            found.into_iter().filter(|problem| host.is_some() || !UNSET.contains(&problem.code())),
+        );
+        Policy::default()
+    });
+    let mut reader = Reader { policy, host, problems };
+    let env = reader.variables(&keys.env.sandbox);
+    let mcp =
+        keys.mcp.iter().map(|(name, keys)| (name.clone(), reader.server(name, keys))).collect();
+    Access { policy: reader.policy, env, mcp }
+}
+
+struct Reader<'a> {
+    policy: Policy,
+    host: Option<&'a Env>,
+    problems: &'a mut Diagnostics,
+}
+
+impl Reader<'_> {
+    fn variables(&mut self, written: &BTreeMap<String, Text>) -> BTreeMap<String, String> {
+        let entries = written.iter().map(|(name, text)| {
+            if !is_variable(name)
+                || RESERVED.contains(&name.as_str())
+                || name.starts_with("HARNESS_")
+            {
+                let problem =
+                    text.error("invalid-name", format!("the variable `{name}` cannot be set"));
+                self.problems.push(problem.help("use a name that the sandbox does not set itself"));
+            }
+            (name.clone(), self.expand(text, None))
+        });
+        entries.collect()
+    }
+
+    fn server(&mut self, name: &str, keys: &Located<Mcp>) -> McpServer {
+        self.problems.take(plain_name(name, &keys.place));
+        let remote = keys.url.is_some() || !keys.headers.is_empty();
+        let local = keys.command.is_some() || !keys.args.is_empty() || !keys.env.is_empty();
+        if remote == local || keys.url.is_some() == keys.command.is_some() {
+            let problem = keys.error("invalid-value", "a server is either reached or started");
+            self.problems
+                .push(problem.help("give `url` and `headers`, or `command`, `args` and `env`"));
+        }
+        let url = keys.url.as_ref().and_then(|text| self.address(text));
+        url.iter().for_each(|url| policy::open_url(&mut self.policy, &format!("mcp-{name}"), url));
+        let headers =
+            keys.headers.iter().map(|(name, text)| (name.clone(), self.expand(text, url.as_ref())));
+        McpServer {
+            headers: headers.collect(),
+            url: url.map(String::from),
+            command: keys.command.clone(),
+            args: keys.args.clone(),
+            env: self.variables(&keys.env),
+        }
+    }
+
+    fn address(&mut self, text: &Text) -> Option<Url> {
+        self.problems.take(text.place.require_trust("add an endpoint"))?;
+        let address = self.expand(text, None);
+        if address.contains("${") {
+            return None;
+        }
+        let url = Url::parse(address.trim()).ok().filter(|url| {
+            let loopback = url.host_str().is_some_and(is_loopback_name);
+            (url.scheme() == "https" || (url.scheme() == "http" && loopback))
+                && url.username().is_empty()
+                && url.password().is_none()
+        });
+        self.problems.take(url.ok_or_else(|| {
+            text.error("invalid-value", "this is no HTTPS address")
+                .help("write https://HOST/PATH, and put any credential in `headers`")
+        }))
+    }
+
+    /// Replaces each `${NAME}`. A credential becomes a placeholder, as does anything for `server`.
+    fn expand(&mut self, text: &Text, server: Option<&Url>) -> String {
+        let (mut done, mut rest) = (String::new(), text.as_str());
+        while let Some((before, after)) = rest.split_once("${") {
+            let (name, after) = after.split_once('}').unwrap_or(("", ""));
+            let value = self.lookup(name, text, server);
+            done += before;
+            done += &self.problems.take(value).flatten().unwrap_or_else(|| format!("${{{name}}}"));
+            rest = after;
+        }
+        done + rest
+    }
+
+    fn lookup(
+        &mut self,
+        name: &str,
+        text: &Text,
+        server: Option<&Url>,
+    ) -> Result<Option<String>, Diagnostic> {
+        if !is_variable(name) {
+            return Err(text
+                .error("invalid-value", "`${` names no variable")
+                .help("write ${NAME}"));
+        }
+        text.place.require_trust("read a variable")?;
+        if NEVER_READ.iter().any(|prefix| name.starts_with(prefix)) {
+            let problem = text.error("invalid-value", format!("{name} is never passed on"));
+            return Err(problem.help("give the agent a credential of its own"));
+        }
+        let Some(host) = self.host else { return Ok(None) };
+        let value = host.exact(name).ok_or_else(|| {
+            text.error(UNSET[0], format!("{name} is not set")).help("set it, if only to nothing")
+        })?;
+        let placeholder = policy::placeholder(&mut self.policy, host, name, server);
+        Ok(Some(placeholder.unwrap_or_else(|| policy::shield(&mut self.policy, host, value))))
+    }
+}
+
+fn is_variable(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}

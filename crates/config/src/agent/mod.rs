@@ -1,0 +1,233 @@
+//! Harness files: what an agent is and may do.
+
+mod access;
+mod file;
+mod inherit;
+mod mind;
+mod prompt;
+pub(crate) mod tools;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use harness_model::agent::{AgentDef, RuntimeKind, Skill};
+use harness_model::effect::EffectKind;
+use harness_model::flow::Ask;
+use harness_model::grant::{Allowance, Grant};
+use harness_model::settings::Setting;
+use harness_model::usage::Budget;
+use harness_model::{Env, ForgeKind};
+
+use self::file::{HarnessFile, Text};
+use self::inherit::Chain;
+pub(crate) use self::mind::plain_name;
+use crate::yaml::{Located, Node};
+use crate::{Config, Diagnostic, Diagnostics, File};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
+const MAX_MINUTES: f64 = 24.0 * 60.0;
+const DEFAULT_ATTEMPTS: u32 = 2;
+const MAX_ATTEMPTS: u32 = 10;
+pub(crate) const STEP_AGENT: &str = "_step";
+
+pub(crate) const STOCK: [&str; 7] =
+    ["code", "fix", "prioritize", "retro", "review", "scribe", "triage"];
+
+/// Stock agents whose settings name files and servers outside the sandbox.
+const READ_THE_HOST: [&str; 1] = ["scribe"];
+
+impl Config {
+    pub fn agent(&self, name: &str, forge: ForgeKind, env: &Env) -> Result<AgentDef, Diagnostics> {
+        self.load_agent(name, forge, Some(env))
+    }
+
+    /// As [`Self::agent`], but with no variable of the host read or needed: for checking.
+    pub(crate) fn agent_outline(
+        &self,
+        name: &str,
+        forge: ForgeKind,
+    ) -> Result<AgentDef, Diagnostics> {
+        self.load_agent(name, forge, None)
+    }
+
+    /// One name for each file directly in `harness/`. A name that begins with `_` is only a base.
+    pub fn agent_names(&self) -> Vec<String> {
+        let files = self.files_in("harness");
+        let agents = files.iter().filter(|file| is_agent(file));
+        agents.map(|file| file.stem().to_owned()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Agents that start themselves, each with its CEL expression.
+    pub(crate) fn triggers(&self, problems: &mut Diagnostics) -> Vec<(String, Text)> {
+        // Stock routing is all in flows.yml, so stock files need not be parsed for every event.
+        let own = self.layers[1..].iter().flat_map(|layer| layer.files_in("harness"));
+        let mut triggers = std::collections::BTreeMap::new();
+        for file in own.filter(is_agent) {
+            let Some(node) = problems.take(Node::parse(&file)) else { continue };
+            let Some(trigger) = node.get("trigger") else { continue };
+            triggers.insert(file.stem().to_owned(), problems.take(trigger.to::<Option<Text>>()));
+        }
+        triggers.into_iter().filter_map(|(name, text)| Some((name, text??))).collect()
+    }
+
+    fn load_agent(
+        &self,
+        name: &str,
+        forge: ForgeKind,
+        env: Option<&Env>,
+    ) -> Result<AgentDef, Diagnostics> {
+        let mut problems = Diagnostics::default();
+        let chain = Chain::read(self, &format!("harness/{name}"), &mut problems);
+        let merged = chain.merge(forge, &mut problems);
+        if merged.is_none() && problems.is_empty() {
+            let unknown = Diagnostic::error("unknown-agent", format!("there is no agent `{name}`"));
+            problems.push(unknown.suggest(name, self.agent_names()));
+        }
+        let Some(node) = merged else { return Err(problems) };
+        let Some(keys) = node.salvage::<HarnessFile>(&mut problems) else { return Err(problems) };
+        problems.take(plain_name(name, &node.place.file.start()));
+        if node.get("agent").is_none() && problems.is_empty() {
+            problems.push(node.error("missing-key", "the key `agent` is missing").help(format!(
+                "add `agent: agents/{name}.md`, or begin this file's name with `_` if it is only a base"
+            )));
+        }
+        let agent = self.define(name, keys, env, &mut problems);
+        problems.or(agent)
+    }
+
+    fn define(
+        &self,
+        name: &str,
+        mut keys: HarnessFile,
+        env: Option<&Env>,
+        problems: &mut Diagnostics,
+    ) -> AgentDef {
+        let repository = self.salvage_repository(problems);
+        let (mut mind, described) = mind::read(self, &keys, &repository.toolsets, problems);
+        let access = access::read(self, &keys, env, problems);
+        mind.mcp = access.mcp;
+        mind.model = mind.model.or(repository.model);
+        check_limits(&keys, problems);
+        if keys.stock.as_deref().is_some_and(|stock| READ_THE_HOST.contains(&stock)) {
+            for (key, setting) in &keys.settings {
+                problems.take(setting.place.require_trust(&format!("set `{key}`")));
+            }
+        }
+        if keys.grant.contains_key(&EffectKind::Push) {
+            for (key, lines) in [("setup", repository.setup), ("checks", repository.checks)] {
+                let Some(Located { value, place }) = lines else { continue };
+                keys.settings.entry(key.into()).or_insert(Located { value: value.0.into(), place });
+            }
+        }
+        let setting = |Located { value, place }| Setting { value, origin: place.to_string() };
+        let timeout = keys.timeout_minutes.and_then(|minutes| problems.take(duration(&minutes)));
+        AgentDef {
+            name: name.to_owned(),
+            description: keys.description.or(described).unwrap_or_default(),
+            stock: keys.stock,
+            mind,
+            schema: keys.schema.and_then(|path| problems.take(self.schema(&path))),
+            runtime: keys.runtime.map(|kind| kind.value).or(repository.runtime).unwrap_or_default(),
+            command: keys.command,
+            policy: access.policy,
+            env: access.env,
+            readonly_repo: keys.readonly_repo,
+            budget: keys.budget.map(|budget| budget.value).unwrap_or_default(),
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            attempts: keys.attempts.map_or(DEFAULT_ATTEMPTS, |attempts| attempts.value),
+            grant: Grant(
+                keys.grant.into_iter().map(|(kind, limits)| (kind, limits.value)).collect(),
+            ),
+            settings: keys.settings.into_iter().map(|(key, value)| (key, setting(value))).collect(),
+        }
+    }
+
+    /// The agent that runs a flow's bare prompt or skill: `harness/_step.yaml`, with that added.
+    pub fn step_agent(
+        &self,
+        source: Option<&Ask>,
+        forge: ForgeKind,
+        env: &Env,
+    ) -> Result<AgentDef, Diagnostics> {
+        let mut agent = self.agent(STEP_AGENT, forge, env)?;
+        let place = File::from_text("flows.yml", "", crate::Trust::Trusted).start();
+        let text = |value: &String| Text { value: value.clone(), place };
+        let task = match source {
+            None => return Ok(agent),
+            Some(Ask::Prompt(path)) => self.bare_prompt(&text(path))?,
+            Some(Ask::Skill(name)) => {
+                let skill = self.bare_skill(&text(name))?;
+                let task = format!("Load the skill `{}` and follow it.", skill.name);
+                agent.mind.skills.retain(|other| other.name != skill.name);
+                agent.mind.skills.push(skill);
+                task
+            }
+        };
+        agent.mind.prompt = format!("{task}\n\n{}", agent.mind.prompt);
+        Ok(agent)
+    }
+
+    pub(crate) fn bare_prompt(&self, path: &Text) -> Result<String, Diagnostics> {
+        Ok(prompt::split(&self.named(path)?)?.1)
+    }
+
+    pub(crate) fn bare_skill(&self, name: &Text) -> Result<Skill, Diagnostics> {
+        mind::skill(
+            self,
+            &Text { value: format!("skills/{}", name.value), place: name.place.clone() },
+        )
+    }
+
+    fn schema(&self, path: &Text) -> Result<serde_json::Value, Diagnostics> {
+        let file = self.named(path)?;
+        serde_json::from_str(file.text()?).map_err(|error| {
+            let (line, column) = (error.line().max(1), error.column().max(1));
+            let place = crate::Place { file: file.clone(), line, column };
+            place.error("syntax", format!("invalid JSON: {error}")).into()
+        })
+    }
+}
+
+fn is_agent(file: &File) -> bool {
+    let stem = file.stem();
+    let path = |extension| format!("harness/{stem}.{extension}");
+    !stem.starts_with(['_', '.']) && [path("yaml"), path("yml")].contains(&file.path().to_owned())
+}
+
+pub(crate) fn duration(minutes: &Located<f64>) -> Result<Duration, Diagnostic> {
+    if minutes.value > 0.0 && minutes.value <= MAX_MINUTES {
+        return Ok(Duration::from_secs_f64(minutes.value * 60.0));
+    }
+    let rule = format!("give more than 0 minutes, and at most {MAX_MINUTES}");
+    Err(minutes.error("invalid-value", "this value is out of range").help(rule))
+}
+
+fn check_limits(keys: &HarnessFile, problems: &mut Diagnostics) {
+    let mut refuse = |place: &crate::Place, rule: String| {
+        problems.push(place.error("invalid-value", "this value is out of range").help(rule));
+    };
+    if let Some(attempts) = keys.attempts.as_ref().filter(|n| !(1..=MAX_ATTEMPTS).contains(n)) {
+        refuse(&attempts.place, format!("give from 1 to {MAX_ATTEMPTS} attempts"));
+    }
+    if let Some(Located { value: Budget { max_turns, max_tokens, max_cost_usd }, place }) =
+        &keys.budget
+        && !(*max_turns > 0 && *max_tokens > 0 && *max_cost_usd > 0.0)
+    {
+        refuse(place, "every limit of a budget must be above 0".into());
+    }
+    for allowance in keys.grant.values() {
+        let Allowance { allowed, denied, protected_paths, .. } = &allowance.value;
+        let patterns = allowed.iter().flatten().chain(denied).chain(protected_paths);
+        for error in patterns.filter_map(|pattern| globset::Glob::new(pattern).err()) {
+            let problem = allowance.error("invalid-value", error.to_string());
+            problems.push(problem.help("write a pattern such as `area/*`"));
+        }
+    }
+    if let Some(runtime) = &keys.runtime
+        && runtime.value == RuntimeKind::Command
+        && keys.command.is_none()
+    {
+        let problem = runtime.error("missing-key", "runtime `command` needs the key `command`");
+        problems.push(problem.help("add `command:` with a shell line"));
+    }
+}

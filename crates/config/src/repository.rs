@@ -1,0 +1,190 @@
+//! config.yaml: what holds for a whole repository.
+
+use std::collections::BTreeMap;
+
+use harness_model::agent::RuntimeKind;
+use harness_model::job::{AllowTargets, Scope};
+use harness_model::marker::Namespace;
+use harness_model::{ForgeKind, Project};
+use serde::Deserialize;
+
+use crate::agent::tools::{self, Toolsets};
+use crate::yaml::{Located, Node, OneOrMany, Value};
+use crate::{Config, Diagnostics};
+
+/// Keys that widen what a run may read or whom it believes.
+const NEED_TRUST: [&str; 4] = ["bots", "create_issues", "jira", "may_publish_from"];
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Repository {
+    version: Option<Located<String>>,
+    pub kill_switch: bool,
+    roles: Option<Vec<Located<String>>>,
+    agents: Vec<AgentSwitch>,
+    pub runtime: Option<RuntimeKind>,
+    pub model: Option<String>,
+    pub(crate) toolsets: Toolsets,
+    /// Shell lines that prepare the repository, in the sandbox, before an agent that writes code.
+    pub(crate) setup: Option<Located<OneOrMany<String>>>,
+    /// Shell lines that a change must pass, in a sandbox of their own, before it is pushed.
+    pub(crate) checks: Option<Located<OneOrMany<String>>>,
+    pub status_notifications: StatusNotifications,
+    pub rate_limit: RateLimit,
+    pub bots: Vec<String>,
+    create_issues: CreateIssues,
+    may_publish_from: Vec<String>,
+    jira: BTreeMap<String, JiraProject>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct AgentSwitch {
+    name: Located<String>,
+    enabled: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct CreateIssues {
+    allow_targets: AllowTargets,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct JiraProject {
+    repository: Located<String>,
+    forge: Option<ForgeKind>,
+}
+
+impl JiraProject {
+    fn code(&self) -> Result<Project, crate::Diagnostic> {
+        Project::new(self.forge.unwrap_or(ForgeKind::GitHub), self.repository.trim())
+            .map_err(|error| self.repository.error("invalid-value", error.to_string()))
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct StatusNotifications {
+    pub comment: StatusComments,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct StatusComments {
+    pub start: Notify,
+    pub completion: Notify,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notify {
+    Enabled,
+    #[default]
+    Disabled,
+    /// A failed run always leaves a comment, so this adds nothing to `Disabled`.
+    OnFailure,
+}
+
+/// How often one person may start agents.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default)]
+pub struct RateLimit {
+    pub runs: usize,
+    pub minutes: u16,
+}
+
+impl Default for RateLimit {
+    fn default() -> Self {
+        Self { runs: 20, minutes: 60 }
+    }
+}
+
+impl Repository {
+    /// Why dispatch may not start `agent`, if it may not.
+    pub fn disables(&self, agent: &str) -> Option<String> {
+        let switch = self.agents.iter().rfind(|entry| entry.name.eq_ignore_ascii_case(agent));
+        if switch.is_some_and(|switch| !switch.enabled) {
+            return Some(format!("config.yaml disables {agent}"));
+        }
+        let listed = self.roles.as_ref()?.iter().any(|role| covers(role, agent));
+        (!listed).then(|| format!("no role in config.yaml covers {agent}"))
+    }
+
+    /// Names that are no agent's: a misspelt switch would leave the agent on.
+    fn check_names(&self, agents: &[String], problems: &mut Diagnostics) {
+        let switched = self.agents.iter().map(|entry| (&entry.name, false));
+        for (name, role) in switched.chain(self.roles.iter().flatten().map(|name| (name, true))) {
+            let names =
+                |agent: &String| agent.eq_ignore_ascii_case(name) || role && covers(name, agent);
+            if !agents.iter().any(names) {
+                let message = format!("there is no agent `{}`", name.value);
+                problems.push(name.error("unknown-agent", message).suggest(name, agents));
+            }
+        }
+    }
+}
+
+fn covers(role: &str, agent: &str) -> bool {
+    role.eq_ignore_ascii_case(agent) || (role == "coder" && matches!(agent, "code" | "fix"))
+}
+
+impl Config {
+    /// Each key comes whole from the last layer that sets it.
+    pub fn repository(&self) -> Result<Repository, Diagnostics> {
+        let mut problems = Diagnostics::default();
+        let repository = self.salvage_repository(&mut problems);
+        problems.or(repository)
+    }
+
+    pub(crate) fn salvage_repository(&self, problems: &mut Diagnostics) -> Repository {
+        let mut merged: Option<Node> = None;
+        for file in self.yaml_files("config") {
+            let Some(mut node) = problems.take(Node::parse(&file)) else { continue };
+            for (key, _) in
+                node.entries().iter().filter(|(key, _)| NEED_TRUST.contains(&key.as_str()))
+            {
+                problems.take(key.place.require_trust(&format!("set `{}`", key.value)));
+            }
+            let earlier = merged.iter().flat_map(Node::entries);
+            let kept: Vec<_> =
+                earlier.filter(|(key, _)| node.get(key).is_none()).cloned().collect();
+            match &mut node.value {
+                Value::Map(entries) => entries.extend(kept),
+                Value::Null => node.value = Value::Map(kept),
+                _ => {}
+            }
+            merged = Some(node);
+        }
+        let Some(repository) = merged.and_then(|node| node.salvage::<Repository>(problems)) else {
+            return Repository::default();
+        };
+        problems.take(crate::yaml::check_version(repository.version.as_ref()));
+        problems.extend(tools::check(&repository.toolsets));
+        problems.extend(repository.jira.values().filter_map(|project| project.code().err()));
+        if repository.roles.is_some() || !repository.agents.is_empty() {
+            repository.check_names(&self.agent_names(), problems);
+        }
+        repository
+    }
+
+    pub fn scope(&self, project: &Project) -> Result<Scope, Diagnostics> {
+        let repository = self.repository()?;
+        let code = match project.forge() {
+            ForgeKind::Jira => {
+                let entry = repository
+                    .jira
+                    .iter()
+                    .find(|(key, _)| key.eq_ignore_ascii_case(project.path()));
+                entry.map(|(_, entry)| entry.code()).transpose()?
+            }
+            _ => Some(project.clone()),
+        };
+        Ok(Scope {
+            code,
+            namespace: Namespace::Harness,
+            allow_targets: repository.create_issues.allow_targets,
+            bots: repository.bots,
+            may_publish_from: repository.may_publish_from,
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! CEL triggers, and the `event` variable that they read.
+
+use std::sync::Arc;
+
+use cel::common::ast::{Expr, IdedExpr};
+use cel::{Context, ExecutionError, Program, Value};
+use serde_json::{Value as Json, json};
+
+use crate::event::{Command, Event, Subject, Transition};
+use crate::pull::Verdict;
+use crate::tracker::Permission;
+
+const MAX_SOURCE_CHARS: usize = 2000;
+const MAX_BODY_CHARS: usize = 4096;
+
+#[derive(Debug, Clone)]
+pub struct Expression {
+    program: Arc<Program>,
+    reads_branches: bool,
+}
+
+impl Expression {
+    /// Refuses bad syntax, a name that no event has, and a value that is not true or false.
+    pub fn compile(source: &str) -> Result<Self, String> {
+        if source.chars().count() > MAX_SOURCE_CHARS {
+            return Err(format!("it is longer than {MAX_SOURCE_CHARS} characters"));
+        }
+        let program = Program::compile(source).map_err(|failure| {
+            failure.errors.first().map(|error| error.msg.clone()).unwrap_or_default()
+        })?;
+        let context = context(&every_field())?;
+        check_names(program.expression(), &context)?;
+        if program.execute(&context).is_ok_and(|value| !matches!(value, Value::Bool(_))) {
+            return Err("its value is not true or false".into());
+        }
+        Ok(Self { program: Arc::new(program), reads_branches: source.contains("change_proposal") })
+    }
+
+    pub(super) fn holds(&self, event: &Event, role: Permission) -> Result<(), String> {
+        match self.program.execute(&context(&describe(event, role))?) {
+            Ok(Value::Bool(true)) => Ok(()),
+            Ok(_) => Err("the trigger is false".into()),
+            Err(error) => Err(format!("the trigger has no value for this event: {error}")),
+        }
+    }
+
+    /// Whether it could hold once the actor's role and the item's branches are known.
+    pub(super) fn may_hold(&self, event: &Event) -> Result<(), String> {
+        use Permission::{Admin, Maintain, None, Read, Triage, Write};
+        let on_pull = event.subject.as_ref().is_some_and(Subject::is_pull);
+        if on_pull && self.reads_branches && event.branches().is_none() {
+            return Ok(());
+        }
+        let roles = [Admin, Maintain, Triage, Read, None].into_iter();
+        roles.fold(self.holds(event, Write), |found, role| {
+            found.or_else(|_| self.holds(event, role))
+        })
+    }
+}
+
+fn context(event: &Json) -> Result<Context<'static, 'static>, String> {
+    let mut context = Context::default();
+    context.add_variable("event", event).map_err(|error| error.to_string())?;
+    Ok(context)
+}
+
+/// Evaluates each part alone, since `&&` and `||` would hide a misspelling in the other.
+fn check_names(part: &IdedExpr, context: &Context<'_, '_>) -> Result<(), String> {
+    match &part.expr {
+        Expr::Call(call) => (call.target.as_deref().into_iter().chain(&call.args))
+            .try_for_each(|inner| check_names(inner, context))?,
+        Expr::Select(select) if select.test && context.resolve(part) == Ok(false.into()) => {
+            return Err(format!("no event has the field `{}`", select.field));
+        }
+        _ => {}
+    }
+    match context.resolve(part) {
+        Err(ExecutionError::NoSuchKey(field)) => Err(format!("no event has the field `{field}`")),
+        Err(ExecutionError::UndeclaredReference(name)) => Err(format!("`{name}` is not defined")),
+        _ => Ok(()),
+    }
+}
+
+fn every_field() -> Json {
+    json!({
+        "repo": "",
+        "source": {"system": "", "raw_type": "", "raw_action": ""},
+        "entity": {"kind": "", "id": 1, "url": "", "key": "", "linked_change_proposal": {"id": 1, "url": ""}},
+        "transition": {
+            "kind": "",
+            "label": {"name": "", "action": ""},
+            "comment": {"id": 1, "body": "", "command": "", "instruction": ""},
+            "review": {"state": "", "reviewer_id": ""},
+        },
+        "actor": {"id": "", "kind": "", "role": "", "is_entity_author": true},
+        "state": {
+            "labels": [""],
+            "change_proposal": {
+                "id": 1, "head_repo": "", "base_repo": "", "head_ref": "", "base_ref": "",
+                "head_sha": "", "author_id": "", "is_fork": true,
+            },
+        },
+    })
+}
+
+fn describe(event: &Event, role: Permission) -> Json {
+    let Event { project, native: (name, action), actor, .. } = event;
+    let by_author = event.subject.as_ref().is_some_and(|subject| subject.author.same_as(actor));
+    let kind = if actor.bot { "bot" } else { "human" };
+    let mut described = json!({
+        "repo": project.path(),
+        "source": {"system": project.forge(), "raw_type": name, "raw_action": action},
+        "transition": transition(event),
+        "actor": {"id": actor.login, "kind": kind, "role": role, "is_entity_author": by_author},
+        "state": {"labels": []},
+    });
+    let Some(subject) = &event.subject else {
+        described["source"]["system"] = "schedule".into();
+        return described;
+    };
+    let id = subject.item.number;
+    described["entity"] = json!({"kind": "work_item", "id": id, "url": subject.url});
+    described["state"]["labels"] = json!(subject.labels);
+    if project.forge() == crate::ForgeKind::Jira {
+        described["entity"]["key"] = subject.item.to_string().into();
+    }
+    if subject.is_pull() && event.remark().is_some() {
+        described["entity"]["linked_change_proposal"] = json!({"id": id, "url": subject.url});
+    } else if subject.is_pull() {
+        described["entity"]["kind"] = "change_proposal".into();
+    }
+    if let Some(branches) = &subject.branches {
+        described["state"]["change_proposal"] = json!({
+            "id": id,
+            "head_repo": branches.head_repo.as_deref().unwrap_or_default(),
+            "base_repo": project.path(),
+            "head_ref": branches.head,
+            "base_ref": branches.base,
+            "head_sha": branches.head_sha,
+            "author_id": subject.author.login,
+            "is_fork": branches.fork != Some(false),
+        });
+    }
+    described
+}
+
+fn transition(event: &Event) -> Json {
+    let label =
+        |name, action| json!({"kind": "label_changed", "label": {"name": name, "action": action}});
+    match &event.transition {
+        Transition::Labeled(name) => label(name, "added"),
+        Transition::Unlabeled(name) => label(name, "removed"),
+        Transition::Commented(remark) => {
+            let line = remark.body.trim_start().lines().next().unwrap_or_default();
+            let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+            let in_block = word.starts_with('/') && Command::parse(&remark.body).is_none();
+            json!({"kind": "comment_added", "comment": {
+                "id": remark.id,
+                "body": remark.body.chars().take(MAX_BODY_CHARS).collect::<String>(),
+                "command": if in_block { "" } else { word },
+                "instruction": rest.trim(),
+            }})
+        }
+        Transition::Reviewed { verdict, .. } => {
+            let state = match verdict {
+                Verdict::Approve => "approved",
+                Verdict::RequestChanges => "changes_requested",
+                Verdict::Comment => "commented",
+            };
+            json!({"kind": "review_submitted", "review": {"state": state, "reviewer_id": event.actor.login}})
+        }
+        Transition::Scheduled(_) => json!({"kind": "scheduled"}),
+        plain => json!({"kind": plain}),
+    }
+}

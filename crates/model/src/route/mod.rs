@@ -1,0 +1,213 @@
+//! The router: a pure function from an event to the rules that it matches.
+//!
+//! It has two stages. [`screen`] needs only the event, so most events end there with no request.
+//! [`admit`] needs to know who the actor is, and is given the item as it is now.
+
+mod expression;
+
+pub use self::expression::Expression;
+use crate::event::{Chain, Command, Event, Subject, Transition};
+use crate::flow::{Opener, Relation, Rule, Starter, When};
+use crate::job::{Cause, Trigger};
+use crate::labels;
+use crate::marker::Marker;
+use crate::tracker::{Permission, State};
+
+const MAX_INSTRUCTION_BYTES: usize = 16_000;
+
+/// Who caused an event.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Actor {
+    Person(Permission),
+    /// One of our bots, acting for whoever began the chain.
+    HandOff(Chain),
+    OtherBot,
+    /// The repository's own schedule.
+    Clock,
+}
+
+/// Whether the event itself allows `rule` to match, or else why not.
+pub fn screen(rule: &Rule, event: &Event) -> Result<(), String> {
+    conditions(&rule.when, event)?;
+    if let Some(remark) = event.remark() {
+        check(!event.actor.bot, || "bots' comments start nothing".into())?;
+        check(Marker::split(&remark.body).is_none(), || "the comment is an agent's".into())?;
+    }
+    let by_person = event.chain.is_none() && !event.actor.bot;
+    let scheduled = matches!(event.transition, Transition::Scheduled(_));
+    check(by_person || scheduled || rule.gate.from != Starter::People, || NOT_A_HAND_OFF.into())?;
+    rule.when.trigger.as_ref().map_or(Ok(()), |trigger| trigger.may_hold(event))
+}
+
+const NOT_A_HAND_OFF: &str = "a bot did this, and the rule is no hand-off";
+
+/// The trigger of the run that `rule` starts, or why it starts none. `author` is the level of
+/// the item's author, and `None` if that is one of our bots.
+pub fn admit(
+    rule: &Rule,
+    event: &Event,
+    actor: &Actor,
+    author: Option<Permission>,
+) -> Result<Trigger, String> {
+    conditions(&rule.when, event)?;
+    if let Some(subject) = &event.subject {
+        still_current(rule, event, subject)?;
+        let fork = subject.is_pull() && event.branches().and_then(|b| b.fork) != Some(false);
+        check(rule.gate.forks || !fork, || "the pull request may come from a fork".into())?;
+    }
+    match (rule.gate.opened_by, author) {
+        (Some(Opener::Bot), Some(_)) => return Err("it was not opened by one of our bots".into()),
+        (Some(Opener::Triage), Some(level)) => at_least("its author", level, Permission::Triage)?,
+        (Some(Opener::Write), Some(level)) => at_least("its author", level, Permission::Write)?,
+        _ => {}
+    }
+    let command = rule.when.command.as_ref().and_then(|_| Command::parse(&event.remark()?.body));
+    let (cause, authority, authorised_at) = match (actor, rule.gate.from) {
+        (Actor::Clock, _) => (Cause::Schedule, Permission::Write, None),
+        (Actor::OtherBot, _) => {
+            return Err(format!("{} is not one of our bots", event.actor.login));
+        }
+        (Actor::HandOff(_), Starter::People) => return Err(NOT_A_HAND_OFF.into()),
+        (Actor::Person(_), Starter::Bots) => return Err("only our bots start this rule".into()),
+        (Actor::HandOff(chain), _) => {
+            at_least("whoever began this chain", chain.authority, rule.gate.permission)?;
+            (Cause::HandOff, chain.authority, chain.authorised_at)
+        }
+        (Actor::Person(level), _) => {
+            if !rule.gate.also.iter().any(|relation| related(*relation, event)) {
+                at_least(&event.actor.login, *level, rule.gate.permission)?;
+            }
+            (command.map_or(Cause::Event, |_| Cause::Command), *level, event.at)
+        }
+    };
+    if let Some(trigger) = &rule.when.trigger {
+        trigger.holds(event, authority)?;
+    }
+    let instruction = command.and_then(Command::instruction);
+    check(instruction.as_ref().is_none_or(|text| text.len() <= MAX_INSTRUCTION_BYTES), || {
+        format!("the instruction is longer than {MAX_INSTRUCTION_BYTES} bytes")
+    })?;
+    Ok(Trigger {
+        cause,
+        actor: (cause != Cause::Schedule).then(|| event.actor.clone()),
+        authority,
+        authorised_at,
+        instruction,
+    })
+}
+
+/// When labels land together, CI may drop all of their events but one. This is the event that
+/// `rule` would then have missed; who added the label is for the item's history to say.
+pub fn lost_label_event(rule: &Rule, event: &Event) -> Option<Event> {
+    let (Transition::Labeled(seen) | Transition::Unlabeled(seen)) = &event.transition else {
+        return None;
+    };
+    let wanted = rule.when.label.as_ref().filter(|wanted| !labels::same(wanted, seen))?;
+    let present =
+        event.chain.is_none() && labels::contains(&event.subject.as_ref()?.labels, wanted);
+    present.then(|| Event { transition: Transition::Labeled(wanted.clone()), ..event.clone() })
+}
+
+fn check(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}
+
+fn at_least(who: &str, level: Permission, needed: Permission) -> Result<(), String> {
+    let name = |level: Permission| format!("{level:?}").to_lowercase();
+    check(level >= needed, || {
+        format!("{who} has {} access, and the rule needs {}", name(level), name(needed))
+    })
+}
+
+fn related(relation: Relation, event: &Event) -> bool {
+    match relation {
+        Relation::Author => event.subject.as_ref().is_some_and(|s| s.author.same_as(&event.actor)),
+        Relation::Member => event.remark().is_some_and(|remark| remark.by_member),
+    }
+}
+
+/// A late event must not act on what has since been undone.
+fn still_current(rule: &Rule, event: &Event, subject: &Subject) -> Result<(), String> {
+    let has = |label| labels::contains(&subject.labels, label);
+    let open = subject.state == State::Open;
+    match &event.transition {
+        Transition::Closed | Transition::Merged => {
+            return check(!open, || "it is open again".into());
+        }
+        Transition::Labeled(label) => check(has(label), || format!("`{label}` is gone"))?,
+        Transition::Unlabeled(label) => check(!has(label), || format!("`{label}` is back"))?,
+        Transition::Reviewed { head: Some(head), .. } => {
+            let current = event.branches().is_some_and(|branches| branches.head_sha == *head);
+            check(current, || "the review is of an earlier commit".into())?;
+        }
+        _ => {}
+    }
+    check(open || rule.when.command.is_some(), || "it is no longer open".into())
+}
+
+fn conditions(when: &When, event: &Event) -> Result<(), String> {
+    let (name, action) = event.names();
+    let listed = |list: &[String], word: &str| list.is_empty() || list.iter().any(|w| w == word);
+    check(listed(&when.events, name), || format!("the event is not {}", when.events.join(" or ")))?;
+    check(listed(&when.actions, action), || {
+        format!("the action is not {}", when.actions.join(" or "))
+    })?;
+    happening(when, event)?;
+    let Some(subject) = &event.subject else {
+        return check(!when.events.is_empty() || when.schedule.is_some(), || {
+            "the rule names no schedule".into()
+        });
+    };
+    check(when.on.is_none_or(|kind| kind == subject.item.kind), || {
+        format!("this is {}", if subject.is_pull() { "a pull request" } else { "an issue" })
+    })?;
+    for label in &when.has_labels {
+        check(labels::contains(&subject.labels, label), || format!("it lacks `{label}`"))?;
+    }
+    for label in &when.lacks_labels {
+        check(!labels::contains(&subject.labels, label), || format!("it has `{label}`"))?;
+    }
+    let merged = subject.state == State::Merged;
+    check(when.merged.is_none_or(|wanted| wanted == merged), || format!("`merged` is {merged}"))?;
+    if let Some(text) = &when.body_contains {
+        check(subject.body.contains(text), || format!("its body lacks {text:?}"))?;
+    }
+    let Some(branches) = &subject.branches else {
+        // A comment's event leaves the branches out, so they are judged once they have been read.
+        let asked = when.branch_prefix.is_some() || when.draft.is_some();
+        return check(subject.is_pull() || !asked, || "this is an issue".into());
+    };
+    let draft = branches.draft;
+    check(when.draft.is_none_or(|wanted| wanted == draft), || format!("`draft` is {draft}"))?;
+    let prefix = when.branch_prefix.as_deref().unwrap_or_default();
+    check(branches.head.starts_with(prefix), || format!("the branch does not begin with {prefix}"))
+}
+
+/// The conditions on what happened, as opposed to those on the item.
+fn happening(when: &When, event: &Event) -> Result<(), String> {
+    if let Some(wanted) = &when.label {
+        let concerns = match &event.transition {
+            Transition::Labeled(label) => labels::same(label, wanted),
+            Transition::Unlabeled(label) => labels::same(label, wanted) && !when.actions.is_empty(),
+            _ => false,
+        };
+        check(concerns, || format!("the event is not about the label `{wanted}`"))?;
+    }
+    let typed = event.remark().and_then(|remark| Command::parse(&remark.body));
+    if let Some(wanted) = &when.command {
+        let typed = typed.filter(|command| command.word.eq_ignore_ascii_case(wanted));
+        check(typed.is_some(), || format!("there is no {wanted} command"))?;
+        check(!when.alone || typed.is_some_and(|command| command.instruction().is_none()), || {
+            format!("{wanted} must be the whole comment")
+        })?;
+    }
+    if let Some(wanted) = when.review {
+        let given =
+            matches!(event.transition, Transition::Reviewed { verdict, .. } if verdict == wanted);
+        check(given, || "there is no review with that verdict".into())?;
+    }
+    let Some(wanted) = &when.schedule else { return Ok(()) };
+    let due = matches!(&event.transition, Transition::Scheduled(cron)
+        if cron.split_whitespace().eq(wanted.split_whitespace()));
+    check(due, || format!("the schedule `{wanted}` is not due"))
+}
