@@ -1,15 +1,143 @@
 //! `harness sandbox` and `harness doctor`.
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is where results are printed")]
 
+mod doctor;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use harness_engine::jail::{Backend, Ending, Finished, Io, Jail};
 use harness_model::Env;
+use harness_model::policy::Policy;
 pub(crate) use harness_sandbox::enter_if_requested;
+use tokio::signal::unix::{SignalKind, signal};
+
+const BAD_USAGE: u8 = 2;
+const TIMED_OUT: u8 = 124;
+const NOT_STARTED: u8 = 125;
+const KILLED: u8 = 137;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Run a command in a sandbox
+    Sandbox(Arguments),
+    /// Show which sandbox this machine gets, and what it enforces
+    Doctor(doctor::Arguments),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// What the command may touch [default: system folders, the working directory, no network]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Open a profile's endpoints: a file, or a stock name such as package-registries
+    #[arg(long, value_name = "FILE")]
+    profile: Vec<PathBuf>,
+    /// Attach a provider, whose credentials become placeholders inside
+    #[arg(long, value_name = "FILE")]
+    provider: Vec<PathBuf>,
+    /// The working directory, which is written in place
+    #[arg(long, value_name = "DIR", default_value = ".", value_parser = folder)]
+    workdir: PathBuf,
+    #[arg(long, value_enum, default_value_t = Choice::Auto)]
+    backend: Choice,
+    /// End the command after this long, with status 124
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Append each allowed and refused request to this file, as JSON lines
+    #[arg(long, value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Choice {
+    Auto,
+    Namespaces,
+    Landlock,
+}
+
+fn folder(text: &str) -> Result<PathBuf, String> {
+    match std::fs::canonicalize(text).map_err(|error| error.to_string())? {
+        path if !path.is_dir() => Err("it is not a folder".into()),
+        path if path.parent().is_none() => Err("/ cannot be writable; pass --workdir DIR".into()),
+        path => Ok(path),
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.trim().parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    time.filter(|time| !time.is_zero()).ok_or("expected a positive number of seconds")
+}
 
 impl Command {
-    pub(crate) fn run(self, _env: Env) -> ExitCode {
-        match self {}
+    pub(crate) fn run(self, env: Env) -> ExitCode {
+        ExitCode::from(match self {
+            Self::Sandbox(arguments) => arguments.run(&env),
+            Self::Doctor(arguments) => arguments.run(&env),
+        })
     }
+}
+
+impl Arguments {
+    fn run(self, env: &Env) -> u8 {
+        let policy = self.policy.as_deref();
+        match harness_config::policy::for_sandbox(env, policy, &self.profile, &self.provider) {
+            Ok(policy) => self.confine(env, policy).unwrap_or_else(|error| {
+                eprintln!("harness: {error}");
+                NOT_STARTED
+            }),
+            Err(problems) => {
+                eprintln!("{problems}");
+                BAD_USAGE
+            }
+        }
+    }
+
+    fn confine(&self, env: &Env, policy: Policy) -> Result<u8, Box<dyn std::error::Error>> {
+        let mut jail = Jail::new(env, policy, &self.workdir)?;
+        match self.backend {
+            Choice::Auto => &mut jail,
+            Choice::Namespaces => jail.backend(Backend::Namespaces),
+            Choice::Landlock => jail.backend(Backend::Landlock),
+        };
+        if let Some(path) = &self.audit_log {
+            jail.audit_log(path);
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let status = runtime.block_on(async {
+            // Caught so that refusals are still reported, and the private folders removed.
+            let mut interrupt = signal(SignalKind::interrupt())?;
+            let mut terminate = signal(SignalKind::terminate())?;
+            let mut caught = SignalKind::terminate();
+            let cancel = async {
+                caught = tokio::select! {
+                    _ = interrupt.recv() => SignalKind::interrupt(),
+                    _ = terminate.recv() => SignalKind::terminate(),
+                };
+            };
+            let finished = jail.run_until(&self.command, self.timeout, Io::Inherit, cancel).await?;
+            Ok(report(&finished, caught))
+        });
+        // A name lookup may still be blocking one of its threads.
+        runtime.shutdown_background();
+        status
+    }
+}
+
+fn report(finished: &Finished, caught: SignalKind) -> u8 {
+    if !finished.refusals.is_empty() {
+        eprintln!("{}", harness_engine::jail::summary(&finished.refusals).trim_end());
+    }
+    let status = match finished.ending {
+        Ending::Exited => return finished.status as u8,
+        Ending::Cancelled => return 128 + caught.as_raw_value() as u8,
+        Ending::TimedOut => TIMED_OUT,
+        Ending::Limit(_) => KILLED,
+    };
+    eprintln!("harness: the command {}", finished.ending);
+    status
 }

@@ -21,8 +21,9 @@ const PRIVATE: [&str; 9] = [
     "/dev/stderr",
 ];
 
-/// Root can read these with no capability, and policies share /etc whole.
-const SYSTEM_SECRETS: [&str; 7] = [
+/// Policies share /etc whole. Root reads the first of these with no capability, and the last may
+/// hold the passwords of a registry or a proxy.
+const SYSTEM_SECRETS: [&str; 11] = [
     "/etc/shadow",
     "/etc/shadow-",
     "/etc/gshadow",
@@ -30,6 +31,10 @@ const SYSTEM_SECRETS: [&str; 7] = [
     "/etc/ssl/private",
     "/etc/pki/tls/private",
     "/etc/gitlab-runner",
+    "/etc/environment",
+    "/etc/pip.conf",
+    "/etc/npmrc",
+    "/usr/local/etc/npmrc",
 ];
 const SSH_HOST_KEYS: [&str; 3] = ["rsa", "ecdsa", "ed25519"];
 

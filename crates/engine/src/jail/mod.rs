@@ -71,6 +71,7 @@ fn explain(failures: &[(Backend, String)]) -> String {
 pub enum Ending {
     Exited,
     TimedOut,
+    Cancelled,
     Limit(Limit),
 }
 
@@ -79,6 +80,7 @@ impl fmt::Display for Ending {
         let (what, key) = match self {
             Self::Exited => return f.write_str("exited"),
             Self::TimedOut => return f.write_str("ran out of time"),
+            Self::Cancelled => return f.write_str("was stopped"),
             Self::Limit(Limit::Processes) => ("started too many processes", "processes"),
             Self::Limit(Limit::Memory) => ("used too much memory", "memory_mb"),
             Self::Limit(Limit::FileSize) => ("wrote too large a file", "file_size_mb"),

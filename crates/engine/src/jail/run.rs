@@ -15,6 +15,8 @@ use tokio::task::JoinSet;
 use super::output::Output;
 use super::{Backend, Ending, Finished, Io, Jail, JailError, Limit, failed, megabytes, programs};
 
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+
 impl Jail {
     /// Nothing that the command started is left when this returns, or when it is dropped.
     pub async fn run(
@@ -22,6 +24,17 @@ impl Jail {
         command: &[impl AsRef<OsStr>],
         timeout: Option<Duration>,
         io: Io<'_>,
+    ) -> Result<Finished, JailError> {
+        self.run_until(command, timeout, io, std::future::pending()).await
+    }
+
+    /// As `run`, and also ends the command when `cancel` completes.
+    pub async fn run_until(
+        &self,
+        command: &[impl AsRef<OsStr>],
+        timeout: Option<Duration>,
+        io: Io<'_>,
+        cancel: impl Future<Output = ()>,
     ) -> Result<Finished, JailError> {
         let mut spec = self.bare_spec(Backend::Namespaces, &self.layout);
         let callers = Arc::new(OnceLock::new());
@@ -49,14 +62,17 @@ impl Jail {
         let listeners = if started.listeners.is_empty() { on_host } else { started.listeners };
         let _serving = serve(&proxy, &spec.doors, listeners).map_err(failed("start the proxy"))?;
 
-        let timed_out = supervise(&keeper, &mut output, timeout).await?;
+        let ending = supervise(&keeper, &mut output, timeout, cancel).await?;
         let exit = keeper.exit()?;
-        while output.advance().await {}
-        let ending = match exit.limit.or(output.flooded.then_some(Limit::Output)) {
-            Some(limit) => Ending::Limit(limit),
-            None if timed_out => Ending::TimedOut,
-            None => Ending::Exited,
-        };
+        if ending == Ending::Exited {
+            while output.advance().await {}
+        } else {
+            // Whoever reads our output may have stalled, and must not hold up the end.
+            let _ =
+                tokio::time::timeout(LAST_OUTPUT, async { while output.advance().await {} }).await;
+        }
+        let limit = exit.limit.or(output.flooded.then_some(Limit::Output));
+        let ending = limit.map_or(ending, Ending::Limit);
         let (status, enforcement) = (exit.status, started.enforcement);
         Ok(Finished { status, ending, enforcement, refusals: proxy.refusals() })
     }
@@ -111,23 +127,25 @@ async fn has_news(keeper: &Keeper) -> Result<(), JailError> {
     waited.map_err(io::Error::other).map_err(failed("wait for the sandbox"))
 }
 
-/// Waits until the sandbox is empty, and says whether time ran out.
+/// Waits until the sandbox is empty.
 async fn supervise(
     keeper: &Keeper,
     output: &mut Output<'_>,
     timeout: Option<Duration>,
-) -> Result<bool, JailError> {
+    cancel: impl Future<Output = ()>,
+) -> Result<Ending, JailError> {
     let ended = has_news(keeper);
     let deadline = tokio::time::sleep(timeout.unwrap_or(Duration::MAX));
-    tokio::pin!(ended, deadline);
-    let (mut timed_out, mut open) = (false, true);
+    tokio::pin!(ended, deadline, cancel);
+    let (mut ending, mut open) = (Ending::Exited, true);
     loop {
         tokio::select! {
-            result = &mut ended => return result.map(|()| timed_out),
-            () = &mut deadline, if !timed_out => timed_out = true,
+            result = &mut ended => return result.map(|()| ending),
+            () = &mut deadline, if ending == Ending::Exited => ending = Ending::TimedOut,
+            () = &mut cancel, if ending == Ending::Exited => ending = Ending::Cancelled,
             more = output.advance(), if open => open = more,
         }
-        if timed_out || output.flooded {
+        if ending != Ending::Exited || output.flooded {
             keeper.stop();
         }
     }

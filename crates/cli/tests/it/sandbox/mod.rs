@@ -1,1 +1,10 @@
-//! Tests of sandbox.
+//! The sandbox, on each kind of runner. Every probe aims at something that its test made.
+
+mod backends;
+mod command_line;
+mod files;
+mod limits;
+mod network;
+mod processes;
+mod programs;
+mod runner;
