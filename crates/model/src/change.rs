@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ForgeKind;
+use crate::job::Job;
 use crate::marker::Namespace;
 use crate::settings::Settings;
-use crate::{ForgeKind, Item};
 
 /// Folders, at any depth, that never reach a pushed commit.
 pub const SCRATCH_DIRS: [&str; 3] = [".agentready", ".harness-workspace", ".fullsend-workspace"];
@@ -127,11 +128,18 @@ impl Commands {
     }
 }
 
-/// How the names of all branches made for an issue begin.
-pub fn branch_prefix(issue: &Item) -> String {
-    match issue.project.forge() {
-        ForgeKind::Jira => format!("agent/{issue}-"),
-        _ => format!("agent/{}-", issue.number),
+/// How the names of all branches made for a job's issue begin. A task with no issue gets a number
+/// of its own, which the later steps of a flow take from the pinned branch.
+pub fn branch_prefix(job: &Job) -> String {
+    const TASK: &str = "agent/task-";
+    match job.target.item() {
+        Some(issue) if issue.project.forge() == ForgeKind::Jira => format!("agent/{issue}-"),
+        Some(issue) => format!("agent/{}-", issue.number),
+        None => {
+            let pinned = job.pins.branch.as_ref().and_then(|branch| branch.strip_prefix(TASK));
+            let id = pinned.unwrap_or(&job.run).chars().filter(char::is_ascii_alphanumeric);
+            format!("{TASK}{}-", id.take(8).collect::<String>())
+        }
     }
 }
 

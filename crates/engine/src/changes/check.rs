@@ -26,7 +26,8 @@ pub async fn check(bench: &Bench<'_>) -> Changes {
 
 /// What the forge, and not the run directory, says that the commits stand on.
 pub(super) struct Ground<'a> {
-    target: &'a Item,
+    /// The target, if it is an issue.
+    issue: Option<&'a Item>,
     project: &'a Project,
     /// Of the pull request, if that is the target.
     description: String,
@@ -45,7 +46,7 @@ async fn judge(bench: &Bench<'_>) -> Result<Option<ChangeSet>> {
     let (store, record) = (&bench.source.store, Record::read(bench.dir)?);
     let ground = ground(bench, &record).await?;
     record.import(store, bench.dir).await?;
-    let (head, commits) = history::without_scratch(store, &record.head, &ground.known).await?;
+    let (head, commits) = history::cleaned(store, &record.head, &ground.known, |_| false).await?;
     if commits.is_empty() {
         return Ok(None);
     }
@@ -87,22 +88,21 @@ async fn judge(bench: &Bench<'_>) -> Result<Option<ChangeSet>> {
 
 async fn ground<'a>(bench: &Bench<'a>, record: &Record) -> Result<Ground<'a>> {
     let (source, pins) = (bench.source, &bench.job.pins);
-    let (Some(project), Some(item), Some(base)) =
-        (&bench.scope.code, bench.job.target.item(), &pins.base)
-    else {
-        return Err(invalid("The run recorded no repository, target or base commit."));
+    let (Some(project), Some(base)) = (&bench.scope.code, &pins.base) else {
+        return Err(invalid("The run recorded no repository or base commit."));
     };
-    let (base_branch, pattern, description) = match item.kind {
-        ItemKind::Issue => {
+    let of_kind = |kind| bench.job.target.item().filter(|item| item.kind == kind);
+    let (base_branch, pattern, description) = match of_kind(ItemKind::Pull) {
+        None => {
             let info = async { bench.forges.tracker(project)?.project(project).await };
             let default = info
                 .await
                 .map_err(unreachable_forge)?
                 .default_branch
                 .unwrap_or_else(|| "main".to_owned());
-            (default, branch_prefix(item) + "*", String::new())
+            (default, branch_prefix(bench.job) + "*", String::new())
         }
-        ItemKind::Pull => {
+        Some(item) => {
             let pull = async { bench.forges.code(project)?.pull(item).await };
             let pull =
                 pull.await.map_err(|error| Category::BranchMismatch.because(error.to_string()))?;
@@ -135,13 +135,22 @@ async fn ground<'a>(bench: &Bench<'a>, record: &Record) -> Result<Ground<'a>> {
     let mut start = None;
     if let (Some(head), Some(branch)) = (&pins.head, &pins.branch) {
         // On a pull request the lease vouches for it: nothing is pushed unless the branch is exactly there.
-        if item.kind == ItemKind::Pull || holds(source, own.get(branch), head).await? {
+        if of_kind(ItemKind::Pull).is_some() || holds(source, own.get(branch), head).await? {
             source.obtain(head).await.map_err(invalid)?;
             start = Some(head.clone());
         }
     }
     known.extend(start.clone());
-    Ok(Ground { target: item, project, description, base_branch, base, start, known, own })
+    Ok(Ground {
+        issue: of_kind(ItemKind::Issue),
+        project,
+        description,
+        base_branch,
+        base,
+        start,
+        known,
+        own,
+    })
 }
 
 async fn holds(source: &Source, tip: Option<&String>, commit: &str) -> Result<bool> {
@@ -228,14 +237,16 @@ async fn inspect(
 impl Ground<'_> {
     /// Only the target may be closed, or what the pull request closes already.
     fn may_close(&self, closing: &Closing) -> bool {
-        let Self { target, project, description, .. } = self;
+        let Self { issue, project, description, .. } = self;
         let agreed =
             |other: &Closing| (other.project, other.number) == (closing.project, closing.number);
         match closing.project {
             // `Fix UTF-8` names no issue.
-            ClosingProject::Key(key) if key != target.project.path() => true,
+            ClosingProject::Key(key) if issue.is_none_or(|issue| key != issue.project.path()) => {
+                true
+            }
             _ => {
-                closing.names(target, project)
+                issue.is_some_and(|issue| closing.names(issue, project))
                     || text::closing_references(description).iter().any(agreed)
             }
         }

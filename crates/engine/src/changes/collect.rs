@@ -6,7 +6,7 @@ use harness_model::ItemKind;
 use harness_model::change::{Category, LEFTOVERS, branch_prefix};
 
 use super::export::{Uncommitted, export};
-use super::history::{self, tree_of};
+use super::history::{self, Touch, tree_of};
 use super::inspect::Authored;
 use super::stored::{self, Record};
 use super::{Bench, Result};
@@ -34,9 +34,9 @@ async fn gather(bench: &Bench<'_>, workspace: &Workspace) -> Result<Option<Recor
         return Ok(None);
     }
 
-    let issue = bench.job.target.item().filter(|item| item.kind == ItemKind::Issue);
     let mut record = Record::default();
-    if let Some(prefix) = issue.map(branch_prefix) {
+    if bench.job.target.item().is_none_or(|item| item.kind == ItemKind::Issue) {
+        let prefix = branch_prefix(bench.job);
         let own = layout.remote.iter().filter(|(name, _)| name.starts_with(&prefix));
         record.before = own.map(|(name, tip)| (name.clone(), tip.clone())).collect();
         record.built_on = built_on(bench, layout, &exported.head, &prefix).await?;
@@ -46,7 +46,11 @@ async fn gather(bench: &Bench<'_>, workspace: &Workspace) -> Result<Option<Recor
 
     let mut head = exported.head;
     let scanned = async {
-        let (cleaned, commits) = history::without_scratch(store, &head, &known).await?;
+        let by_user = |touch: &Touch| {
+            touch.old.id != touch.new.id
+                && workspace.is_users_change(&touch.path, touch.new.has_content())
+        };
+        let (cleaned, commits) = history::cleaned(store, &head, &known, by_user).await?;
         head = cleaned;
         let earlier = match &layout.pins.head {
             Some(tip) => history::commits(store, tip, &[known[0].clone(), head.clone()]).await?,

@@ -81,6 +81,36 @@ struct Check {
     is_pre_commit: bool,
 }
 
+impl Check {
+    fn shell(line: String) -> Self {
+        Self {
+            command: vec!["sh".into(), "-c".into(), line.clone()],
+            name: line,
+            is_pre_commit: false,
+        }
+    }
+}
+
+/// Runs shell lines in a workspace, after the set-up commands, until one fails.
+pub async fn run_commands(
+    bench: &Bench<'_>,
+    workspace: &Workspace,
+    lines: &[String],
+    limit: Duration,
+) -> Result<()> {
+    let checks: Vec<Check> = lines.iter().cloned().map(Check::shell).collect();
+    let outcome = run_all(&prepared(bench, workspace).await?, &checks, limit).await?;
+    outcome.map(drop).map_err(|report| bench.masked(Category::PreCommitBlocked.because(report)))
+}
+
+/// A sandbox with the agent's policy but none of its credentials, in which set-up has run.
+async fn prepared(bench: &Bench<'_>, workspace: &Workspace) -> Result<Jail> {
+    let mut policy = bench.def.policy.clone();
+    policy.network.iter_mut().for_each(|rule| rule.credentials.clear());
+    let jail = export::sandbox(bench, workspace, policy)?;
+    set_up(bench.def, &jail).await.map(|()| jail)
+}
+
 /// Runs the base's checks on a fresh copy of `head`, in a sandbox with no credential. Commits that
 /// an earlier `apply` has `pushed` passed then, and are not put to the test again.
 pub(super) async fn run_checks(
@@ -91,12 +121,9 @@ pub(super) async fn run_checks(
     pushed: bool,
 ) -> Result<Passed> {
     let (source, settings) = (bench.source, bench.source.scratch()?);
-    let shell = |line: String| Check {
-        command: vec!["sh".into(), "-c".into(), line.clone()],
-        name: line,
-        is_pre_commit: false,
-    };
-    let mut checks: Vec<Check> = commands(bench.def)?.checks.into_iter().map(shell).collect();
+
+    let mut checks: Vec<Check> =
+        commands(bench.def)?.checks.into_iter().map(Check::shell).collect();
     if let Some(config) =
         source.files(&ground.base, &[PRE_COMMIT_CONFIG]).await?.get(PRE_COMMIT_CONFIG)
     {
@@ -110,11 +137,8 @@ pub(super) async fn run_checks(
 
     let layout = Layout::new(&ground.base_branch, &ground.base, "checks", Some(head));
     let workspace = Workspace::with_layout(source, layout, "checks", None).await?;
-    let mut policy = bench.def.policy.clone();
-    policy.network.iter_mut().for_each(|rule| rule.credentials.clear());
-    let mut jail = export::sandbox(bench, &workspace, policy)?;
+    let mut jail = prepared(bench, &workspace).await?;
     jail.share(settings.path(), Access::Read);
-    set_up(bench.def, &jail).await?;
 
     let failure = match run_all(&jail, &checks, bench.def.timeout).await? {
         Ok(passed) => return Ok(passed),

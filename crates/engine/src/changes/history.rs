@@ -200,20 +200,25 @@ pub(super) async fn tree_of(store: &Repo, commit: &str) -> Result<String> {
     Ok(store.run(&["rev-parse", &format!("{commit}^{{tree}}")]).text().await?)
 }
 
-/// The new head and commits once every change to a scratch folder is taken out of every commit.
-pub(super) async fn without_scratch(
+/// The new head and commits once some paths are taken out of every commit: those in a scratch
+/// folder, and those whose first change is `foreign`.
+pub(super) async fn cleaned(
     store: &Repo,
     head: &str,
     known: &[String],
+    foreign: impl Fn(&Touch) -> bool,
 ) -> Result<(String, Vec<Commit>)> {
     let all = commits(store, head, known).await?;
     let mut seen = BTreeSet::new();
-    let scratch = all.iter().flat_map(|commit| &commit.touches).filter(|touch| touch.is_scratch());
-    let restore = |Touch { path, old, .. }: &Touch| {
+    let first =
+        all.iter().flat_map(|commit| &commit.touches).filter(|touch| seen.insert(&touch.path));
+    let unwanted = first.filter(|touch| touch.is_scratch() || foreign(touch));
+    let unwanted: BTreeMap<&Vec<u8>, &Entry> =
+        unwanted.map(|touch| (&touch.path, &touch.old)).collect();
+    let restore = |(path, old): (&&Vec<u8>, &&Entry)| {
         [format!("{} {}\t", old.mode, old.id).as_bytes(), path, b"\0"].concat()
     };
-    let restored: Vec<u8> =
-        scratch.filter(|touch| seen.insert(&touch.path)).flat_map(restore).collect();
+    let restored: Vec<u8> = unwanted.iter().flat_map(restore).collect();
     if restored.is_empty() {
         return Ok((head.to_owned(), all));
     }
@@ -224,7 +229,8 @@ pub(super) async fn without_scratch(
             commit.parents().into_iter().map(|id| remade.get(&id).cloned().unwrap_or(id)).collect();
         let id = match &parents[..] {
             [parent]
-                if !commit.touches.is_empty() && commit.touches.iter().all(Touch::is_scratch) =>
+                if !commit.touches.is_empty()
+                    && commit.touches.iter().all(|touch| unwanted.contains_key(&touch.path)) =>
             {
                 parent.clone()
             }
@@ -240,6 +246,6 @@ pub(super) async fn without_scratch(
         remade.insert(commit.id.clone(), id);
     }
     let head = remade.remove(head).unwrap_or_else(|| head.to_owned());
-    let cleaned = commits(store, &head, known).await?;
-    Ok((head, cleaned))
+    let left = commits(store, &head, known).await?;
+    Ok((head, left))
 }

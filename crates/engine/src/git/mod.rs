@@ -4,14 +4,16 @@
 
 mod checkout;
 mod command;
+mod layout;
 mod repo;
 mod source;
+mod veil;
 mod workspace;
 
 pub use command::GitError;
 pub(crate) use command::fields;
+pub(crate) use layout::Layout;
 pub(crate) use repo::{Repo, commit_id, lines};
 pub(crate) use source::HEADS;
 pub use source::{Origin, Source};
-pub(crate) use workspace::Layout;
 pub use workspace::{Wanted, Workspace};

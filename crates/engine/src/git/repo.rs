@@ -19,7 +19,11 @@ impl Repo {
         }
         fs::write(dir.join("HEAD"), "ref: refs/heads/unborn\n")?;
         fs::write(dir.join("config"), config)?;
-        Ok(Self { git: git.with("GIT_DIR", &dir), dir })
+        Ok(Self::at(git, dir))
+    }
+
+    pub(super) fn at(git: &Git, dir: PathBuf) -> Self {
+        Self { git: git.with("GIT_DIR", &dir), dir }
     }
 
     /// A bare repository that reads, and never writes, the objects of another.

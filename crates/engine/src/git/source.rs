@@ -31,6 +31,7 @@ pub struct Source {
     pub(crate) store: Repo,
     remote: GitRemote,
     pub(super) git: Git,
+    pub(super) env: Env,
     pub(super) checkout: Option<UserCheckout>,
     default_tip: OnceCell<String>,
     scratch: TempDir,
@@ -67,7 +68,15 @@ impl Source {
         let scratch = private_dir(&temporary)?;
         let lender = checkout.as_ref().map(|checkout| checkout.common.as_path());
         let store = Repo::borrowing(&git, scratch.path().join("store"), lender)?;
-        Ok(Self { store, remote, git, checkout, default_tip: OnceCell::new(), scratch })
+        Ok(Self {
+            store,
+            remote,
+            git,
+            env: env.clone(),
+            checkout,
+            default_tip: OnceCell::new(),
+            scratch,
+        })
     }
 
     /// The default branch's tip: as the checkout last fetched it, or else as the forge has it.

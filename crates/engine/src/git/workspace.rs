@@ -6,20 +6,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use harness_model::change::{SCRATCH_DIRS, bot_email};
 use harness_model::job::Pins;
-use harness_model::pull::Pull;
+use harness_model::policy::Policy;
 use harness_stock::Checkout;
 use tempfile::TempDir;
 
 use super::checkout::UserCheckout;
-use super::command::{Git, GitError, Result, fields};
-use super::repo::{Repo, commit_id, lines};
+use super::command::{Git, Result, fields};
+use super::layout::Layout;
+use super::repo::{Repo, lines};
 use super::source::{HEADS, Source};
-use crate::jail::{Access, Backend, Jail, remove_tree};
+use super::veil::{self, Veil, as_path};
+use crate::jail::{Access, Backend, Jail, Overlay, remove_tree};
 
 pub struct Wanted<'a> {
     pub checkout: &'a Checkout,
@@ -38,33 +40,15 @@ pub struct Workspace {
     dir: PathBuf,
     /// The repository and its submodules, each with its working tree.
     repos: Vec<(Repo, PathBuf)>,
+    veil: Option<Veil>,
     pub(crate) layout: Layout,
     backend: Option<Backend>,
     scratch: TempDir,
 }
 
-/// The commits that a copy starts with.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Layout {
-    pub(crate) pins: Pins,
-    /// The commit that is checked out, and the name of its branch.
-    pub(crate) start: String,
-    pub(crate) branch: String,
-    pub(crate) base_branch: String,
-    /// The forge's branches, which the agent sees as `origin/NAME`.
-    pub(crate) remote: BTreeMap<String, String>,
-}
-
 impl Workspace {
     pub async fn create(source: &Source, wanted: &Wanted<'_>) -> Result<Self> {
-        let mut layout = match wanted.checkout {
-            Checkout::Nothing | Checkout::DefaultBranch => default_layout(source, wanted).await?,
-            Checkout::Branch(name) => branch_layout(source, wanted, name).await?,
-            Checkout::Pull(pull) => pull_layout(source, wanted.pins, pull).await?,
-        };
-        if let Some(head) = wanted.resume {
-            layout.start = commit_id(head)?.to_owned();
-        }
+        let layout = Layout::choose(source, wanted).await?;
         Self::with_layout(source, layout, wanted.author, wanted.backend).await
     }
 
@@ -76,17 +60,41 @@ impl Workspace {
     ) -> Result<Self> {
         let scratch = source.scratch()?;
         let dir = scratch.path().join("repo");
-        let repo = Repo::create(&source.git, dir.join(".git"), &config(author))?;
+        fs::create_dir(&dir)?;
+        let lower =
+            source.checkout.as_ref().filter(|checkout| veil::suits(checkout, scratch.path()));
+        let lower = lower.filter(|_| can_overlay(source, &dir, backend));
+        let git_dir = if lower.is_some() { scratch.path().join("git") } else { dir.join(".git") };
+        let mut repo = Repo::create(&source.git, git_dir, &config(author, lower.is_some()))?;
         write_refs(&repo, &layout)?;
-        let tips: Vec<&String> = layout.remote.values().chain([&layout.start]).collect();
-        copy_history(&source.store, &repo, &tips).await?;
-        check_out(&repo, &dir).await?;
-        let mut repos = match &source.checkout {
-            Some(checkout) => copy_submodules(&source.git, &repo, &dir, &checkout.top).await?,
-            None => Vec::new(),
+
+        let veil = async {
+            let [upper, work] = ["upper", "work"].map(|name| scratch.path().join(name));
+            let overlay = Overlay { lower: lower?.top.clone(), upper, work, at: dir.clone() };
+            [&overlay.upper, &overlay.work].into_iter().try_for_each(fs::create_dir).ok()?;
+            // A folder here would be merged with the user's own.
+            symlink(&repo.dir, overlay.upper.join(".git")).ok()?;
+            Veil::weave(&source.store, lower?, &layout.start, &repo.dir.join("index"), overlay)
+                .await
+                .ok()
         };
+        let tips: Vec<&String> = layout.remote.values().chain([&layout.start]).collect();
+        let (copied, veil) = tokio::join!(copy_history(&source.store, &repo, &tips), veil);
+        copied?;
+        let mut repos = Vec::new();
+        if veil.is_none() {
+            if lower.is_some() {
+                remove(&repo.dir.join("index"))?;
+                fs::rename(&repo.dir, dir.join(".git"))?;
+                repo = Repo::at(&source.git, dir.join(".git"));
+            }
+            check_out(&repo, &dir).await?;
+            if let Some(checkout) = &source.checkout {
+                repos = copy_submodules(&source.git, &repo, &dir, &checkout.top).await?;
+            }
+        }
         repos.push((repo, dir.clone()));
-        Ok(Self { dir, repos, layout, backend, scratch })
+        Ok(Self { dir, repos, veil, layout, backend, scratch })
     }
 
     /// The top of the working tree, inside the sandbox and out.
@@ -104,7 +112,17 @@ impl Workspace {
         if let Some(backend) = self.backend {
             jail.backend(backend);
         }
-        jail.share(&self.dir, access);
+        match &self.veil {
+            Some(veil) => jail
+                .overlay(veil.overlay.clone(), access)
+                .share(self.scratch.path().join("git"), access),
+            None => jail.share(&self.dir, access),
+        };
+    }
+
+    /// Whether a change to a path was made by the user, in a checkout that lies under this copy.
+    pub(crate) fn is_users_change(&self, path: &[u8], exists: bool) -> bool {
+        self.veil.as_ref().is_some_and(|veil| veil.shows_through(as_path(path), exists))
     }
 
     /// Takes files and folders with these names, at any depth, out of the working tree, in such a
@@ -118,7 +136,7 @@ impl Workspace {
             let index = repo.run(&["ls-files", "-z"]).dir(dir).bytes().await?;
             let (mut entries, mut tops) = (Vec::new(), BTreeSet::new());
             for entry in fields(&index) {
-                let path = Path::new(OsStr::from_bytes(entry));
+                let path = as_path(entry);
                 if let Some(depth) = path.iter().position(named) {
                     entries.extend(entry.iter().chain(&[0]));
                     tops.insert(path.iter().take(depth + 1).collect::<PathBuf>());
@@ -127,7 +145,12 @@ impl Workspace {
             if !entries.is_empty() {
                 let skip = repo.run(&["update-index", "--skip-worktree", "-z", "--stdin"]);
                 skip.dir(dir).input(entries).bytes().await?;
-                tops.iter().try_for_each(|top| remove(&dir.join(top)))?;
+                tops.iter().try_for_each(|top| match &self.veil {
+                    Some(veil) => {
+                        remove(&veil.overlay.upper.join(top)).and_then(|()| veil.hide(top))
+                    }
+                    None => remove(&dir.join(top)),
+                })?;
             }
         }
         Ok(())
@@ -149,87 +172,19 @@ fn remove(path: &Path) -> Result<()> {
     }
 }
 
-async fn default_layout(source: &Source, wanted: &Wanted<'_>) -> Result<Layout> {
-    let name = wanted.default_branch;
-    let base = match &wanted.pins.base {
-        Some(base) => source.obtain(base).await.map(|()| base.as_str())?,
-        None => source.default_tip(name).await?,
-    };
-    Ok(Layout::new(name, base, name, None))
+fn can_overlay(source: &Source, dir: &Path, backend: Option<Backend>) -> bool {
+    let probe = || Jail::new(&source.env, Policy::default(), dir)?.probe();
+    backend != Some(Backend::Landlock) && probe().is_ok_and(|found| found.overlay)
 }
 
-/// Every branch comes along, so that the agent can finish earlier work or aim at a release branch.
-async fn branch_layout(source: &Source, wanted: &Wanted<'_>, name: &str) -> Result<Layout> {
-    let tips = source.fetch(&[format!("{HEADS}*")]).await?;
-    let base = pinned_or_tip(source, wanted.pins, &tips, wanted.default_branch).await?;
-    let head = wanted.pins.head.as_deref();
-    if let Some(head) = head {
-        source.obtain(head).await?;
-    }
-    let mut layout = Layout::new(wanted.default_branch, &base, name, head);
-    layout.pins.branch = Some(name.to_owned());
-    for (name, tip) in tips {
-        layout.remote.entry(name[HEADS.len()..].to_owned()).or_insert(tip);
-    }
-    Ok(layout)
-}
-
-async fn pull_layout(source: &Source, pins: &Pins, pull: &Pull) -> Result<Layout> {
-    let head = commit_id(pins.head.as_ref().unwrap_or(&pull.head_sha))?;
-    let store = &source.store;
-    let base = match &pins.base {
-        Some(base) if !store.is_shallow() && store.has(&[commit_id(base)?, head]).await? => {
-            base.clone()
-        }
-        _ => {
-            let refs = [format!("{HEADS}{}", pull.base_branch), pull.head_ref.clone()];
-            let tips = source.fetch(&refs).await?;
-            source.obtain(head).await?;
-            pinned_or_tip(source, pins, &tips, &pull.base_branch).await?
-        }
-    };
-    // A fork's branch may have any name, the base's included.
-    let number = pull.issue.item.number;
-    let own = pull.fork == Some(false);
-    let branch = if own { pull.head_branch.clone() } else { format!("pull-{number}") };
-    let mut layout = Layout::new(&pull.base_branch, &base, &branch, Some(head));
-    layout.pins.branch = Some(pull.head_branch.clone());
-    Ok(layout)
-}
-
-async fn pinned_or_tip(
-    source: &Source,
-    pins: &Pins,
-    tips: &BTreeMap<String, String>,
-    branch: &str,
-) -> Result<String> {
-    if let Some(base) = &pins.base {
-        return source.obtain(base).await.map(|()| base.clone());
-    }
-    tips.get(&format!("{HEADS}{branch}")).cloned().ok_or_else(|| {
-        GitError::Unusable(format!("the repository has no branch {branch}; push a first commit"))
-    })
-}
-
-impl Layout {
-    pub(crate) fn new(base_branch: &str, base: &str, branch: &str, head: Option<&str>) -> Self {
-        let tips = [(base_branch, base)].into_iter().chain(head.map(|head| (branch, head)));
-        Self {
-            pins: Pins { base: Some(base.to_owned()), head: head.map(str::to_owned), branch: None },
-            start: head.unwrap_or(base).to_owned(),
-            branch: branch.to_owned(),
-            base_branch: base_branch.to_owned(),
-            remote: tips.map(|(name, tip)| (name.to_owned(), tip.to_owned())).collect(),
-        }
-    }
-}
-
-fn config(author: &str) -> String {
+fn config(author: &str, large: bool) -> String {
+    // Owners and inodes look different through an overlay, which would make git read every file.
+    let stat = if large { "\tcheckStat = minimal\n\ttrustCtime = false\n" } else { "" };
     let author = author.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
     let email = bot_email(&author);
     // The remote has no address: it is there so that `git switch NAME` finds `origin/NAME`.
     format!(
-        "[core]\n\tbare = false\n\tlogAllRefUpdates = true\n\
+        "[core]\n\tbare = false\n\tlogAllRefUpdates = true\n{stat}\
          [user]\n\tname = {author}\n\temail = {email}\n\
          [remote \"origin\"]\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\
          [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"

@@ -1,6 +1,6 @@
 //! Which branch the work goes to, and which it is meant for.
 
-use harness_model::change::{Category, ChangeSet, Failure, RemoteBranch, branch_prefix};
+use harness_model::change::{Category, ChangeSet, Failure, RemoteBranch};
 use harness_model::pull::Pull;
 use harness_model::{Item, Project, text};
 use sha2::{Digest, Sha256};
@@ -8,8 +8,7 @@ use sha2::{Digest, Sha256};
 const LONGEST_SLUG: usize = 60;
 
 /// The name of an issue's branch, made from the name that the agent chose.
-pub(super) fn name(issue: &Item, chosen: &str) -> String {
-    let prefix = branch_prefix(issue);
+pub(super) fn name(prefix: &str, chosen: &str) -> String {
     let own = prefix.rsplit('/').next().unwrap_or_default();
     let last = chosen.rsplit('/').next().unwrap_or_default();
     let mut slug = String::new();
@@ -26,15 +25,15 @@ pub(super) fn name(issue: &Item, chosen: &str) -> String {
             format!("{}-{}", &slug[..LONGEST_SLUG - 9], hex::encode(&Sha256::digest(&slug)[..4]));
     }
     match slug.trim_matches('-') {
-        "" => prefix + "impl",
-        slug => prefix + slug,
+        "" => format!("{prefix}impl"),
+        slug => format!("{prefix}{slug}"),
     }
 }
 
 /// The branch that the agent starts on.
-pub(super) fn from_title(issue: &Item, title: &str) -> String {
+pub(super) fn from_title(prefix: &str, title: &str) -> String {
     let words = title.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    name(issue, &words.take(6).collect::<Vec<_>>().join("-"))
+    name(prefix, &words.take(6).collect::<Vec<_>>().join("-"))
 }
 
 /// Whether a pull request's description closes the issue, or says that it is related to it.
@@ -150,25 +149,24 @@ pub(super) fn destination(
 
 #[cfg(test)]
 mod tests {
-    use harness_model::ForgeKind;
 
     use super::*;
 
     #[test]
     fn a_branch_is_named_after_the_trusted_number() {
-        let issue = Project::new(ForgeKind::GitHub, "acme/widgets").unwrap().issue(42);
+        let prefix = "agent/42-";
         for (chosen, expected) in [
             ("Fix/My Thing", "agent/42-my-thing"),
             ("agent/99-x", "agent/42-99-x"),
             ("agent/42-", "agent/42-impl"),
             ("agent/42-a--b__é_c", "agent/42-a--b-c"),
         ] {
-            assert_eq!(name(&issue, chosen), expected);
+            assert_eq!(name(prefix, chosen), expected);
         }
-        let [one, other] = ["x", "y"].map(|end| name(&issue, &("a".repeat(70) + end)));
+        let [one, other] = ["x", "y"].map(|end| name(prefix, &("a".repeat(70) + end)));
         assert_eq!(one.len(), "agent/42-".len() + 60);
         assert_ne!(one, other);
-        assert_eq!(name(&issue, &one), one);
-        assert_eq!(from_title(&issue, "Crash in src/lib.rs!"), "agent/42-crash-in-src-lib-rs");
+        assert_eq!(name(prefix, &one), one);
+        assert_eq!(from_title(prefix, "Crash in src/lib.rs!"), "agent/42-crash-in-src-lib-rs");
     }
 }

@@ -4,14 +4,18 @@ use harness_model::change::ChangeSet;
 use harness_model::mask::Masker;
 use harness_model::text;
 
+const UNDESCRIBED: &str = "A change by the code agent";
+
 /// `fix: x` becomes `fix(#42): x`.
-pub(super) fn title(message: &str, reference: &str) -> String {
+pub(super) fn title(message: &str, reference: Option<&str>) -> String {
     let subject = text::truncate(message.lines().next().unwrap_or_default().trim(), 200);
-    match subject.split_once(": ") {
-        Some((kind, rest)) if !kind.is_empty() && kind.bytes().all(|b| b.is_ascii_lowercase()) => {
+    match subject.split_once(": ").zip(reference) {
+        Some(((kind, rest), reference))
+            if !kind.is_empty() && kind.bytes().all(|b| b.is_ascii_lowercase()) =>
+        {
             format!("{kind}({reference}): {rest}")
         }
-        _ if subject.is_empty() => format!("Work on {reference}"),
+        _ if subject.is_empty() => UNDESCRIBED.to_owned(),
         _ => subject.to_owned(),
     }
 }
@@ -22,12 +26,10 @@ pub(super) fn usable(pr_body: Option<&str>) -> Option<String> {
     clean.map(without_trailers).filter(|body| !body.is_empty())
 }
 
-pub(super) fn summary(pr_body: Option<&str>, message: &str, reference: &str) -> String {
+pub(super) fn summary(pr_body: Option<&str>, message: &str) -> String {
     let from_commit =
         || usable(message.split_once('\n').map(|(_, body)| body)).map(|body| unwrapped(&body));
-    usable(pr_body)
-        .or_else(from_commit)
-        .unwrap_or_else(|| format!("An agent's change for {reference}."))
+    usable(pr_body).or_else(from_commit).unwrap_or_else(|| format!("{UNDESCRIBED}."))
 }
 
 /// What was checked by this program, as opposed to what the agent says it checked.
@@ -88,22 +90,22 @@ mod tests {
 
     #[test]
     fn only_a_plain_conventional_subject_gains_the_issue() {
-        assert_eq!(title("fix: x\n\nWhy.", "#42"), "fix(#42): x");
+        assert_eq!(title("fix: x\n\nWhy.", Some("#42")), "fix(#42): x");
         for kept in ["fix(api): x", "Fix: x", "Add x"] {
-            assert_eq!(title(kept, "#42"), kept);
+            assert_eq!(title(kept, Some("#42")), kept);
         }
     }
 
     #[test]
     fn references_are_dropped_only_at_the_end() {
         let commit = "fix: x\n\nOne\ntwo.\n\n- a\n  b\n- c\n\n    code\n    more\n\nCloses #42\n";
-        let of = |body| summary(body, commit, "#42");
+        let of = |body| summary(body, commit);
         assert_eq!(
             of(Some("Fixes #42\nSigned-off-by: A\nText.\n\nFixes #42.\nRelated to #7")),
             "Fixes #42\nText."
         );
         assert_eq!(of(Some("This fixes #42 for good")), "This fixes #42 for good");
         assert_eq!(of(Some("Fixes #42")), "One two.\n\n- a b\n- c\n\n    code\n    more");
-        assert_eq!(summary(None, "Add x\n", "#42"), "An agent's change for #42.");
+        assert_eq!(summary(None, "Add x\n"), "A change by the code agent.");
     }
 }

@@ -13,7 +13,6 @@ use crate::knobs::Knobs;
 
 const LINE_BYTES: usize = 500;
 
-#[derive(Clone)]
 pub(crate) struct Reporter {
     retry: &'static str,
     detail_lines: usize,

@@ -14,10 +14,68 @@ use crate::{Checkout, Context, Error, Gathered, Run, authority, render};
 
 const ISSUE_BYTES: usize = 24_000;
 const COMMENTS_BYTES: usize = 16_000;
+/// The prompts tell the agents that this section alone gives instructions.
+pub(crate) const MAINTAINER: &str = "# From the maintainer who started this run";
 
 pub(super) async fn gather(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
-    let (item, tracker, (project, code)) =
-        (run.item(ItemKind::Issue)?, run.tracker()?, run.code()?);
+    if run.job.trigger.authority < Permission::Write {
+        let reason = "only someone with write access can start the code agent".to_owned();
+        return Ok(Gathered::Skip { reason, plan: Plan::default() });
+    }
+    match run.job.target.item() {
+        Some(_) => for_issue(agent, run).await,
+        None => for_prompt(agent, run).await,
+    }
+}
+
+/// With no issue, the instruction is the whole task.
+async fn for_prompt(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
+    let prompt =
+        run.job.trigger.instruction.as_deref().map(str::trim).filter(|text| !text.is_empty());
+    let prompt = prompt.ok_or_else(|| {
+        Error::Usage(format!("{} needs an issue, or a task in --prompt", run.job.agent))
+    })?;
+    let name = run
+        .job
+        .pins
+        .branch
+        .clone()
+        .unwrap_or_else(|| branch::from_title(&branch_prefix(run.job), prompt));
+    let task = format!(
+        "There is no issue: the maintainer's words are the task.\n\n{MAINTAINER}\n\n{prompt}\n"
+    );
+    let context = Context { task, checkout: Checkout::Branch(name.clone()), ..Context::default() };
+    proceed(agent, run, context, &name, "").await
+}
+
+/// Ends the first message, unless the commits could never be pushed.
+async fn proceed(
+    agent: &Code,
+    run: Run<'_>,
+    mut context: Context,
+    branch: &str,
+    history: &str,
+) -> Result<Gathered, Error> {
+    let (project, code) = run.code()?;
+    let info = run.forges.tracker(project)?.project(project).await?;
+    let default = info.default_branch.as_deref().unwrap_or("main");
+    if let Some(failure) = failure::unsigned(code, project, [default, branch]).await? {
+        return Ok(Gathered::Skip {
+            reason: failure.to_string(),
+            plan: agent.reporter.plan(run, &failure),
+        });
+    }
+    let targets = agent.allowed_targets.as_ref().map_or(default.to_owned(), |list| list.join(", "));
+    context.task += &format!(
+        "\n# This run\n\nYou are on `{branch}`. {history}\nAllowed for `target_branch`: {targets}. For any but `{default}`, \
+         first reset your branch to it, as `origin/NAME`.\n{}",
+        agent.briefing
+    );
+    Ok(Gathered::Proceed(context))
+}
+
+async fn for_issue(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
+    let (item, tracker, (project, _)) = (run.item(ItemKind::Issue)?, run.tracker()?, run.code()?);
     let host = run.forges.tracker(project)?;
     let (issue, comments, (linked, us, info)) = join3(
         tracker.issue(item),
@@ -38,10 +96,11 @@ pub(super) async fn gather(agent: &Code, run: Run<'_>) -> Result<Gathered, Error
     if !theirs.is_empty() && !force && !agent.force {
         return Ok(already_addressed(item, &theirs));
     }
-    let mut name = branch::from_title(item, &issue.title);
+    let prefix = branch_prefix(run.job);
+    let mut name = branch::from_title(&prefix, &issue.title);
     let own = |pull: &Pull| {
         pull.fork == Some(false)
-            && pull.head_branch.starts_with(&branch_prefix(item))
+            && pull.head_branch.starts_with(&prefix)
             && branch::refers_to(pull, item, project)
     };
     let earlier = ours.into_iter().find(own);
@@ -53,26 +112,14 @@ pub(super) async fn gather(agent: &Code, run: Run<'_>) -> Result<Gathered, Error
         }
         (name, pins.head) = (pull.head_branch.clone(), Some(pull.head_sha.clone()));
     }
-    let default = info.default_branch.as_deref().unwrap_or("main");
-    if let Some(failure) = failure::unsigned(code, project, [default, &name]).await? {
-        return Ok(Gathered::Skip {
-            reason: failure.to_string(),
-            plan: agent.reporter.plan(run, &failure),
-        });
-    }
-
-    let place = match &earlier {
-        Some(pull) => format!(
-            "You are on `{name}`, the branch of your open pull request {}. Add to it.",
-            pull.issue.item
-        ),
+    let history = match &earlier {
+        Some(pull) => {
+            format!("It is the branch of your open pull request, {}. Add to it.", pull.issue.item)
+        }
         None => format!(
-            "You are on `{name}`, new from `{default}`. If `git branch -r --list 'origin/{}*'` shows an earlier attempt \
-             by an agent, check it, and build on it if it is sound.",
-            branch_prefix(item)
+            "If `git branch -r --list 'origin/{prefix}*'` shows an earlier attempt, check it, and build on it if it is sound."
         ),
     };
-    let targets = agent.allowed_targets.as_ref().map_or(default.to_owned(), |list| list.join(", "));
     let (about, thread) = (
         render::issue(&issue, run.forges.servers()),
         render::comments(&comments, &tracker.identity().await?),
@@ -86,20 +133,13 @@ pub(super) async fn gather(agent: &Code, run: Run<'_>) -> Result<Gathered, Error
         );
     }
     if !guidance.is_empty() {
-        task += &format!("\n# From the maintainer who started this run\n\n{guidance}\n");
+        task += &format!("\n{MAINTAINER}\n\n{guidance}\n");
     }
-    task += &format!(
-        "\n# This run\n\n{place}\nAllowed for `target_branch`: {targets}\n{}",
-        agent.briefing
-    );
     let files = [("issue.md", about), ("comments.md", thread)]
         .map(|(name, text)| (name.to_owned(), text.into_bytes().into()));
-    Ok(Gathered::Proceed(Context {
-        task,
-        files: files.into(),
-        checkout: Checkout::Branch(name),
-        pins,
-    }))
+    let context =
+        Context { task, files: files.into(), checkout: Checkout::Branch(name.clone()), pins };
+    proceed(agent, run, context, &name, &history).await
 }
 
 /// Whether the first word is `--force`, and the rest.
@@ -110,14 +150,11 @@ fn instruction(text: &str) -> (bool, &str) {
 }
 
 async fn unauthorised(run: Run<'_>, issue: &Issue) -> Result<Option<Gathered>, Error> {
-    let quiet = |reason: &str| {
-        Ok(Some(Gathered::Skip { reason: reason.to_owned(), plan: Plan::default() }))
-    };
     if issue.state != State::Open {
-        return quiet("the issue is closed");
-    }
-    if run.job.trigger.authority < Permission::Write {
-        return quiet("only someone with write access can start the code agent");
+        return Ok(Some(Gathered::Skip {
+            reason: "the issue is closed".to_owned(),
+            plan: Plan::default(),
+        }));
     }
     let Some(editor) = authority::edited_below(run, issue, Permission::Write).await? else {
         return Ok(None);

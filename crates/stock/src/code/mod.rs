@@ -8,14 +8,15 @@ mod plan;
 
 use async_trait::async_trait;
 use harness_model::agent::AgentDef;
-use harness_model::change::Failure;
+use harness_model::change::{Commands, Failure};
+use harness_model::effect::EffectKind;
 use harness_model::pull::MergeMethod;
 
 use crate::knobs::Knobs;
 use crate::{Agent, Error, Gathered, Planner, Run, Work};
 use failure::Reporter;
+pub(crate) use gather::MAINTAINER;
 
-#[derive(Clone)]
 struct Code {
     /// Works on an issue even if someone's pull request would close it.
     force: bool,
@@ -49,11 +50,10 @@ pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
 pub(crate) fn briefing(def: &AgentDef, knobs: &mut Knobs) -> String {
     // The engine runs these, and reads them whole: a command may hold commas.
     let _ = (knobs.text("setup", ""), knobs.text("checks", ""));
-    let commands =
-        harness_model::change::Commands::from_settings(&def.settings).unwrap_or_else(|problem| {
-            knobs.refuse(problem);
-            Default::default()
-        });
+    let commands = Commands::from_settings(&def.settings).unwrap_or_else(|problem| {
+        knobs.refuse(problem);
+        Commands::default()
+    });
     let (minutes, retries) = (
         def.timeout.as_secs().div_ceil(60),
         knobs.count("max_retries", "MAX_RETRIES").unwrap_or(1),
@@ -69,7 +69,7 @@ pub(crate) fn briefing(def: &AgentDef, knobs: &mut Knobs) -> String {
                 .map(|command| format!("{what}: {}\n", harness_model::text::code(command))),
         );
     }
-    let push = def.grant.0.get(&harness_model::effect::EffectKind::Push);
+    let push = def.grant.0.get(&EffectKind::Push);
     if let Some(opened) = push.map(|push| &push.protected_paths).filter(|paths| !paths.is_empty()) {
         text += &format!("Protected paths that you may change: {}\n", opened.join(", "));
     }

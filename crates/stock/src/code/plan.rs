@@ -1,12 +1,12 @@
 //! The post phase: from checked commits to a pull request.
 
 use futures_util::future::{try_join, try_join3};
-use harness_model::change::{ChangeSet, Changes, Failure};
+use harness_model::change::{ChangeSet, Changes, Failure, LEFTOVERS, branch_prefix};
 use harness_model::effect::{Effect, IssueLink, NewPull};
 use harness_model::plan::{Plan, Subject};
 use harness_model::pull::{MergeMethod, Pull};
 use harness_model::tracker::{Comment, Happened, Identity, Issue, Query, State, User};
-use harness_model::{Item, ItemKind, Project, labels, text};
+use harness_model::{ItemKind, Project, labels, text};
 use serde::Deserialize;
 
 use super::branch::{self, Destination};
@@ -28,8 +28,8 @@ struct Outcome {
 
 /// The forge's state now.
 struct Seen {
-    issue: Issue,
-    comments: Vec<Comment>,
+    /// With its comments. A task given as a prompt has none.
+    issue: Option<(Issue, Vec<Comment>)>,
     us: Identity,
     /// The open pull request from the branch that the work would go to.
     pull: Option<Pull>,
@@ -44,10 +44,9 @@ pub(super) async fn observe(
     run: Run<'_>,
     work: Work,
 ) -> Result<Result<Plan, Failure>, Error> {
-    let (item, tracker, outcome) =
-        (run.item(ItemKind::Issue)?, run.tracker()?, work.parse::<Outcome>()?);
+    let (tracker, outcome) = (run.tracker()?, work.parse::<Outcome>()?);
     let change = match work.changes {
-        Changes::None => return Ok(Ok(no_change(run, item, &outcome))),
+        Changes::None => return Ok(Ok(no_change(run, &outcome))),
         Changes::Blocked(failure) => return Ok(Err(failure)),
         Changes::Checked(change) => change,
     };
@@ -65,7 +64,7 @@ pub(super) async fn observe(
         Err(failure) => return Ok(Err(failure)),
     };
     let wanted = branch::name(
-        item,
+        &branch_prefix(run.job),
         change.branch.as_ref().or(run.job.pins.branch.as_ref()).map_or("", |name| name),
     );
 
@@ -77,8 +76,14 @@ pub(super) async fn observe(
     };
     let query =
         Query { author: Some(us.user.login.clone()), ..Query::newest(ItemKind::Pull, REMEMBERED) };
-    let ((issue, comments), (pull, ours, unsigned)) = try_join(
-        try_join(tracker.issue(item), tracker.comments(item)),
+    let issue = async {
+        match run.job.target.item() {
+            Some(item) => try_join(tracker.issue(item), tracker.comments(item)).await.map(Some),
+            None => Ok(None),
+        }
+    };
+    let (issue, (pull, ours, unsigned)) = try_join(
+        issue,
         try_join3(
             pull,
             host.search(project, &query),
@@ -97,7 +102,7 @@ pub(super) async fn observe(
         Some(pull) => host.history(&pull.item).await?.iter().any(|entry| matches!(&entry.what, Happened::Labeled(label) if labels::same(label, labels::READY_FOR_REVIEW))),
         None => false,
     };
-    let seen = Seen { issue, comments, us, pull, opened, offered };
+    let seen = Seen { issue, us, pull, opened, offered };
     let proposal =
         Proposal { agent, project, outcome: &outcome, change: &change, base, seen: &seen };
     Ok(proposal.plan(&wanted).map(|mut plan| {
@@ -106,7 +111,7 @@ pub(super) async fn observe(
     }))
 }
 
-fn no_change(run: Run<'_>, issue: &Item, outcome: &Outcome) -> Plan {
+fn no_change(run: Run<'_>, outcome: &Outcome) -> Plan {
     let explanation =
         description::usable(outcome.pr_body.as_deref()).map(|body| text::contained(&body));
     let explanation = explanation.unwrap_or_else(|| "It gave no reason.".to_owned());
@@ -115,7 +120,12 @@ fn no_change(run: Run<'_>, issue: &Item, outcome: &Outcome) -> Plan {
         "**The code agent changed nothing, so there is no pull request.**\n\n{explanation}\n\nTo try again, comment `/fs-code` and say what to do differently.{link}"
     );
     let mut plan = Plan::new("no-change");
-    plan.push("no-change", issue, Effect::comment(body));
+    match run.job.target.item() {
+        Some(issue) => plan.push("no-change", issue, Effect::comment(body)),
+        None => {
+            plan.push("no-change", run.job.target.project(), Effect::Noop { reason: explanation })
+        }
+    };
     plan
 }
 
@@ -142,10 +152,12 @@ impl Proposal<'_> {
                 finished.item
             ));
         }
-        let pull = seen
-            .pull
-            .as_ref()
-            .map(|pull| (&pull.issue.item, branch::refers_to(pull, &seen.issue.item, project)));
+        let related = |pull| {
+            seen.issue
+                .as_ref()
+                .is_none_or(|(issue, _)| branch::refers_to(pull, &issue.item, project))
+        };
+        let pull = seen.pull.as_ref().map(|pull| (&pull.issue.item, related(pull)));
         let mut plan = Plan::new("pull-request");
         let branch = match branch::destination(change, wanted, pull)? {
             Destination::Lost { branch } => {
@@ -196,9 +208,12 @@ impl Proposal<'_> {
             .optional = true;
         }
         // A tracker's accounts mean nothing to another forge.
-        let assignable = pull.is_none_or(|pull| pull.issue.assignees.is_empty())
-            && seen.issue.item.project.forge() == project.forge();
-        if let Some(user) = assignee(&seen.issue, &seen.comments).filter(|_| assignable) {
+        let issue =
+            seen.issue.as_ref().filter(|(issue, _)| issue.item.project.forge() == project.forge());
+        let unassigned = pull.is_none_or(|pull| pull.issue.assignees.is_empty());
+        if let Some(user) =
+            issue.and_then(|(issue, comments)| assignee(issue, comments)).filter(|_| unassigned)
+        {
             plan.push("assign", subject, Effect::Assign { users: vec![user.login.clone()] })
                 .optional = true;
         }
@@ -207,21 +222,27 @@ impl Proposal<'_> {
 
     fn new_pull(&self, branch: String) -> NewPull {
         let Self { project, outcome, change, seen, .. } = *self;
-        let reference = seen.issue.item.reference_from(project);
+        let issue = seen.issue.as_ref().map(|(issue, _)| issue);
+        let reference = issue.map(|issue| issue.item.reference_from(project));
         // The commit that holds leftover work says nothing about the change.
-        let described = |message: &&String| !message.starts_with(harness_model::change::LEFTOVERS);
-        let message = change.messages.iter().rev().find(described).unwrap_or(&seen.issue.title);
-        let summary =
-            text::contained(&description::summary(outcome.pr_body.as_deref(), message, &reference));
+        let described = |message: &&String| !message.starts_with(LEFTOVERS);
+        let message = change
+            .messages
+            .iter()
+            .rev()
+            .find(described)
+            .or(issue.map(|issue| &issue.title))
+            .unwrap_or(&branch);
+        let summary = text::contained(&description::summary(outcome.pr_body.as_deref(), message));
         let note = if seen.us.job_token { JOB_TOKEN_NOTE } else { "" };
         NewPull {
-            title: description::title(message, &reference),
+            title: description::title(message, reference.as_deref()),
             body: format!("{summary}\n\n---\n\n{note}{}", description::checklist(change, &branch)),
             head: branch,
             base: self.base.clone(),
             draft: false,
-            issue: Some(IssueLink {
-                item: seen.issue.item.clone(),
+            issue: issue.map(|issue| IssueLink {
+                item: issue.item.clone(),
                 closes: outcome.closes_issue.unwrap_or(true),
             }),
         }

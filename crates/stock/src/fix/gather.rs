@@ -14,6 +14,7 @@ use harness_model::{Files, ItemKind, labels, text};
 
 use super::rounds::{self, is_agent};
 use super::{Fix, trigger_source};
+use crate::code::MAINTAINER;
 use crate::{Checkout, Context, Error, Gathered, Run, render};
 
 const INSTRUCTION_BYTES: usize = 10_000;
@@ -98,7 +99,7 @@ pub(super) async fn gather(agent: &Fix, run: Run<'_>) -> Result<Gathered, Error>
         }
     }
     if !instruction.is_empty() {
-        task += &format!("# From the maintainer who started this run\n\n{instruction}\n\n");
+        task += &format!("{MAINTAINER}\n\n{instruction}\n\n");
     }
     let Pull { head_branch, base_branch, .. } = &pull;
     let (number, source) = (item.number, trigger_source(run));
