@@ -3,7 +3,7 @@
 //! The count is kept in the markers of our own comments, where no rebase or author name reaches.
 
 use harness_model::Item;
-use harness_model::marker::Marker;
+use harness_model::marker::{Marker, Namespace};
 use harness_model::tracker::{Identity, User};
 
 use crate::{Error, Run};
@@ -30,7 +30,13 @@ async fn count(run: Run<'_>, pull: &Item) -> Result<u64, Error> {
         }
         last = last.max(Some(round));
     }
-    Ok(last.unwrap_or(0).saturating_add(1))
+    if let Some(last) = last {
+        return Ok(last.saturating_add(1));
+    }
+    // With no comment to go by, each of the agent's commits stands for a round.
+    let authors = run.code()?.1.commit_authors(pull).await?;
+    let is_fix = |author: &&String| Namespace::ALL.iter().any(|ns| **author == format!("{ns}-fix"));
+    Ok(authors.iter().filter(is_fix).count() as u64 + 1)
 }
 
 /// Our own identity, or one that the configuration lists.
