@@ -13,9 +13,9 @@ use crate::PrepareError;
 pub(crate) struct Package {
     pub(crate) program: &'static str,
     pub(crate) npm: &'static str,
-    /// The native binary that npm's launcher would start, then its helpers, below `node_modules`.
+    /// The native binary that npm's launcher would start, below `node_modules`.
     /// `{node}` and `{rust}` stand for those two's names of the processor.
-    pub(crate) native: &'static [&'static str],
+    pub(crate) native: Option<&'static str>,
 }
 
 /// An installed program, and what the sandbox must show for it to run.
@@ -23,7 +23,6 @@ pub(crate) struct Installed {
     /// The program, or the interpreter of `script`.
     pub(crate) program: PathBuf,
     pub(crate) script: Option<PathBuf>,
-    pub(crate) programs: Vec<PathBuf>,
     pub(crate) read_only: Vec<PathBuf>,
 }
 
@@ -38,8 +37,7 @@ impl Package {
             })
         };
         let found = find(self.program, format!("run `npm install -g {}`", self.npm))?;
-        let mut programs = self.natives(&found);
-        let (program, mut script) = (programs.first().cloned().unwrap_or(found), None);
+        let (program, mut script) = (self.native_behind(&found).unwrap_or(found), None);
         // npm puts a package's dependencies anywhere below the outermost `node_modules`.
         let modules = program.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
         let mut read_only = vec![modules.unwrap_or(&program).to_owned()];
@@ -52,25 +50,21 @@ impl Package {
             }
             _ => program,
         };
-        programs.push(program.clone());
-        Ok(Installed { program, script, programs, read_only })
+        Ok(Installed { program, script, read_only })
     }
 
     /// Going straight to the native binary needs no Node, and works where install scripts are off.
-    fn natives(&self, launcher: &Path) -> Vec<PathBuf> {
+    fn native_behind(&self, launcher: &Path) -> Option<PathBuf> {
         let is_npm = launcher.ancestors().any(|folder| folder.ends_with(self.npm));
         if !is_npm || first_line(launcher).starts_with("\x7fELF") {
-            return Vec::new();
+            return None;
         }
         let rust = std::env::consts::ARCH;
         let node = if rust == "aarch64" { "arm64" } else { "x64" };
-        let resolve = |path: &&str| {
-            let path = path.replace("{node}", node).replace("{rust}", rust);
-            launcher
-                .ancestors()
-                .find_map(|folder| folder.join("node_modules").join(&path).canonicalize().ok())
-        };
-        self.native.iter().map_while(resolve).collect()
+        let path = self.native?.replace("{node}", node).replace("{rust}", rust);
+        launcher
+            .ancestors()
+            .find_map(|folder| folder.join("node_modules").join(&path).canonicalize().ok())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{Launch, Task};
 pub(crate) const PACKAGE: Package = Package {
     program: "claude",
     npm: "@anthropic-ai/claude-code",
-    native: &["@anthropic-ai/claude-code-linux-{node}/claude"],
+    native: Some("@anthropic-ai/claude-code-linux-{node}/claude"),
 };
 
 const TOOLS: [(&str, &str); 9] = [
@@ -49,12 +49,10 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     };
     let mut agents = json!({});
     for sub in &mind.sub_agents {
-        // One process has one base URL.
-        let own = task.model_of(sub).filter(|own| own.base_url == model.base_url);
         agents[&sub.name] = json!({
             "description": sub.description,
             "prompt": Brief::new(task, &sub.prompt).skills_as_files().text(),
-            "model": own.unwrap_or(model).id,
+            "model": task.model_of(sub).unwrap_or(model).id,
             "tools": tools(&task.tools_of(sub), false),
         });
     }

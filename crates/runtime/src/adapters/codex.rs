@@ -15,10 +15,7 @@ use crate::{Launch, Task};
 pub(crate) const PACKAGE: Package = Package {
     program: "codex",
     npm: "@openai/codex",
-    native: &[
-        "@openai/codex-linux-{node}/vendor/{rust}-unknown-linux-musl/bin/codex",
-        "@openai/codex-linux-{node}/vendor/{rust}-unknown-linux-musl/bin/codex-code-mode-host",
-    ],
+    native: Some("@openai/codex-linux-{node}/vendor/{rust}-unknown-linux-musl/bin/codex"),
 };
 
 /// They reach for other servers, offer tools that the gateway refuses, or retry without end.
@@ -37,7 +34,7 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     launch.set([("OPENAI_API_KEY", &model.key)]);
     let mut config = json!({
         "model": model.id,
-        "model_context_window": model.context_tokens,
+        "model_catalog_json": launch.file(task.folders.setup.join("models.json"), catalog(task, model)),
         "model_provider": "harness",
         "model_providers": {"harness": {
             "name": "harness",
@@ -45,7 +42,6 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
             "env_key": "OPENAI_API_KEY",
             "wire_api": "responses",
         }},
-        "developer_instructions": system_prompt(task, false),
         "approval_policy": "never",
         "web_search": "disabled",
         // A login shell would reset PATH, and lose `harness` from it.
@@ -66,6 +62,32 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
         .home_file(".codex/config.toml", toml_pairs(&config).join("\n"))
         .with(["exec", "--json", "--ephemeral", "--ignore-rules", "--skip-git-repo-check"])
         .with(["--sandbox", "danger-full-access", "-"])
+}
+
+/// codex's own entries for newer models switch to an undocumented request format, which the gateway
+/// does not pass on. This one keeps to plain Responses with ordinary tools.
+fn catalog(task: &Task<'_>, model: &ModelAccess) -> String {
+    let levels =
+        ["low", "medium", "high"].map(|level| json!({"effort": level, "description": level}));
+    let entry = json!({
+        "slug": model.id,
+        "display_name": model.id,
+        "base_instructions": system_prompt(task, false),
+        "context_window": model.context_tokens,
+        "shell_type": "unified_exec",
+        // Only OpenAI's reasoning models take a tool whose input is free text.
+        "apply_patch_tool_type": (model.thinking == Thinking::Reasoning).then_some("freeform"),
+        "supported_reasoning_levels": levels,
+        "truncation_policy": {"mode": "tokens", "limit": 10_000},
+        "experimental_supported_tools": [],
+        // Only a verified organisation may ask for summaries.
+        "default_reasoning_summary": "none",
+        "support_verbosity": false,
+        "supported_in_api": true,
+        "visibility": "list",
+        "priority": 0,
+    });
+    json!({"models": [entry]}).to_string()
 }
 
 fn mcp(server: &McpServer) -> Value {

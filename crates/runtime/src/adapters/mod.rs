@@ -54,7 +54,7 @@ pub(crate) fn prepare(
     let Invocation { arguments, home_files } = translate(task, task.model()?, launch);
     let shell = program::shell(host);
     launch.set([("SHELL", text(&shell))]);
-    launch.programs.extend(installed.programs.into_iter().chain([shell]));
+    launch.programs.extend([installed.program.clone(), shell]);
     launch.read_only.extend(installed.read_only);
     // Under a heading, a message that starts with `/` is not taken for one of the program's commands.
     let message = format!("# Task\n\n{}", task.message);

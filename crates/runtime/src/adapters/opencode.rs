@@ -15,7 +15,7 @@ use crate::{Launch, Task};
 pub(crate) const PACKAGE: Package = Package {
     program: "opencode",
     npm: "opencode-ai",
-    native: &["opencode-linux-{node}/bin/opencode"],
+    native: Some("opencode-linux-{node}/bin/opencode"),
 };
 
 /// One permission covers both editing and writing.

@@ -11,7 +11,7 @@ use crate::program::Package;
 use crate::{Launch, Task};
 
 pub(crate) const PACKAGE: Package =
-    Package { program: "pi", npm: "@earendil-works/pi-coding-agent", native: &[] };
+    Package { program: "pi", npm: "@earendil-works/pi-coding-agent", native: None };
 
 pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launch) -> Invocation {
     let mind = task.mind;
