@@ -16,6 +16,7 @@ use harness_model::network::{
     NetworkRule, Protocol,
 };
 use harness_model::{Env, Secret};
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 pub use self::lock_files::{LOCK_FILES, add_lock_files};
@@ -61,7 +62,7 @@ impl Found<'_> {
             .filter(|url| matches!(url.scheme(), "http" | "https"))?;
         let (to, path) = (Authority::of(&url)?, self.scope(&url));
         open(self.rule, to, path, false);
-        let decode = |text: &str| text.to_owned();
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (user, password) =
             (decode(url.username()), url.password().map(decode).unwrap_or_default());
         if !password.is_empty() {

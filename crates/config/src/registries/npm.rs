@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use super::{Found, read, settings};
 use crate::policy::substitute;
 
@@ -43,6 +46,10 @@ pub(super) fn discover(found: &mut Found<'_>) {
         let value = match name {
             "username" => value.clone(),
             "_authToken" | "_auth" if !value.is_empty() => found.credential(url, value),
+            "_password" => {
+                let Ok(password) = BASE64_STANDARD.decode(value) else { continue };
+                BASE64_STANDARD.encode(found.credential(url, &String::from_utf8_lossy(&password)))
+            }
             _ => continue,
         };
         npmrc += &format!("{key}={value}\n");

@@ -28,7 +28,7 @@ fn plain_http_goes_through_the_hosts_proxy_too() {
     let get = |host| format!("GET http://{host}/a HTTP/1.1\r\nConnection: close\r\n\r\n");
     let cases = [(get("wiki.corp.test"), 200), (get("other.corp.test"), 403)];
     exchange(&world, &["--policy", "policy.yaml"], &cases);
-    assert_eq!(proxy.asked(), ["GET http://wiki.corp.test/a HTTP/1.1"]);
+    assert_eq!(proxy.asked(), ["GET http://wiki.corp.test:80/a HTTP/1.1"]);
 }
 
 #[test]
