@@ -2,7 +2,12 @@
 
 mod dispatch;
 mod inside;
+mod read;
+mod run;
 mod sandbox;
+mod session;
+mod summary;
+mod terminal;
 mod validate;
 
 use std::process::ExitCode;
@@ -21,11 +26,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
+    Run(run::Command),
+    #[command(flatten)]
     Dispatch(dispatch::Command),
     #[command(flatten)]
     Sandbox(sandbox::Command),
     #[command(flatten)]
     Validate(validate::Command),
+    /// Read the forge, from inside an agent's sandbox
+    Read(read::Read),
     #[command(flatten)]
     Inside(inside::Command),
 }
@@ -38,6 +47,8 @@ fn main() -> ExitCode {
     let env: Env =
         std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
     match Cli::parse().command {
+        Command::Run(command) => command.run(env),
+        Command::Read(command) => command.run(&env),
         Command::Dispatch(command) => command.run(env),
         Command::Sandbox(command) => command.run(env),
         Command::Validate(command) => command.run(env),

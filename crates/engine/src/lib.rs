@@ -1,7 +1,29 @@
 //! The three phases, flows and the run directory.
 
+mod agent;
+mod by_hand;
 pub mod changes;
 pub mod dispatch;
+mod error;
 pub mod flow;
 pub mod git;
+mod host;
 pub mod jail;
+mod notice;
+mod options;
+mod post;
+mod pre;
+mod privacy;
+pub mod read;
+mod report;
+mod run;
+pub mod run_dir;
+mod site;
+
+pub use by_hand::{Named, by_hand};
+pub use error::Error;
+pub use host::{Host, Phase, Progress, Watcher};
+pub use options::{Options, model_mode};
+pub use report::{EffectRecord, Report, SandboxRecord, Status, Timings};
+pub use run::{Run, Worked, apply, new_job, run};
+pub use site::{Needs, Repository, Site};

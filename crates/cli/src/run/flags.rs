@@ -1,0 +1,87 @@
+//! The flags that more than one command takes.
+
+use std::path::PathBuf;
+
+use harness_engine::jail::Backend;
+use harness_engine::{Error, Options};
+use harness_model::agent::RuntimeKind;
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
+
+/// Where the configuration, the code and the local forge are.
+#[derive(clap::Args)]
+pub(crate) struct Places {
+    /// A checkout to copy from [default: the current one if it is the target's, else a fetch]
+    #[arg(long, value_name = "DIR")]
+    repo: Option<PathBuf>,
+    /// Trusted configuration, in place of the default branch's .harness
+    #[arg(long, value_name = "DIR")]
+    config: Option<PathBuf>,
+    /// The folder of the local forge [default: $HARNESS_LOCAL_FORGE]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) local_forge: Option<PathBuf>,
+}
+
+impl Places {
+    pub(crate) fn options(&self) -> Options {
+        Options { repo: self.repo.clone(), config: self.config.clone(), ..Options::default() }
+    }
+}
+
+/// How the agent phase runs.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Agent")]
+pub(crate) struct AgentFlags {
+    /// builtin, claude, pi, opencode, codex or command
+    #[arg(long, value_parser = word::<RuntimeKind>)]
+    runtime: Option<RuntimeKind>,
+    /// The model [default: that of the provider whose key is set]
+    #[arg(long, value_name = "PROVIDER/ID")]
+    model: Option<String>,
+    /// For runtime `command`: run by `sh -c` inside the sandbox, in the repository
+    #[arg(long, value_name = "SHELL")]
+    command: Option<String>,
+    /// The most model requests, over all attempts and sub-agents
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_turns: Option<u64>,
+    /// The most to spend, over all attempts and sub-agents
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// Play a script in place of a model
+    #[arg(long, value_name = "FILE", group = "traffic")]
+    script: Option<PathBuf>,
+    /// Save the model's answers, with no secret
+    #[arg(long, value_name = "FILE", group = "traffic")]
+    record: Option<PathBuf>,
+    /// Answer from a recording, with no key or network
+    #[arg(long, value_name = "FILE", group = "traffic")]
+    replay: Option<PathBuf>,
+    /// The sandbox: namespaces or landlock [default: the first that works]
+    #[arg(long, value_parser = word::<Backend>)]
+    backend: Option<Backend>,
+}
+
+impl AgentFlags {
+    pub(crate) fn over(self, options: Options) -> Result<Options, Error> {
+        let Self { runtime, model, command, max_turns, max_cost, script, record, replay, backend } =
+            self;
+        if command.is_some() && runtime.is_some_and(|runtime| runtime != RuntimeKind::Command) {
+            return Err(Error::usage(
+                "--command is for `--runtime command`; leave one of them out",
+            ));
+        }
+        let models =
+            harness_engine::model_mode(script.as_deref(), record.as_deref(), replay.as_deref())?;
+        Ok(Options { runtime, model, command, max_turns, max_cost, models, backend, ..options })
+    }
+}
+
+fn word<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {
+    T::deserialize(text.trim().to_lowercase().into_deserializer())
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse().ok();
+    amount
+        .filter(|amount: &f64| amount.is_finite() && *amount > 0.0)
+        .ok_or("expected an amount above zero, such as 2.50")
+}

@@ -1,0 +1,96 @@
+//! `harness run` and `harness apply`.
+
+pub(crate) mod flags;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use harness_engine::{Error, Host, Options, Report};
+use harness_model::Env;
+
+use crate::session::with_host;
+use crate::summary;
+use flags::{AgentFlags, Places};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run an agent or a flow
+    Run(Box<Run>),
+    /// Make the writes that a run directory calls for; safe to repeat
+    Apply(Apply),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// An agent, such as triage, or a flow
+    name: String,
+    /// The URL of an issue, pull request or project, or an item's file in a local forge
+    target: Option<String>,
+    /// An instruction for the agent
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
+    #[command(flatten)]
+    places: Places,
+    /// The run directory [default: a new one in ~/.local/state/harness/runs]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Take this as the agent's result; needs no model, sandbox or checkout
+    #[arg(long, value_name = "FILE")]
+    result: Option<PathBuf>,
+    /// Do everything but write to the forge, and show the plan
+    #[arg(long)]
+    dry_run: bool,
+    /// Print one JSON object, on failure too
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Apply {
+    run_dir: PathBuf,
+    #[command(flatten)]
+    places: Places,
+    /// Show the plan, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print one JSON object, on failure too
+    #[arg(long)]
+    json: bool,
+}
+
+impl Command {
+    pub(crate) fn run(self, env: Env) -> ExitCode {
+        let (json, report) = match self {
+            Self::Run(run) => (run.json, run.start(env)),
+            Self::Apply(apply) => (apply.json, apply.start(env)),
+        };
+        summary::print(&report.unwrap_or_else(|error| Report::from_error(&error)), json)
+    }
+}
+
+impl Run {
+    fn start(self, env: Env) -> Result<Report, Error> {
+        let Self { name, target, prompt, places, out, result, dry_run, agent, .. } = self;
+        let options = agent.over(Options { out, result, dry_run, ..places.options() })?;
+        let target = target.map(|text| harness_engine::Named::read(&text));
+        let local_forge =
+            target.as_ref().and_then(harness_engine::Named::local_forge).or(places.local_forge);
+        let work = async |host: &Arc<Host>| {
+            harness_engine::by_hand(host, &name, target, prompt, &options).await
+        };
+        with_host(env, local_forge, work)
+    }
+}
+
+impl Apply {
+    fn start(self, env: Env) -> Result<Report, Error> {
+        let options = Options { dry_run: self.dry_run, ..self.places.options() };
+        let work = async |host: &Arc<Host>| {
+            Ok(harness_engine::apply(host, &self.run_dir, &options, None).await)
+        };
+        with_host(env, self.places.local_forge.clone(), work)
+    }
+}

@@ -1,0 +1,47 @@
+//! What every command that reaches a forge shares: the host, signals and the async runtime.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use harness_engine::{Error, Host};
+use harness_model::Env;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::terminal::Terminal;
+
+/// Runs `work` to its end. The first SIGTERM or SIGINT asks it to stop and keep what it has; a
+/// second ends the process.
+pub(crate) fn with_host<T>(
+    env: Env,
+    local_forge: Option<PathBuf>,
+    work: impl AsyncFnOnce(&Arc<Host>) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let current_dir = std::env::current_dir()
+        .map_err(|error| Error::Usage(format!("no current directory: {error}")))?;
+    let terminal = Terminal::new(&env);
+    let host = Host::new(env, current_dir, local_forge, terminal)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Error::failed)?;
+    let result = runtime.block_on(async {
+        let mut terminate = signal(SignalKind::terminate()).map_err(Error::failed)?;
+        let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::failed)?;
+        let mut signalled =
+            async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+        let twice = async {
+            signalled().await;
+            host.stop();
+            signalled().await;
+        };
+        let result = tokio::select! {
+            result = work(&host) => result,
+            () = twice => Err(Error::failed("stopped by a signal")),
+        };
+        host.forges.sign_out().await;
+        result
+    });
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,167 @@
+//! Running the runtime until it leaves a valid result, or its attempts run out.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use harness_model::text;
+use harness_runtime::{Decoder, Folders, Launch, RESULT_FILE, Task};
+
+use super::models::Models;
+use super::transcript::Transcript;
+use crate::jail::{Access, Ending, Io, Jail, Stream};
+use crate::run::invalid;
+use crate::{Error, Progress, Run, SandboxRecord, run_dir};
+
+/// How long a runtime may go on once the gateway has halted, to hand in what it has.
+const GRACE: Duration = Duration::from_secs(2);
+const QUOTED_RESULT_BYTES: usize = 60_000;
+
+pub(super) struct Session {
+    pub(super) jail: Jail,
+    pub(super) folders: Folders,
+    pub(super) models: Models,
+    pub(super) message: String,
+    pub(super) guidance: Option<String>,
+}
+
+impl Run<'_> {
+    pub(super) async fn attempts(
+        &mut self,
+        mut session: Session,
+    ) -> Result<serde_json::Value, Error> {
+        let checker = self.checker()?;
+        let mut transcript = Transcript::create(&self.dir.path().join(run_dir::TRANSCRIPT))?;
+        let file = session.folders.output.join(RESULT_FILE);
+        let mut message = session.message.clone();
+        let mut left = self.def.attempts.max(1);
+        let result = loop {
+            let launch = self.launch(&mut session, &message)?;
+            let ended = self.attempt(&mut session, &launch, &mut transcript).await;
+            self.report.usage = session.models.usage();
+            let halted = session.models.halted().now_or_never();
+            left -= 1;
+            let problems = match (self.read_result(&checker, &file), ended, halted) {
+                (Ok(result), Ok(()), _) => break Ok(result),
+                (_, _, Some(reason)) => Err(Error::failed(reason)),
+                (_, Err(error), None) => Err(error),
+                (Err(problems), Ok(()), None) if left == 0 => Err(invalid(&problems)),
+                (Err(problems), Ok(()), None) => Ok(problems),
+            };
+            let rejected = self.set_aside(&file);
+            match problems {
+                Ok(problems) => {
+                    self.warn(&format!(
+                        "trying again, since the result was not valid: {}",
+                        problems.join("; ")
+                    ));
+                    message = format!(
+                        "{}\n{}",
+                        session.message,
+                        feedback(&problems, rejected.as_deref())
+                    );
+                }
+                Err(error) => break Err(error),
+            }
+        };
+        if let Some(fault) = transcript.finish() {
+            self.warn(&fault);
+        }
+        result
+    }
+
+    fn launch(&self, session: &mut Session, message: &str) -> Result<Launch, Error> {
+        let Session { jail, folders, models, guidance, .. } = session;
+        let (model, sub_agent_models) = models.access(jail, &self.def.mind);
+        let task = Task {
+            kind: self.def.runtime,
+            command: self.def.command.as_deref(),
+            mind: &self.def.mind,
+            model: model.as_ref(),
+            sub_agent_models: &sub_agent_models,
+            message,
+            schema: &self.schema,
+            guidance: guidance.as_deref(),
+            timeout: self.def.timeout,
+            folders,
+        };
+        let launch = harness_runtime::prepare(&task, &self.host.env).map_err(Error::usage)?;
+        launch.write_files().map_err(|error| Error::io("write", &folders.setup, &error))?;
+        for path in &launch.read_only {
+            jail.share(path, Access::Read);
+        }
+        for program in &launch.programs {
+            jail.allow_program(program);
+        }
+        for (name, value) in &launch.env {
+            jail.env(name, value);
+        }
+        Ok(launch)
+    }
+
+    async fn attempt(
+        &mut self,
+        session: &mut Session,
+        launch: &Launch,
+        transcript: &mut Transcript,
+    ) -> Result<(), Error> {
+        let (host, agent, models) = (self.host, &self.job.agent, &session.models);
+        let mut decoder = Decoder::new(self.def.runtime);
+        let mut on_line = |stream: Stream, line: &str| {
+            let activities = match stream {
+                Stream::Stdout => decoder.line(line),
+                Stream::Stderr => decoder.error_line(line),
+            };
+            for activity in
+                activities.iter().filter_map(|activity| transcript.add(activity, &host.masker))
+            {
+                host.progress(agent, Progress::Activity(&activity, models.usage()));
+            }
+        };
+        let cancel = async {
+            tokio::select! {
+                () = models.halted().then(|_| tokio::time::sleep(GRACE)) => (),
+                () = host.stopping() => (),
+            }
+        };
+        let (timeout, io) = (Some(self.def.timeout), Io::Lines(&mut on_line));
+        let finished = session.jail.run_until(&launch.command, timeout, io, cancel).await?;
+        let mut refusals =
+            self.report.sandbox.take().map(|earlier| earlier.refusals).unwrap_or_default();
+        refusals.extend(finished.refusals);
+        self.report.sandbox = Some(SandboxRecord { enforcement: finished.enforcement, refusals });
+        match finished.ending {
+            Ending::Exited => decoder.finish(finished.status).map_err(Error::failed),
+            Ending::TimedOut => Err(Error::failed(format!(
+                "the agent reached its time limit of {} s; raise timeout_minutes in harness/{}.yaml if it needs longer",
+                self.def.timeout.as_secs(),
+                self.def.name
+            ))),
+            Ending::Cancelled => Err(Error::stopped()),
+            limit => Err(Error::failed(format!("the agent {limit}"))),
+        }
+    }
+
+    /// Moves a result that will not be used into the run directory, so that no later attempt
+    /// inherits it, and returns its text.
+    fn set_aside(&self, file: &std::path::Path) -> Option<String> {
+        let bytes = run_dir::read_regular(file, run_dir::MAX_RESULT_BYTES).ok();
+        std::fs::remove_file(file).or_else(|_| std::fs::remove_dir_all(file)).ok();
+        let text = self.host.masker.mask(&String::from_utf8_lossy(&bytes?)).into_owned();
+        self.dir.write(run_dir::REJECTED_RESULT, text.as_bytes()).ok();
+        Some(text)
+    }
+}
+
+fn feedback(problems: &[String], rejected: Option<&str>) -> String {
+    let mut text = "## Your earlier attempt\nIt left no valid result:\n".to_owned();
+    text.extend(problems.iter().map(|problem| format!("- {problem}\n")));
+    match rejected {
+        Some(result) => {
+            let quoted = text::fenced("text", text::truncate(result, QUOTED_RESULT_BYTES));
+            text + &format!("Correct this and submit it again; do not redo the work.\n{quoted}\n")
+        }
+        None => {
+            text + "Any changes that you made to the repository are still there. Finish, and submit the result.\n"
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! A run's way to its models: one gateway, and so one budget, for every attempt and sub-agent.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use harness_config::inference::{self, ResolveError};
+use harness_egress::gateway::{self, Caller, Gateway, Mode};
+use harness_model::agent::{AgentDef, Mind, RuntimeKind};
+use harness_model::inference::{Inference, ModelAccess};
+use harness_model::usage::Usage;
+
+use crate::jail::Jail;
+use crate::{Error, Site};
+
+/// Holds no gateway for a `command` that has no model.
+pub(super) struct Models(Option<Arc<Gateway>>);
+
+impl Models {
+    pub(super) fn connect(site: &Site, def: &AgentDef, mode: &Mode) -> Result<Self, Error> {
+        let (host, wires) = (&site.host, harness_runtime::wires(def.runtime));
+        let inference = if mode.is_offline() {
+            Inference::default()
+        } else {
+            match inference::resolve(&site.config, &host.env, &def.mind, wires) {
+                Err(ResolveError::NoProvider { .. }) if def.runtime == RuntimeKind::Command => {
+                    return Ok(Self(None));
+                }
+                resolved => resolved.map_err(Error::usage)?,
+            }
+        };
+        inference.secrets().into_iter().for_each(|secret| host.masker.add(secret));
+        let caller = Caller { agent: &def.name, mind: &def.mind, wires, budget: def.budget };
+        let gateway =
+            Gateway::new(caller, inference, mode, host.outbound.clone()).map_err(Error::usage)?;
+        Ok(Self(Some(Arc::new(gateway))))
+    }
+
+    pub(super) fn open_to(&self, jail: &mut Jail) {
+        let Some(gateway) = &self.0 else { return };
+        jail.service(gateway::PREFIX, gateway.clone());
+        for (name, value) in gateway.sandbox_env(&jail.address()) {
+            jail.env(name, value);
+        }
+    }
+
+    /// The agent's own model, and its sub-agents' by name.
+    pub(super) fn access(
+        &self,
+        jail: &Jail,
+        mind: &Mind,
+    ) -> (Option<ModelAccess>, BTreeMap<String, ModelAccess>) {
+        let access = |name| self.0.as_ref()?.access(&jail.address(), name);
+        let names = mind.sub_agents.iter().filter_map(|sub_agent| sub_agent.model.as_deref());
+        (
+            access(None),
+            names.filter_map(|name| Some((name.to_owned(), access(Some(name))?))).collect(),
+        )
+    }
+
+    pub(super) fn describe(&self) -> Option<String> {
+        self.0.as_ref().map(|gateway| gateway.describe())
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let unpriced = self.0.iter().flat_map(|gateway| gateway.unpriced());
+        unpriced
+            .map(|model| {
+                format!("{model} has no listed price, so only the turn and token limits bind it")
+            })
+            .collect()
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        self.0.as_ref().map(|gateway| gateway.usage()).unwrap_or_default()
+    }
+
+    /// Resolves once the gateway will answer no more, with the reason.
+    pub(super) async fn halted(&self) -> String {
+        match &self.0 {
+            Some(gateway) => gateway.halted().await,
+            None => std::future::pending().await,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What every run in this process shares.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use harness_egress::client::Outbound;
+use harness_forge::connect::Forges;
+use harness_model::Env;
+use harness_model::activity::Activity;
+use harness_model::mask::Masker;
+use harness_model::usage::Usage;
+use tokio::sync::watch;
+
+use crate::{EffectRecord, Error};
+
+pub struct Host {
+    pub env: Env,
+    pub current_dir: PathBuf,
+    pub outbound: Outbound,
+    pub forges: Forges,
+    /// Knows every credential that this process holds.
+    pub masker: Arc<Masker>,
+    watcher: Box<dyn Watcher>,
+    stop: watch::Sender<bool>,
+}
+
+/// Is told what runs are doing. The text is already masked, but may come from a sandbox.
+pub trait Watcher: Send + Sync {
+    fn progress(&self, agent: &str, progress: Progress<'_>);
+}
+
+impl Watcher for () {
+    fn progress(&self, _agent: &str, _progress: Progress<'_>) {}
+}
+
+#[derive(Clone, Copy)]
+pub enum Progress<'a> {
+    Phase(Phase, &'a str),
+    Activity(&'a Activity, Usage),
+    Wrote(&'a EffectRecord),
+    Warning(&'a str),
+    Ended,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Pre,
+    Agent,
+    Post,
+}
+
+impl Host {
+    pub fn new(
+        env: Env,
+        current_dir: PathBuf,
+        local_forge: Option<PathBuf>,
+        watcher: impl Watcher + 'static,
+    ) -> Result<Arc<Self>, Error> {
+        let outbound = Outbound::new(&env);
+        let client = outbound.clone();
+        let forges = Forges::new(&env, move || client.http(), local_forge)?;
+        let masker = Arc::new(Masker::new(forges.secrets()));
+        let learner = masker.clone();
+        forges.on_new_secret(move |secret| learner.add(secret));
+        let (watcher, stop) = (Box::new(watcher), watch::Sender::new(false));
+        Ok(Arc::new(Self { env, current_dir, outbound, forges, masker, watcher, stop }))
+    }
+
+    pub fn progress(&self, agent: &str, progress: Progress<'_>) {
+        self.watcher.progress(agent, progress);
+    }
+
+    /// Asks every run to end at its next safe point, keeping its work.
+    pub fn stop(&self) {
+        self.stop.send_replace(true);
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        *self.stop.borrow()
+    }
+
+    pub(crate) async fn stopping(&self) {
+        self.stop.subscribe().wait_for(|stop| *stop).await.ok();
+    }
+
+    /// The page of the CI job that we run in.
+    pub fn ci_link(&self) -> Option<String> {
+        let get = |name| self.env.get(name);
+        get("CI_JOB_URL").map(str::to_owned).or_else(|| {
+            let server =
+                get("GITHUB_SERVER_URL").unwrap_or("https://github.com").trim_end_matches('/');
+            Some(format!(
+                "{server}/{}/actions/runs/{}",
+                get("GITHUB_REPOSITORY")?,
+                get("GITHUB_RUN_ID")?
+            ))
+        })
+    }
+}

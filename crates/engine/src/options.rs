@@ -1,0 +1,59 @@
+//! What the command line may change about a run.
+
+use std::path::{Path, PathBuf};
+
+use harness_egress::gateway::Mode;
+use harness_model::agent::{AgentDef, RuntimeKind};
+
+use crate::Error;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// A checkout to copy from.
+    pub repo: Option<PathBuf>,
+    /// Trusted configuration, in place of the repository's.
+    pub config: Option<PathBuf>,
+    /// Exactly the run directory.
+    pub out: Option<PathBuf>,
+    pub runtime: Option<RuntimeKind>,
+    pub model: Option<String>,
+    pub command: Option<String>,
+    /// Take this file as the agent's result.
+    pub result: Option<PathBuf>,
+    pub max_turns: Option<u64>,
+    pub max_cost: Option<f64>,
+    pub dry_run: bool,
+    /// Live, recorded, replayed or scripted.
+    pub models: Mode,
+    /// `None` picks by trying.
+    pub backend: Option<crate::jail::Backend>,
+}
+
+impl Options {
+    /// Flags are the last layer of configuration.
+    pub(crate) fn override_agent(&self, def: &mut AgentDef) {
+        let implied = self.command.as_ref().map(|_| RuntimeKind::Command);
+        def.runtime = self.runtime.or(implied).unwrap_or(def.runtime);
+        def.command = self.command.clone().or(def.command.take());
+        def.mind.model = self.model.clone().or(def.mind.model.take());
+        def.budget.max_turns = self.max_turns.unwrap_or(def.budget.max_turns);
+        def.budget.max_cost_usd = self.max_cost.unwrap_or(def.budget.max_cost_usd);
+        if def.runtime == RuntimeKind::Command {
+            def.policy.binaries = None;
+        }
+    }
+}
+
+/// Where the model's answers come from, given at most one of the three files.
+pub fn model_mode(
+    script: Option<&Path>,
+    record: Option<&Path>,
+    replay: Option<&Path>,
+) -> Result<Mode, Error> {
+    match (script, record, replay) {
+        (Some(script), ..) => Ok(Mode::Script(harness_config::inference::script(script)?)),
+        (_, Some(record), _) => Mode::record(record).map_err(Error::usage),
+        (.., Some(replay)) => Mode::replay(replay).map_err(Error::usage),
+        _ => Ok(Mode::Live),
+    }
+}

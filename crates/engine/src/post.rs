@@ -1,0 +1,240 @@
+//! The post phase: plan, guard, apply. Everything that the agent left is treated as hostile.
+
+use std::collections::BTreeSet;
+
+use futures_util::join;
+use harness_forge::apply::{Applied, Applier, FAILURE_KEY};
+use harness_forge::{ForgeError, Readers};
+use harness_model::change::{Category, Changes};
+use harness_model::effect::{Effect, EffectKind};
+use harness_model::grant::Grant;
+use harness_model::guard::{Approved, ApprovedStep, Guard};
+use harness_model::plan::{Creation, Creations, Plan, Subject};
+use harness_stock::{Planner, Work};
+
+use crate::changes::{self, Pushed};
+use crate::run::Worked;
+use crate::{EffectRecord, Error, Progress, Run, Status, privacy};
+
+/// The outcomes by which a planning function says that there was nothing to do, or that the work
+/// was overtaken.
+const NO_CHANGE: &str = "no-change";
+const SKIPPED: &str = "skipped";
+
+/// How far applying a plan got.
+pub(crate) enum Carried {
+    Whole(Plan),
+    /// Another run pushed the same work first.
+    Overtaken,
+}
+
+impl Run<'_> {
+    pub(crate) async fn post(&mut self, worked: Worked) -> Result<(), Error> {
+        let result = match worked {
+            Worked::Result(result) => result,
+            Worked::Skipped { reason, plan } => return self.skip(reason, plan).await,
+        };
+        // The agent took its time, so nothing read before it still counts.
+        self.host.forges.forget();
+        let work = Work { result, changes: self.checked_changes().await? };
+        let (planner, ()) = join!(self.agent.observe(self.view(), work), self.read_thread_ahead());
+        let grant = self.def.grant.clone();
+        let Carried::Whole(plan) = self.carry_out(&planner?, &grant).await? else {
+            (self.report.status, self.report.reason) =
+                (Status::Skipped, Some("another run got there first".to_owned()));
+            return Ok(());
+        };
+        self.report.status = match &plan.failure {
+            Some(_) => Status::Failed,
+            None if plan.outcome == SKIPPED => Status::Skipped,
+            None if self.dry_run => Status::Planned,
+            None if plan.outcome == NO_CHANGE || self.report.effects.is_empty() => Status::NoChange,
+            None => Status::Done,
+        };
+        if plan.failure.is_none() && !self.dry_run {
+            let applier = Applier::new(&self.host.forges, &self.job, self.site.scope.namespace);
+            if let Err(error) = applier.retract_failure().await {
+                self.warn(&format!("could not remove the earlier report of a failure: {error}"));
+            }
+        }
+        let why = plan.steps.iter().find_map(|step| match &step.effect {
+            Effect::Noop { reason } => Some(reason.clone()),
+            _ => None,
+        });
+        self.report.reason = plan.failure.or(why).or_else(|| Some(plan.outcome.clone()));
+        self.report.outcome = Some(plan.outcome);
+        Ok(())
+    }
+
+    async fn checked_changes(&self) -> Result<Changes, Error> {
+        if !self.pushes() || !changes::present(self.dir.path()) {
+            return Ok(Changes::None);
+        }
+        Ok(changes::check(&self.bench(self.site.require_repository().await?)).await)
+    }
+
+    /// Nearly every plan comments, so its markers are fetched along with the agent's own reads.
+    async fn read_thread_ahead(&self) {
+        if let (Some(item), Ok(tracker)) =
+            (self.job.target.item(), self.host.forges.tracker(self.job.target.project()))
+        {
+            tracker.comments(item).await.ok();
+        }
+    }
+
+    /// Applies a plan, or in a dry run records it. It is made and guarded again after each
+    /// creation, so that later text can name what now exists.
+    pub(crate) async fn carry_out(
+        &mut self,
+        planner: &Planner,
+        grant: &Grant,
+    ) -> Result<Carried, Error> {
+        let (host, job) = (self.host, self.job.clone());
+        let mut applier = Applier::new(&host.forges, &job, self.site.scope.namespace);
+        let mut created = Creations::new();
+        let mut plan = self.approve(planner, grant, &created)?;
+        for note in applier.check(&plan).await? {
+            self.warn(&note);
+        }
+        let mut done = BTreeSet::new();
+        for step in plan.steps() {
+            match self.may_write(step).await {
+                Ok(()) => {}
+                Err(refusal) if step.optional => {
+                    self.warn(&refusal.to_string());
+                    created.insert(step.key.clone(), Creation::Failed);
+                    done.insert(step.key.clone());
+                }
+                Err(refusal) => return Err(Error::failed(refusal)),
+            }
+        }
+        let finished = applier.finished(&plan).await?;
+        for step in &plan.steps()[..finished] {
+            if creates(step) {
+                created.insert(step.key.clone(), creation(&applier.recall(step).await?));
+            }
+            done.insert(step.key.clone());
+        }
+        if !created.is_empty() {
+            plan = self.approve(planner, grant, &created)?;
+        }
+
+        while let Some(step) = plan.steps().iter().find(|step| !done.contains(&step.key)) {
+            done.insert(step.key.clone());
+            if self.dry_run {
+                self.report.effects.push(EffectRecord {
+                    step: (**step).clone(),
+                    url: None,
+                    created: None,
+                });
+                continue;
+            }
+            if host.is_stopping() && step.key != FAILURE_KEY {
+                return Err(Error::stopped());
+            }
+            let Some(applied) = self.perform(&mut applier, step, &created).await? else {
+                return Ok(Carried::Overtaken);
+            };
+            if creates(step) {
+                created.insert(step.key.clone(), creation(&applied));
+                plan = self.approve(planner, grant, &created)?;
+            }
+        }
+        Ok(Carried::Whole(plan.plan().clone()))
+    }
+
+    fn approve(
+        &mut self,
+        planner: &Planner,
+        grant: &Grant,
+        created: &Creations,
+    ) -> Result<Approved, Error> {
+        let plan = planner(created).map_err(Error::failed)?;
+        plan.warnings.iter().for_each(|warning| self.warn(warning));
+        let guard = Guard {
+            grant,
+            job: &self.job,
+            scope: &self.site.scope,
+            masker: &self.host.masker,
+            stock: self.def.stock.is_some(),
+        };
+        guard.approve(plan).map_err(Error::failed)
+    }
+
+    async fn may_write(&self, step: &ApprovedStep) -> Result<(), Error> {
+        let sink = match &step.on {
+            Subject::Item(item) => &item.project,
+            Subject::Project(project) => project,
+            Subject::Created(_) => return Ok(()),
+        };
+        let scope = &self.site.scope;
+        for source in std::iter::once(self.job.target.project()).chain(&scope.code) {
+            privacy::require_flow(self.host, scope, source, sink).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if another run has overtaken this one.
+    async fn perform(
+        &mut self,
+        applier: &mut Applier<'_>,
+        step: &ApprovedStep,
+        created: &Creations,
+    ) -> Result<Option<Applied>, Error> {
+        let applied = match &step.effect {
+            Effect::Push { .. } => {
+                let repository = self.site.require_repository().await?;
+                match changes::push(&repository.source, step, applier.push_remote(step).await?)
+                    .await?
+                {
+                    Pushed::Lost => return Ok(None),
+                    pushed => Ok(Applied {
+                        changed: matches!(pushed, Pushed::Done),
+                        ..Applied::default()
+                    }),
+                }
+            }
+            _ => applier.apply(step, created).await,
+        };
+        let applied = match applied {
+            Ok(applied) => applied,
+            // These may pass, or the write may have happened: a later apply must get to finish.
+            Err(error @ (ForgeError::Uncertain(_) | ForgeError::RateLimited(_))) => {
+                return Err(error.into());
+            }
+            Err(error) if step.optional => {
+                self.warn(&format!("{} on {} failed: {error}", step.effect.kind(), step.on));
+                Applied::default()
+            }
+            Err(error) if step.effect.kind() == EffectKind::OpenPr => {
+                return Err(Category::PrCreationFailed.because(error.to_string()).into());
+            }
+            Err(error) => return Err(error.into()),
+        };
+        if applied.changed {
+            let record = EffectRecord {
+                step: (**step).clone(),
+                url: applied.url.clone(),
+                created: applied.item.clone(),
+            };
+            self.host.progress(&self.job.agent, Progress::Wrote(&record));
+            self.report.effects.push(record);
+        }
+        Ok(Some(applied))
+    }
+
+    pub(crate) fn pushes(&self) -> bool {
+        self.def.grant.0.contains_key(&EffectKind::Push)
+    }
+}
+
+fn creates(step: &ApprovedStep) -> bool {
+    matches!(step.effect.kind(), EffectKind::CreateIssue | EffectKind::OpenPr)
+}
+
+fn creation(applied: &Applied) -> Creation {
+    match (&applied.item, &applied.url) {
+        (Some(item), Some(url)) => Creation::Made { item: item.clone(), url: url.clone() },
+        _ => Creation::Failed,
+    }
+}

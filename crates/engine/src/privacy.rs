@@ -1,0 +1,37 @@
+//! Private stays private: what a run reads may not be written anywhere with a wider audience.
+
+use harness_forge::Readers;
+use harness_model::job::Scope;
+use harness_model::tracker::Visibility;
+use harness_model::{ForgeKind, Project};
+
+use crate::{Error, Host};
+
+/// Refuses to let text from `source` reach `sink`, unless the configuration names the source.
+pub(crate) async fn require_flow(
+    host: &Host,
+    scope: &Scope,
+    source: &Project,
+    sink: &Project,
+) -> Result<(), Error> {
+    if source.same_as(sink)
+        || scope.may_publish_from.iter().any(|name| name.eq_ignore_ascii_case(source.path()))
+    {
+        return Ok(());
+    }
+    let from = visibility(host, source).await?;
+    if from == Visibility::Public || from <= visibility(host, sink).await? {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "{source} is more private than {sink}, so its content may not go there; to allow that, list \
+         {source} under may_publish_from in config.yaml"
+    )))
+}
+
+async fn visibility(host: &Host, project: &Project) -> Result<Visibility, Error> {
+    if project.forge() == ForgeKind::Jira {
+        return Ok(Visibility::Private);
+    }
+    Ok(host.forges.tracker(project)?.project(project).await?.visibility)
+}

@@ -1,0 +1,266 @@
+//! The agent's window on the forge: `harness read`, answered by the supervisor.
+//!
+//! The agent names what it wants in a forge-neutral query, never a URL to fetch, and only
+//! projects that the run may read are opened.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::try_join;
+use harness_egress::client::Outbound;
+use harness_egress::{Body, Service, text_response};
+use harness_forge::{ForgeError, Readers};
+use harness_model::job::Scope;
+use harness_model::target::parse_number;
+use harness_model::tracker::{Query, State};
+use harness_model::{Env, ForgeKind, Item, ItemKind, Project, Target, text};
+use harness_stock::render;
+use http::{Request, Response, StatusCode};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Host, privacy};
+
+pub const PREFIX: &str = "forge";
+/// Where the command inside the sandbox finds this service.
+pub const ADDRESS_VARIABLE: &str = "HARNESS_READ_URL";
+
+const MAX_READS: u32 = 200;
+const MAX_ANSWER_BYTES: usize = 2 << 20;
+const MAX_RESULTS: usize = 30;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ask {
+    /// Another project than the run's own.
+    pub project: Option<String>,
+    pub what: What,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum What {
+    Issue(String),
+    Pull(String),
+    Diff(String),
+    Checks(String),
+    Log(u64),
+    Search { words: Vec<String>, pulls: bool, state: Option<State> },
+    Labels,
+}
+
+/// The side that runs inside the sandbox.
+pub fn ask(env: &Env, ask: &Ask) -> Result<String, Error> {
+    let outside = || Error::usage("`harness read` works only inside an agent's sandbox");
+    let address = env.get(ADDRESS_VARIABLE).ok_or_else(outside)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Error::failed)?;
+    let client = Outbound::new(&Env::default()).http().map_err(Error::failed)?;
+    let exchange = async {
+        let response = client.post(address).json(ask).send().await?;
+        Ok::<_, reqwest::Error>((response.status(), response.text().await?))
+    };
+    match runtime.block_on(exchange).map_err(Error::failed)? {
+        (StatusCode::OK, answer) => Ok(answer),
+        (_, refusal) => Err(Error::failed(refusal)),
+    }
+}
+
+pub(crate) struct ReadService {
+    host: Arc<Host>,
+    target: Project,
+    scope: Scope,
+    reads: AtomicU32,
+}
+
+#[async_trait]
+impl Service for ReadService {
+    fn body_limit(&self) -> usize {
+        16 << 10
+    }
+
+    async fn call(&self, request: Request<Bytes>) -> Response<Body> {
+        let Ok(ask) = serde_json::from_slice(request.body()) else {
+            return text_response(StatusCode::BAD_REQUEST, "this address serves `harness read`");
+        };
+        // The forge's quota is the team's, and post still needs some.
+        if self.reads.fetch_add(1, Ordering::Relaxed) >= MAX_READS {
+            let message =
+                format!("a run may read the forge {MAX_READS} times; work with what you have");
+            return text_response(StatusCode::TOO_MANY_REQUESTS, message);
+        }
+        let (status, answer) = match self.answer(ask).await {
+            Ok(answer) => (StatusCode::OK, answer),
+            Err(Error::Usage(why)) => (StatusCode::FORBIDDEN, why),
+            Err(Error::Failed(failure)) => (StatusCode::BAD_GATEWAY, failure.detail),
+        };
+        let answer = self.host.masker.mask(&answer);
+        let shown = text::truncate(&answer, MAX_ANSWER_BYTES);
+        let notice = if shown.len() < answer.len() { "\n[cut: too long]\n" } else { "" };
+        text_response(status, format!("{shown}{notice}"))
+    }
+}
+
+impl ReadService {
+    pub(crate) fn new(host: Arc<Host>, target: Project, scope: Scope) -> Self {
+        Self { host, target, scope, reads: AtomicU32::new(0) }
+    }
+
+    async fn answer(&self, Ask { project, what }: Ask) -> Result<String, Error> {
+        let forges = &self.host.forges;
+        let named = project.as_deref();
+        match what {
+            What::Issue(name) => {
+                self.thread(&self.item(named, ItemKind::Issue, &name).await?).await
+            }
+            What::Pull(name) => self.pull(&self.item(named, ItemKind::Pull, &name).await?).await,
+            What::Diff(name) => {
+                let pull = self.item(named, ItemKind::Pull, &name).await?;
+                let diff = forges.code(&pull.project)?.diff(&pull).await?;
+                let mut patches = String::new();
+                for file in &diff.files {
+                    let (old, patch) =
+                        (file.old_path.as_ref().unwrap_or(&file.path), file.patch.as_deref());
+                    let patch = patch.unwrap_or("[binary, or too large to show]");
+                    let _ = writeln!(patches, "--- a/{old}\n+++ b/{}\n{patch}", file.path);
+                }
+                let more = if diff.complete { "" } else { "The forge left some files out.\n" };
+                Ok(render::untrusted("by=\"its author\"", &patches) + more)
+            }
+            What::Checks(name) => {
+                let pull = self.item(named, ItemKind::Pull, &name).await?;
+                let code = forges.code(&pull.project)?;
+                let checks = code.checks(&pull.project, &code.pull(&pull).await?.head_sha).await?;
+                let lines: String =
+                    checks.iter().map(|check| format!("{}\n", serde_json::json!(check))).collect();
+                Ok(render::untrusted("by=\"CI\"", &lines))
+            }
+            What::Log(job) => {
+                let project = self.project(named, ItemKind::Pull).await?;
+                Ok(render::untrusted(
+                    "by=\"CI\"",
+                    &forges.code(&project)?.job_log(&project, job).await?,
+                ))
+            }
+            What::Search { words, pulls, state } => {
+                let kind = if pulls { ItemKind::Pull } else { ItemKind::Issue };
+                let project = self.project(named, kind).await?;
+                let words = words
+                    .iter()
+                    .flat_map(|word| word.split_whitespace())
+                    .take(12)
+                    .map(str::to_owned)
+                    .collect();
+                let query = Query { words, state, ..Query::newest(kind, MAX_RESULTS) };
+                let mut found = forges.tracker(&project)?.search(&project, &query).await?;
+                found.retain(|issue| issue.item.project.same_as(&project));
+                Ok(render::list(&found, 200))
+            }
+            What::Labels => {
+                let project = self.project(named, ItemKind::Issue).await?;
+                Ok(render::labels(&forges.tracker(&project)?.labels(&project).await?))
+            }
+        }
+    }
+
+    async fn thread(&self, item: &Item) -> Result<String, Error> {
+        let tracker = self.host.forges.tracker(&item.project)?;
+        let (issue, comments, us) =
+            try_join!(tracker.issue(item), tracker.comments(item), tracker.identity())?;
+        // An issue that was moved answers from its new project.
+        self.admit(issue.item.project.clone()).await?;
+        Ok(render::issue(&issue, self.host.forges.servers()) + &render::comments(&comments, &us))
+    }
+
+    async fn pull(&self, item: &Item) -> Result<String, Error> {
+        let (tracker, code) =
+            (self.host.forges.tracker(&item.project)?, self.host.forges.code(&item.project)?);
+        let read = async {
+            Ok::<_, ForgeError>(try_join!(
+                code.pull(item),
+                code.reviews(item),
+                code.threads(item),
+                tracker.identity()
+            )?)
+        };
+        let (mut text, (pull, reviews, threads, us)) =
+            try_join!(self.thread(item), async { Ok(read.await?) })?;
+        let _ = writeln!(
+            text,
+            "Merges {:?} ({}) into {:?}.",
+            pull.head_branch, pull.head_sha, pull.base_branch
+        );
+        for review in reviews {
+            text += &render::untrusted(
+                &format!("by={:?} review={:?}", review.author.login, review.verdict),
+                &review.body,
+            );
+        }
+        for thread in threads {
+            let state = if thread.resolved { "resolved" } else { "open" };
+            let _ = writeln!(
+                text,
+                "Thread on {:?}, line {} ({state}):",
+                thread.path,
+                thread.line.unwrap_or(0)
+            );
+            text += &render::comments(&thread.comments, &us);
+        }
+        Ok(text)
+    }
+
+    /// Takes a number, a Jira key or a web address.
+    async fn item(&self, project: Option<&str>, kind: ItemKind, name: &str) -> Result<Item, Error> {
+        let item = if let Ok(number) = parse_number(name.trim_start_matches(['#', '!'])) {
+            return Ok(Item { project: self.project(project, kind).await?, kind, number });
+        } else if let Ok(item) = Item::from_key(name) {
+            item
+        } else {
+            match self.host.forges.servers().parse(name).map_err(Error::usage)? {
+                Target::Item(item) => item,
+                Target::Project(_) => {
+                    return Err(Error::usage("give an issue or pull request, not a project"));
+                }
+            }
+        };
+        self.admit(item.project.clone()).await?;
+        Ok(item)
+    }
+
+    async fn project(&self, name: Option<&str>, kind: ItemKind) -> Result<Project, Error> {
+        let code = self.scope.code.as_ref();
+        let home = match kind {
+            ItemKind::Issue => &self.target,
+            ItemKind::Pull => {
+                code.ok_or_else(|| Error::usage("no repository is configured for this tracker"))?
+            }
+        };
+        let Some(name) = name else { return Ok(home.clone()) };
+        let forge = match (name.contains('/'), code) {
+            (true, Some(code)) => code.forge(),
+            _ if home.forge() == ForgeKind::Jira => ForgeKind::Jira,
+            _ => home.forge(),
+        };
+        self.admit(Project::new(forge, name).map_err(Error::usage)?).await
+    }
+
+    async fn admit(&self, project: Project) -> Result<Project, Error> {
+        if self.target.same_as(&project)
+            || self.scope.code.as_ref().is_some_and(|code| code.same_as(&project))
+        {
+            return Ok(project);
+        }
+        if !self.scope.allow_targets.permits(&self.target, &project) {
+            return Err(Error::Usage(format!(
+                "{project} is neither this run's project nor in create_issues.allow_targets"
+            )));
+        }
+        for sink in std::iter::once(&self.target).chain(&self.scope.code) {
+            privacy::require_flow(&self.host, &self.scope, &project, sink).await?;
+        }
+        Ok(project)
+    }
+}

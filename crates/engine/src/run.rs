@@ -1,0 +1,318 @@
+//! One run of one agent: the order of the phases, and how it ends.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use harness_forge::Readers;
+use harness_model::Target;
+use harness_model::agent::AgentDef;
+use harness_model::change::{Category, Failure};
+use harness_model::job::{Job, Pins, Trigger};
+use harness_runtime::ResultSchema;
+use harness_stock::{Agent, Gathered};
+
+use crate::run_dir::{self, RunDir, Stage};
+use crate::site::Needs;
+use crate::{Error, Host, Options, Phase, Progress, Report, Site, Status};
+
+/// A job with an id of its own. Dispatch derives the id from the event instead.
+pub fn new_job(agent: &str, target: Target, trigger: Trigger) -> Job {
+    let started_at = jiff::Timestamp::now();
+    let run = format!("{:016x}", RandomState::new().hash_one(started_at));
+    Job { run, agent: agent.to_owned(), target, trigger, started_at, pins: Pins::default() }
+}
+
+/// Takes a job through all three phases.
+pub async fn run(site: &Site, def: AgentDef, job: Job, options: &Options) -> Report {
+    match Run::begin(site, def, job, options) {
+        Ok(mut run) => {
+            let worked = run.work(options, None).await;
+            run.conclude(worked).await
+        }
+        Err(error) => Report::from_error(&error),
+    }
+}
+
+/// The post phase alone. `expected` is the job as a trusted dispatch made it, if there was one.
+pub async fn apply(
+    host: &Arc<Host>,
+    path: &Path,
+    options: &Options,
+    expected: Option<&Job>,
+) -> Report {
+    let started = Instant::now();
+    let applied = async {
+        let (dir, record) = RunDir::open(path)?;
+        let job = match expected {
+            Some(expected) => record.agreeing_with(expected)?,
+            None => record.job.clone(),
+        };
+        let site = Site::open(host, &job.target, options, Needs::ConfigOnly).await?;
+        let def = site.agent(&job.agent)?;
+        let agent = build(&site, &def)?;
+        let mut run = Run::new(&site, def, agent, job, dir, options.dry_run)?;
+        run.started = started;
+        run.report_file = run_dir::APPLY_REPORT;
+        let worked = run.resume(record.stage).await;
+        Ok(run.conclude(worked).await)
+    };
+    applied.await.unwrap_or_else(|error| Report::from_error(&error))
+}
+
+pub struct Run<'a> {
+    pub(crate) site: &'a Site,
+    pub(crate) host: &'a Arc<Host>,
+    pub(crate) def: AgentDef,
+    pub(crate) agent: Box<dyn Agent>,
+    pub(crate) schema: serde_json::Value,
+    pub(crate) job: Job,
+    pub(crate) dir: RunDir,
+    pub(crate) dry_run: bool,
+    pub(crate) report: Report,
+    link: Option<String>,
+    started: Instant,
+    report_file: &'static str,
+}
+
+/// What the phases before post leave for it.
+pub enum Worked {
+    /// A result that passed its checks, and is in the run directory.
+    Result(serde_json::Value),
+    Skipped {
+        reason: String,
+        plan: harness_model::plan::Plan,
+    },
+}
+
+impl<'a> Run<'a> {
+    /// Checks the agent's settings and claims a run directory.
+    pub fn begin(
+        site: &'a Site,
+        def: AgentDef,
+        job: Job,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let agent = build(site, &def)?;
+        Self::begin_with(site, def, agent, job, options)
+    }
+
+    /// For a step of a flow that brings its own reading and planning.
+    pub(crate) fn begin_with(
+        site: &'a Site,
+        mut def: AgentDef,
+        agent: Box<dyn Agent>,
+        job: Job,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        options.override_agent(&mut def);
+        let dir = RunDir::create(options.out.as_deref(), &job, &site.host.env)?;
+        Self::new(site, def, agent, job, dir, options.dry_run)
+    }
+
+    fn new(
+        site: &'a Site,
+        def: AgentDef,
+        agent: Box<dyn Agent>,
+        job: Job,
+        dir: RunDir,
+        dry_run: bool,
+    ) -> Result<Self, Error> {
+        let host = &site.host;
+        let schema = def.schema.clone().ok_or_else(|| Error::usage("the agent has no schema"))?;
+        harness_model::network::secrets(&def.policy.network)
+            .cloned()
+            .for_each(|secret| host.masker.add(secret));
+        let report = Report {
+            agent: Some(job.agent.clone()),
+            target: Some(host.forges.servers().target_url(&job.target)),
+            run_dir: Some(dir.path().to_owned()),
+            ..Report::default()
+        };
+        let (link, started, report_file) = (host.ci_link(), Instant::now(), run_dir::REPORT);
+        Ok(Self {
+            site,
+            host,
+            def,
+            agent,
+            schema,
+            job,
+            dir,
+            dry_run,
+            report,
+            link,
+            started,
+            report_file,
+        })
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// The pre and agent phases. `after` is the directory of an earlier step whose commits this
+    /// one builds on.
+    pub async fn work(&mut self, options: &Options, after: Option<&Path>) -> Result<Worked, Error> {
+        let worked = self.pre_and_agent(options, after).await;
+        let stage = match &worked {
+            Ok(Worked::Result(_)) => Stage::Finished,
+            Ok(Worked::Skipped { .. }) => Stage::Skipped,
+            Err(error) => {
+                let Failure { category, detail } = error.as_failure();
+                Stage::Failed(category.because(self.host.masker.mask(&detail)))
+            }
+        };
+        let saved = self.dir.save(&self.job, stage);
+        worked.and_then(|worked| saved.map(|()| worked))
+    }
+
+    async fn pre_and_agent(
+        &mut self,
+        options: &Options,
+        after: Option<&Path>,
+    ) -> Result<Worked, Error> {
+        self.enter(Phase::Pre, self.report.target.as_deref().unwrap_or_default());
+        let gathered = self.pre(options.result.is_none()).await;
+        self.report.timings.pre_ms = millis(self.started);
+        let context = match gathered? {
+            Gathered::Proceed(context) => context,
+            Gathered::Skip { reason, plan } => return Ok(Worked::Skipped { reason, plan }),
+        };
+        if self.job.pins == Pins::default() {
+            self.job.pins = context.pins.clone();
+        }
+        let started = Instant::now();
+        let result = match &options.result {
+            Some(file) => {
+                self.read_result(&self.checker()?, file).map_err(|problems| invalid(&problems))
+            }
+            None => self.run_agent(context, options, after).await,
+        };
+        self.report.timings.agent_ms = millis(started);
+        let result = result?;
+        self.keep_result(&result)?;
+        Ok(Worked::Result(result))
+    }
+
+    /// Takes up a directory that another process left, believing none of it.
+    async fn resume(&mut self, stage: Stage) -> Result<Worked, Error> {
+        let unfinished =
+            || Error::failed("the run was stopped before its agent had finished; start it again");
+        match stage {
+            Stage::Started => Err(unfinished()),
+            Stage::Failed(cause) => Err(Error::Failed(cause)),
+            Stage::Skipped => match self.pre(false).await? {
+                Gathered::Skip { reason, plan } => Ok(Worked::Skipped { reason, plan }),
+                Gathered::Proceed(_) => {
+                    let reason =
+                        "the run was skipped, for a reason that no longer holds".to_owned();
+                    Ok(Worked::Skipped { reason, plan: harness_model::plan::Plan::default() })
+                }
+            },
+            Stage::Finished => {
+                let file = self.dir.path().join(harness_runtime::RESULT_FILE);
+                self.read_result(&self.checker()?, &file)
+                    .map(Worked::Result)
+                    .map_err(|problems| invalid(&problems))
+            }
+        }
+    }
+
+    /// The post phase, or the report of a failure, and the end of the run.
+    pub async fn conclude(mut self, worked: Result<Worked, Error>) -> Report {
+        let started = Instant::now();
+        self.enter(Phase::Post, self.report.target.as_deref().unwrap_or_default());
+        let posted = match worked {
+            Ok(worked) => self.post(worked).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = posted {
+            self.report.fail(&error);
+            self.report_failure(&error).await;
+        }
+        self.report.timings.post_ms = millis(started);
+        self.end()
+    }
+
+    /// Ends a run whose work a later step of a flow will post.
+    pub fn hand_on(mut self, worked: &Result<Worked, Error>) -> Report {
+        match worked {
+            Ok(Worked::Result(_)) => self.report.status = Status::Done,
+            Ok(Worked::Skipped { reason, .. }) => {
+                (self.report.status, self.report.reason) = (Status::Skipped, Some(reason.clone()));
+            }
+            Err(error) => self.report.fail(error),
+        }
+        self.end()
+    }
+
+    fn end(mut self) -> Report {
+        self.report.timings.total_ms = millis(self.started);
+        self.report.reason =
+            self.report.reason.take().map(|reason| self.host.masker.mask(&reason).into_owned());
+        if let Err(error) = self.dir.write_json(self.report_file, &self.report) {
+            self.warn(&error.to_string());
+        }
+        self.host.progress(&self.job.agent, Progress::Ended);
+        self.report
+    }
+
+    pub(crate) fn checker(&self) -> Result<ResultSchema, Error> {
+        ResultSchema::new(&self.schema)
+            .map_err(|error| Error::Usage(format!("{}: {error}", self.def.name)))
+    }
+
+    pub(crate) fn read_result(
+        &self,
+        checker: &ResultSchema,
+        file: &Path,
+    ) -> Result<serde_json::Value, Vec<String>> {
+        let result = checker.read(file)?;
+        self.agent.check_result(&self.job, &result).map_err(|problem| vec![problem])?;
+        Ok(result)
+    }
+
+    pub(crate) fn keep_result(&self, result: &serde_json::Value) -> Result<(), Error> {
+        // Compact, so that it never grows past the limit that it was read under.
+        let text = format!("{result}\n");
+        self.dir.write(harness_runtime::RESULT_FILE, text.as_bytes())
+    }
+
+    /// What an agent's own code may see of this run.
+    pub(crate) fn view(&self) -> harness_stock::Run<'_> {
+        harness_stock::Run {
+            job: &self.job,
+            scope: &self.site.scope,
+            grant: &self.def.grant,
+            forges: &self.host.forges,
+            link: self.link.as_deref(),
+        }
+    }
+
+    pub(crate) fn enter(&self, phase: Phase, detail: &str) {
+        self.host.progress(&self.job.agent, Progress::Phase(phase, detail));
+    }
+
+    pub(crate) fn warn(&mut self, warning: &str) {
+        let warning = self.host.masker.mask(warning).into_owned();
+        if !self.report.warnings.contains(&warning) {
+            self.host.progress(&self.job.agent, Progress::Warning(&warning));
+            self.report.warnings.push(warning);
+        }
+    }
+}
+
+fn build(site: &Site, def: &AgentDef) -> Result<Box<dyn Agent>, Error> {
+    harness_stock::build(def, &site.host.env).map_err(|faults| Error::Usage(faults.join("\n")))
+}
+
+pub(crate) fn invalid(problems: &[String]) -> Error {
+    Category::ProcessOutputFailed
+        .because(format!("no valid result: {}", problems.join("; ")))
+        .into()
+}
+
+fn millis(since: Instant) -> u64 {
+    u64::try_from(since.elapsed().as_millis()).unwrap_or(u64::MAX)
+}

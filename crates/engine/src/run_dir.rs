@@ -1,0 +1,203 @@
+//! The run directory: everything that a run paid for, and all that `apply` needs.
+//!
+//! It may have been copied from an untrusted machine, so it names no server, configuration or
+//! script, and every file in it is read as hostile.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use harness_model::Env;
+use harness_model::change::Failure;
+use harness_model::job::Job;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+pub const RECORD: &str = "run.json";
+pub const REJECTED_RESULT: &str = "rejected-result.txt";
+pub const REPORT: &str = "report.json";
+pub const APPLY_REPORT: &str = "apply-report.json";
+pub const TRANSCRIPT: &str = "transcript.jsonl";
+pub const AUDIT_LOG: &str = "audit.jsonl";
+pub const CONTEXT: &str = "context";
+
+pub const MAX_RESULT_BYTES: u64 = 1 << 20;
+const MAX_RECORD_BYTES: u64 = 1 << 20;
+const VERSION: u64 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    version: u64,
+    pub job: Job,
+    pub stage: Stage,
+}
+
+impl Record {
+    /// The job that a trusted dispatch made, if this record is of that job.
+    pub(crate) fn agreeing_with(&self, expected: &Job) -> Result<Job, Error> {
+        let (ours, theirs) = (&expected.pins, &self.job.pins);
+        let pins = [
+            (&ours.base, &theirs.base),
+            (&ours.head, &theirs.head),
+            (&ours.branch, &theirs.branch),
+        ];
+        let same_pins = pins.iter().all(|(ours, theirs)| ours.is_none() || ours == theirs);
+        let claimed =
+            Job { pins: ours.clone(), started_at: expected.started_at, ..self.job.clone() };
+        if claimed != *expected || !(same_pins || self.stage != Stage::Finished) {
+            let Job { agent, target, .. } = expected;
+            return Err(Error::failed(format!(
+                "the run directory is not that of the dispatched {agent} run on {target}"
+            )));
+        }
+        Ok(Job { pins: theirs.clone(), ..expected.clone() })
+    }
+}
+
+/// How far the phases before post got.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Started,
+    Skipped,
+    /// The result is in the directory.
+    Finished,
+    Failed(Failure),
+}
+
+#[derive(Debug, Clone)]
+pub struct RunDir(PathBuf);
+
+impl RunDir {
+    /// Claims `path`, or a new directory under the user's state folder, for a job.
+    pub fn create(path: Option<&Path>, job: &Job, env: &Env) -> Result<Self, Error> {
+        let dir = match path {
+            Some(path) => {
+                make_private(path)
+                    .map_err(|error| Error::usage(Error::io("create", path, &error)))?;
+                Self(path.canonicalize().map_err(|error| Error::io("open", path, &error))?)
+            }
+            None => Self::in_state_folder(job, env)?,
+        };
+        if dir.0.join(RECORD).exists() {
+            let path = dir.0.display();
+            return Err(Error::Usage(format!(
+                "{path} holds an earlier run; give another --out, or remove it"
+            )));
+        }
+        dir.save(job, Stage::Started)?;
+        Ok(dir)
+    }
+
+    fn in_state_folder(job: &Job, env: &Env) -> Result<Self, Error> {
+        let state = env.get("XDG_STATE_HOME").map(PathBuf::from);
+        let state = state.or_else(|| Some(Path::new(env.get("HOME")?).join(".local/state")));
+        let runs =
+            state.map(|state| state.join("harness/runs")).filter(|runs| make_private(runs).is_ok());
+        let runs = runs.unwrap_or_else(|| temp_root(env));
+        let prefix = format!("{}-{}-", job.started_at.strftime("%Y%m%d-%H%M%S"), job.agent);
+        let dir = private_temp_dir(&runs, &prefix)?.keep();
+        Ok(Self(dir))
+    }
+
+    pub fn open(path: &Path) -> Result<(Self, Record), Error> {
+        let file = path.join(RECORD);
+        let bad = |cause: String| Error::Usage(format!("{}: {cause}", file.display()));
+        let bytes = read_regular(&file, MAX_RECORD_BYTES).map_err(|error| {
+            bad(format!("{error}; give the directory that `harness run` printed"))
+        })?;
+        let value: serde_json::Value =
+            serde_json::from_slice(&bytes).map_err(|error| bad(error.to_string()))?;
+        if value["version"] != VERSION {
+            return Err(bad(format!(
+                "format {} is not known to this harness; upgrade it",
+                value["version"]
+            )));
+        }
+        let record = Record::deserialize(value).map_err(|error| bad(error.to_string()))?;
+        let dir = path.canonicalize().map_err(|error| Error::io("open", path, &error))?;
+        Ok((Self(dir), record))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn save(&self, job: &Job, stage: Stage) -> Result<(), Error> {
+        self.write_json(RECORD, &Record { version: VERSION, job: job.clone(), stage })
+    }
+
+    pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
+        let mut text = serde_json::to_vec_pretty(value).map_err(Error::failed)?;
+        text.push(b'\n');
+        self.write(name, &text)
+    }
+
+    /// Replaces a file in one step, so that a kill leaves no half of it and no link is followed.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let path = self.0.join(name);
+        let replace = || {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            file.write_all(bytes)?;
+            file.persist(&path).map(drop).map_err(|error| error.error)
+        };
+        replace().map_err(|error| Error::io("write", &path, &error))
+    }
+}
+
+/// Reads a file that someone untrusted may have made: no link, pipe or device, and a bounded size.
+pub fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let flags = nix::fcntl::OFlag::O_NOFOLLOW | nix::fcntl::OFlag::O_NONBLOCK;
+    let irregular = || io::Error::other("it is not a regular file");
+    if !fs::symlink_metadata(path)?.is_file() {
+        return Err(irregular());
+    }
+    let file = File::options().read(true).custom_flags(flags.bits()).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(irregular());
+    }
+    let mut bytes = Vec::new();
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {} KiB",
+            limit / 1024
+        )));
+    }
+    Ok(bytes)
+}
+
+/// Writes files below a directory that no one untrusted has touched.
+pub fn write_files<'a>(
+    root: &Path,
+    files: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+) -> Result<(), Error> {
+    for (name, bytes) in files {
+        let path = root.join(name);
+        if !Path::new(name).components().all(|part| matches!(part, std::path::Component::Normal(_)))
+        {
+            return Err(Error::failed(format!("{name:?} is not a path below {}", root.display())));
+        }
+        let written = fs::create_dir_all(path.parent().unwrap_or(root))
+            .and_then(|()| fs::write(&path, bytes));
+        written.map_err(|error| Error::io("write", &path, &error))?;
+    }
+    Ok(())
+}
+
+pub fn temp_root(env: &Env) -> PathBuf {
+    env.get("TMPDIR").unwrap_or("/tmp").into()
+}
+
+pub fn private_temp_dir(parent: &Path, prefix: &str) -> Result<tempfile::TempDir, Error> {
+    let mode = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let dir = tempfile::Builder::new().prefix(prefix).permissions(mode).tempdir_in(parent);
+    dir.map_err(|error| Error::io("create a directory in", parent, &error))
+}
+
+fn make_private(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}

@@ -1,0 +1,197 @@
+//! A project's trusted surroundings: its configuration, and the repository that holds its code.
+//!
+//! Configuration comes from `--config` or from the default branch, never from a working tree or
+//! the change under review.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::{join, try_join};
+use harness_config::registries::{LOCK_FILES, add_lock_files};
+use harness_config::{Config, Layer, Trust};
+use harness_forge::Readers;
+use harness_model::agent::AgentDef;
+use harness_model::job::Scope;
+use harness_model::policy::Policy;
+use harness_model::{Env, Files, ForgeKind, Project, Target};
+use tokio::sync::OnceCell;
+
+use crate::git::{GitError, Origin, Source};
+use crate::{Error, Host, Options};
+
+const CONFIG_DIR: &str = ".harness";
+
+pub struct Site {
+    pub host: Arc<Host>,
+    pub project: Project,
+    pub config: Config,
+    pub scope: Scope,
+    repo_flag: Option<PathBuf>,
+    repository: OnceCell<Option<Repository>>,
+}
+
+pub struct Repository {
+    pub source: Source,
+    pub default_branch: String,
+}
+
+/// Whether a run is sure to need the repository's commits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Needs {
+    Repository,
+    ConfigOnly,
+}
+
+impl Site {
+    pub async fn open(
+        host: &Arc<Host>,
+        target: &Target,
+        options: &Options,
+        needs: Needs,
+    ) -> Result<Self, Error> {
+        let project = target.project();
+        host.forges.tracker(project)?;
+        let opened = Self::configure(host, project, options, needs);
+        // The agent's first reads are remembered, so they can overlap with fetching.
+        let (opened, found) = join!(opened, read_ahead(host, target));
+        found?;
+        opened
+    }
+
+    async fn configure(
+        host: &Arc<Host>,
+        project: &Project,
+        options: &Options,
+        needs: Needs,
+    ) -> Result<Self, Error> {
+        let repo_flag = options.repo.clone();
+        let home = home_project(host, project);
+        let mut opened = None;
+        let layer = match (&options.config, &home) {
+            (Some(dir), _) => Some(Layer::from_dir(dir)?),
+            (None, None) => None,
+            (None, Some(home)) => {
+                opened = Repository::open(host, home, repo_flag.as_deref(), needs).await?;
+                let files = match (&opened, needs) {
+                    (Some(repository), _) => repository.folder(CONFIG_DIR).await?,
+                    (None, Needs::ConfigOnly) => {
+                        host.forges.code(home)?.folder(home, CONFIG_DIR).await?
+                    }
+                    (None, Needs::Repository) => Files::new(),
+                };
+                let trust = if host.env.in_ci() { Trust::Trusted } else { Trust::Untrusted };
+                Some(Layer::from_files(CONFIG_DIR, files, trust))
+            }
+        };
+        let mut site = Self::new(host, project, Config::new(layer), options)?;
+        if opened.is_some() && site.scope.code == home {
+            site.repository = OnceCell::new_with(Some(opened));
+        }
+        Ok(site)
+    }
+
+    /// For a caller that already has the trusted configuration. It makes no request.
+    pub fn new(
+        host: &Arc<Host>,
+        project: &Project,
+        config: Config,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let scope = config.scope(project)?;
+        let (host, project, repo_flag) = (host.clone(), project.clone(), options.repo.clone());
+        Ok(Self { host, project, config, scope, repo_flag, repository: OnceCell::new() })
+    }
+
+    pub fn agent(&self, name: &str) -> Result<AgentDef, Error> {
+        Ok(self.config.agent(name, self.project.forge(), &self.host.env)?)
+    }
+
+    /// `None` if the project has no code, or no commit yet.
+    pub async fn repository(&self) -> Result<Option<&Repository>, Error> {
+        let Some(code) = &self.scope.code else { return Ok(None) };
+        let open =
+            || Repository::open(&self.host, code, self.repo_flag.as_deref(), Needs::Repository);
+        Ok(self.repository.get_or_try_init(open).await?.as_ref())
+    }
+
+    pub async fn require_repository(&self) -> Result<&Repository, Error> {
+        let missing =
+            || Error::Usage(format!("{} has no repository with a commit in it", self.project));
+        self.repository().await?.ok_or_else(missing)
+    }
+}
+
+impl Repository {
+    async fn open(
+        host: &Host,
+        project: &Project,
+        repo: Option<&std::path::Path>,
+        needs: Needs,
+    ) -> Result<Option<Self>, Error> {
+        let source = async {
+            let remote = host.forges.code(project)?.git_remote(project).await?;
+            let origin = Origin { remote, repo, current_dir: &host.current_dir };
+            match needs {
+                Needs::ConfigOnly => Ok(Source::borrow(&host.env, origin).await?),
+                Needs::Repository => match Source::open(&host.env, origin).await {
+                    Err(GitError::Empty) => Ok(None),
+                    opened => Ok::<_, Error>(Some(opened?)),
+                },
+            }
+        };
+        let (source, info) = join!(source, host.forges.tracker(project)?.project(project));
+        let Some(default_branch) = info?.default_branch else { return Ok(None) };
+        Ok(source?.map(|source| Self { source, default_branch }))
+    }
+
+    async fn folder(&self, path: &str) -> Result<Files, Error> {
+        Ok(self.source.folder(self.source.default_tip(&self.default_branch).await?, path).await?)
+    }
+
+    /// Adds the hosts that the default branch's lock files name, if the policy asks for them.
+    pub(crate) async fn open_package_hosts(
+        &self,
+        policy: &mut Policy,
+        env: &Env,
+    ) -> Result<(), Error> {
+        if policy.network.iter().any(|rule| rule.takes_lock_files) {
+            let tip = self.source.default_tip(&self.default_branch).await?;
+            // Lock files too large to read name no host; the refusals will say what is missing.
+            let mut files =
+                self.source.files(tip, &LOCK_FILES.map(|(name, _)| name)).await.unwrap_or_default();
+            add_lock_files(policy, env, |name| files.remove(name).map(Into::into));
+        }
+        Ok(())
+    }
+
+    /// The default branch's instructions for agents.
+    pub(crate) async fn guidance(&self) -> Result<Option<String>, Error> {
+        const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+        let files =
+            self.source.files(self.source.default_tip(&self.default_branch).await?, &NAMES).await?;
+        Ok(NAMES
+            .iter()
+            .find_map(|name| files.get(*name))
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
+    }
+}
+
+/// The repository whose default branch configures runs on `project`. A tracker with no code of its
+/// own is configured by the repository whose CI we run in.
+fn home_project(host: &Host, project: &Project) -> Option<Project> {
+    if project.forge() != ForgeKind::Jira {
+        return Some(project.clone());
+    }
+    let named = |forge, variable| Project::new(forge, host.env.get(variable)?).ok();
+    named(ForgeKind::GitHub, "GITHUB_REPOSITORY")
+        .or_else(|| named(ForgeKind::GitLab, "CI_PROJECT_PATH"))
+}
+
+/// Starts the reads that every run makes, and fails if the target cannot be read at all.
+async fn read_ahead(host: &Host, target: &Target) -> Result<(), Error> {
+    let (project, tracker) = (target.project(), host.forges.tracker(target.project())?);
+    let Some(item) = target.item() else { return Ok(()) };
+    let rest =
+        async { Ok(join!(tracker.comments(item), tracker.identity(), tracker.labels(project))) };
+    Ok(try_join!(tracker.issue(item), rest).map(drop)?)
+}
