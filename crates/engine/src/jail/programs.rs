@@ -22,7 +22,7 @@ pub(super) fn resolve(
     let search_path: BTreeSet<_> = search_path.iter().flat_map(|dir| dir.canonicalize()).collect();
     let mut programs: BTreeSet<PathBuf> = always.iter().cloned().collect();
     for entry in listed {
-        let found = match (entry.contains(['*', '?', '[']), entry.contains('/')) {
+        let found = match (is_glob(entry), entry.contains('/')) {
             (false, true) => vec![entry.into()],
             (false, false) => search_path.iter().map(|folder| folder.join(entry)).collect(),
             (true, _) => matching(entry, &search_path)?,
@@ -47,12 +47,17 @@ pub(super) fn resolve(
     Ok(programs.into_iter().collect())
 }
 
+/// `[` alone is a program.
+fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?']) || text.contains('[') && text.contains(']')
+}
+
 /// A glob that starts with folders is matched below them, and any other along `search_path`.
 fn matching(pattern: &str, search_path: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>, JailError> {
     let whole = if pattern.contains('/') { pattern.into() } else { format!("**/{pattern}") };
     let glob = GlobBuilder::new(&whole).literal_separator(true).build();
     let glob = glob.map_err(|error| JailError::Policy(format!("`process.binaries`: {error}")))?;
-    let is_literal = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[']);
+    let is_literal = |part: &&std::ffi::OsStr| !is_glob(&part.to_string_lossy());
     let base: PathBuf = Path::new(pattern).iter().take_while(is_literal).collect();
     let descend = base.parent().is_some();
     let mut folders = if descend { vec![base] } else { search_path.iter().cloned().collect() };

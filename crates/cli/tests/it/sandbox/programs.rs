@@ -79,3 +79,14 @@ fn a_listed_program_may_not_be_writable() {
         runner.inside("true").exits(125).says("process.binaries");
     });
 }
+
+#[test]
+fn the_stock_read_only_list_holds_a_shell_git_and_search_tools() {
+    on_both_backends(|runner| {
+        runner.write("outside/policy.yaml", include_str!("../../../../../policies/read-only.yaml"));
+        let script =
+            "cd ~ && git init -q && echo a >a && env [ -f a ] && git add a && git grep a | wc -l";
+        assert_eq!(runner.inside(script).ok().stdout, "1\n");
+        runner.denies(&["probe succeed", "touch new"]);
+    });
+}
