@@ -62,6 +62,9 @@ pub(super) async fn gather(run: Run<'_>) -> Result<Gathered, Error> {
         ),
     ];
     let mut task = format!("Triage {item}.\n");
+    if let Some(instruction) = &run.job.trigger.instruction {
+        task += &format!("The person who started this run adds: {instruction}\n");
+    }
     task.extend(sections.iter().map(|(heading, text)| format!("\n## {heading}\n{text}")));
     let files = [
         ("issue.md", description),
