@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use harness_model::agent::{Skill, SubAgent};
+use harness_model::agent::{RuntimeKind, Skill, SubAgent};
 
 use crate::{RESULT_FILE, Task};
 
@@ -24,12 +24,20 @@ pub(crate) struct Brief<'a> {
 impl<'a> Brief<'a> {
     /// `prompt` is the agent's or a sub-agent's.
     pub(crate) fn new(task: &'a Task<'a>, prompt: &str) -> Self {
+        let folders = match task.kind {
+            // With no path of this run in it, the prompt is cached across runs, and a recording
+            // can be replayed elsewhere.
+            RuntimeKind::Builtin => "A tool's path may start with that variable.".to_owned(),
+            _ => format!(
+                "These are {} and {}.",
+                task.folders.repo.display(),
+                task.folders.context.display()
+            ),
+        };
         let place = format!(
             "You work unattended in a sandbox: nobody can answer a question, and what the sandbox \
-             refuses stays refused. The working directory is {} ($HARNESS_REPO_DIR). Context files \
-             are in {} ($HARNESS_CONTEXT_DIR).",
-            task.folders.repo.display(),
-            task.folders.context.display(),
+             refuses stays refused. The repository is the working directory, and context files are \
+             in $HARNESS_CONTEXT_DIR. {folders}"
         );
         Self { task, text: prompt.trim().to_owned() }
             .section("Environment", &place)

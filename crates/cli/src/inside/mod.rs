@@ -23,7 +23,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, env: Env) -> ExitCode {
         let succeeded = match self {
-            Self::RunAgent { spec } => harness_runtime::run_agent(&spec),
+            Self::RunAgent { spec } => harness_runtime::run_agent(&spec, env),
             Self::StartProgram { spec } => {
                 eprintln!("{}", harness_runtime::start_program(&spec));
                 false

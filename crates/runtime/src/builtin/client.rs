@@ -71,6 +71,8 @@ impl Client {
             }
             Wire::Chat | Wire::Responses => request.bearer_auth(&model.key),
         };
+        // Counted at once, so that sub-agents working side by side do not all take the last turn.
+        limits.turns_left.update(|turns| turns.saturating_sub(1));
         let response = request.body(body).send().await.map_err(|e| Fault::broken(explain(&e)))?;
         if let Some(turns) = header(&response, TURNS_LEFT_HEADER) {
             limits.turns_left.set(turns);

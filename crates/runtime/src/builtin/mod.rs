@@ -12,6 +12,7 @@ mod wire;
 use std::io::Write;
 use std::path::Path;
 
+use harness_model::Env;
 use harness_model::activity::{Action, Activity};
 
 use self::client::Client;
@@ -23,6 +24,7 @@ use self::turns::Agent;
 /// What the agent and its sub-agents share.
 struct Session {
     spec: Spec,
+    env: Env,
     client: Client,
     limits: Limits,
     mcp: Mcp,
@@ -30,12 +32,12 @@ struct Session {
 
 /// Runs the agent that `spec_file` describes, printing one [`Activity`] to a line. Returns whether
 /// it ended without failing.
-pub fn run_agent(spec_file: &Path) -> bool {
+pub fn run_agent(spec_file: &Path, env: Env) -> bool {
     let outcome = || {
         let spec = crate::launch::load(spec_file)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| format!("cannot start the agent: {error}"))?;
-        let outcome = runtime.block_on(work(spec));
+        let outcome = runtime.block_on(work(spec, env));
         // A search that is still running must not hold up the end.
         runtime.shutdown_background();
         outcome
@@ -43,10 +45,10 @@ pub fn run_agent(spec_file: &Path) -> bool {
     outcome().map_err(|reason| Reporter(None).tell(Action::Failed { reason })).is_ok()
 }
 
-async fn work(spec: Spec) -> Result<(), String> {
+async fn work(spec: Spec, env: Env) -> Result<(), String> {
     let limits = Limits::new(spec.timeout);
     let mcp = Mcp::connect(&spec.mcp).await;
-    let session = Session { client: Client::new()?, limits, mcp, spec };
+    let session = Session { client: Client::new()?, limits, mcp, spec, env };
     Agent::main(&session).work(&session.spec.message).await.map(drop)
 }
 

@@ -9,6 +9,7 @@ pub(super) mod submit;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use harness_model::Env;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -102,6 +103,19 @@ impl Call {
     fn arguments<T: DeserializeOwned>(&self) -> Result<T, String> {
         T::deserialize(&self.input).map_err(|error| format!("Wrong arguments: {error}."))
     }
+
+    /// The arguments, with a variable at the start of `path` expanded if it is set.
+    fn with_path<T: DeserializeOwned>(&self, env: &Env) -> Result<T, String> {
+        let expanded = |path: &str| {
+            let (first, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+            Some(format!("{}{rest}", env.get(first.strip_prefix('$')?.trim_matches(['{', '}']))?))
+        };
+        let mut call = self.clone();
+        if let Some(path) = self.input["path"].as_str().and_then(expanded) {
+            call.input["path"] = path.into();
+        }
+        call.arguments()
+    }
 }
 
 /// The tools of one agent or sub-agent.
@@ -147,7 +161,7 @@ impl<'a> Toolbox<'a> {
     }
 
     pub(super) async fn run(&self, call: &Call) -> Output {
-        let Session { spec, limits, mcp, .. } = self.session;
+        let Session { spec, env, limits, mcp, .. } = self.session;
         if !self.definitions.iter().any(|tool| tool.name == call.name) {
             let names = self.definitions.iter().map(|tool| &tool.name);
             return Err(unknown("tool", &call.name, names));
@@ -160,12 +174,12 @@ impl<'a> Toolbox<'a> {
         }
         let output = match call.name.as_str() {
             "bash" => shell::run(&spec.shell, call.arguments()?, limits.tool_time()).await,
-            "read" => aside(files::read, call.arguments()?).await,
-            "grep" => aside(search::grep, call.arguments()?).await,
-            "find" => aside(search::find, call.arguments()?).await,
-            "ls" => aside(search::list, call.arguments()?).await,
-            "edit" => files::edit(call.arguments()?),
-            "write" => files::write(call.arguments()?),
+            "read" => aside(files::read, call.with_path(env)?).await,
+            "grep" => aside(search::grep, call.with_path(env)?).await,
+            "find" => aside(search::find, call.with_path(env)?).await,
+            "ls" => aside(search::list, call.with_path(env)?).await,
+            "edit" => files::edit(call.with_path(env)?),
+            "write" => files::write(call.with_path(env)?),
             // Instructions are no use with their middle missing.
             "skill" => return self.skill(call.arguments()?),
             "agent" => self.delegate(call.arguments()?).await,
