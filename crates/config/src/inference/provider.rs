@@ -204,7 +204,9 @@ impl Preset {
         let (auth, key_variable) = match key {
             Some((key, value)) => {
                 let style = endpoint.key_as.unwrap_or(key.style);
-                (self.auth(style, &key.variable, value, &region, &env)?, key.variable.clone())
+                let auth = self.auth(style, &key.variable, value, &region, &env)?;
+                let pair = matches!(auth, Auth::Aws(_)).then(|| format!(" and {AWS_SECRET}"));
+                (auth, key.variable.clone() + &pair.unwrap_or_default())
             }
             None if endpoint.key_optional || file.keys.is_empty() => {
                 let unset = self.key_variables().next();
