@@ -25,11 +25,12 @@ struct Books {
     spent: Usage,
     open: BTreeMap<u64, Open>,
     next_id: u64,
-    /// By model, the largest input sent so far: at most this much can be in its cache.
-    largest_input: BTreeMap<String, u64>,
+    /// By model, the most input that an answer has reported to be in the provider's cache.
+    cached: BTreeMap<String, u64>,
 }
 
 struct Open {
+    model: String,
     worst: Usage,
     so_far: Usage,
 }
@@ -58,7 +59,7 @@ impl Ledger {
 
     fn try_admit(&self, request: &mut Screened) -> Result<Option<Ticket<'_>>, Refusal> {
         let mut books = lock(&self.books);
-        let cached = books.largest_input.get(&request.model.id).copied().unwrap_or_default();
+        let cached = books.cached.get(&request.model.id).copied().unwrap_or_default();
         let cache_read = cached.min(request.input_tokens);
         let uncached = request.input_tokens - cache_read;
         let likely = Tokens { uncached, cache_read, ..Tokens::default() };
@@ -80,8 +81,8 @@ impl Ledger {
         let used = books.open.values().fold(books.spent + typical, |sum, open| sum + open.so_far);
         let id = books.next_id;
         books.next_id += 1;
-        books.open.insert(id, Open { worst, so_far: likely.priced(&request.model) });
-        books.largest_input.insert(request.model.id.clone(), cached.max(request.input_tokens));
+        let model = request.model.id.clone();
+        books.open.insert(id, Open { model, worst, so_far: likely.priced(&request.model) });
         Ok(Some(Ticket { ledger: self, id, turns_left: self.room_for(typical, used) }))
     }
 
@@ -182,6 +183,8 @@ impl Drop for Ticket<'_> {
         let mut books = lock(&self.ledger.books);
         if let Some(open) = books.open.remove(&self.id) {
             books.spent += open.so_far;
+            let cached = books.cached.entry(open.model).or_default();
+            *cached = (open.so_far.cache_read_tokens + open.so_far.cache_write_tokens).max(*cached);
         }
         self.ledger.closed.notify_waiters();
     }

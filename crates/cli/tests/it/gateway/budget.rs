@@ -79,6 +79,19 @@ async fn one_request_cannot_ask_for_more_than_is_left() {
     assert_eq!(fake.requests().len(), 1);
 }
 
+#[tokio::test]
+async fn input_that_the_provider_has_cached_is_expected_at_the_cache_price() {
+    let long = json!({ "system": "word".repeat(100_000) });
+    for (first, status) in
+        [(Turn::say("a").cached(0, 100_000), 200), (Turn::say("a").usage(100_000, 20), 402)]
+    {
+        let fake = FakeModel::new(Api::Anthropic, [first]);
+        let client = Setup { budget: dollars(0.3), ..Setup::sonnet(&fake) }.start();
+        client.ask(long.clone()).await;
+        assert_eq!(client.ask(long.clone()).await.status, status);
+    }
+}
+
 /// The statuses of twenty requests that are made at once.
 async fn all_at_once(client: &Arc<Client>) -> Vec<u16> {
     let ask = |client: Arc<Client>| async move { client.hello().await.status };
@@ -88,7 +101,7 @@ async fn all_at_once(client: &Arc<Client>) -> Vec<u16> {
 #[tokio::test]
 async fn parallel_requests_share_one_budget() {
     for (budget, answered) in [(dollars(0.035), 4), (Budget { max_turns: 3, ..dollars(5.0) }, 3)] {
-        let greedy = |body: &Value| Turn::say("a").usage(25, body["max_tokens"].as_u64().unwrap());
+        let greedy = |body: &Value| Turn::say("a").usage(20, body["max_tokens"].as_u64().unwrap());
         let fake = FakeModel::with(Api::Anthropic, greedy);
         let client = Arc::new(Setup { budget, ..Setup::sonnet(&fake) }.start());
         let statuses = all_at_once(&client).await;

@@ -183,7 +183,7 @@ async fn an_expired_google_token_is_refreshed() {
     let minted = std::sync::atomic::AtomicBool::new(false);
     let tokens = Server::http(move |_| {
         let again = minted.swap(true, std::sync::atomic::Ordering::SeqCst);
-        let (token, life) = if again { (KEY, 3600) } else { ("an-expired-token", 0) };
+        let (token, life) = if again { ("renewed", 3600) } else { (KEY, 0) };
         Reply::json(
             200,
             &json!({ "access_token": token, "expires_in": life, "token_type": "Bearer" }),
@@ -191,8 +191,9 @@ async fn an_expired_google_token_is_refreshed() {
     });
     let fake = FakeModel::new(Api::Vertex, []);
     let client = with_google_file(&fake, &google_user(&tokens));
-    let got = client.hello().await;
-    assert_eq!((got.status, tokens.requests().len()), (200, 2), "{got:?}");
+    client.hello().await;
+    client.hello().await;
+    assert_eq!(fake.requests().last().unwrap().header("authorization"), Some("Bearer renewed"));
 }
 
 #[tokio::test]
