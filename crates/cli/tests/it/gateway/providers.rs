@@ -104,6 +104,37 @@ async fn no_credit_an_unknown_model_and_a_redirect_each_end_the_run() {
     }
 }
 
+/// A client of a server that is no proper provider.
+fn client_of(url: String) -> Client {
+    let env = Env::from_iter([("ANTHROPIC_BASE_URL", url), ("ANTHROPIC_API_KEY", KEY.to_owned())]);
+    Setup { env, ..Setup::offline(Mode::Live, Wire::Messages) }.start()
+}
+
+#[tokio::test]
+async fn a_wrong_base_url_ends_the_run() {
+    let site = Server::http(|_| Reply::new(200, "<html>").header("content-type", "text/html"));
+    let client = client_of(site.url());
+    client.hello().await;
+    assert_has(&client.halted().await.unwrap(), "answered with a web page");
+
+    // Bound but not listening, so that the port is ours and refuses.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let client = client_of(format!("http://{}", closed.local_addr().unwrap()));
+    for status in [502, 502, 400] {
+        assert_eq!(client.hello().await.status, status);
+    }
+    assert_has(&client.halted().await.unwrap(), "cannot be reached");
+    assert_eq!(client.counts(), (0, 0, 0));
+}
+
+#[tokio::test]
+async fn an_error_inside_a_stream_does_not_quote_the_key() {
+    let event = format!("data: {}\n\n", json!({ "error": { "message": format!("bad {KEY}") } }));
+    let server = Server::http(move |_| Reply::new(200, event.clone()));
+    assert_has(&client_of(server.url()).hello().await.text, "bad [REDACTED]");
+}
+
 #[tokio::test]
 async fn betas_go_where_each_host_wants_them() {
     let thinking = "interleaved-thinking-2025-05-14";

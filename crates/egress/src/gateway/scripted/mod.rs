@@ -43,6 +43,7 @@ pub(super) fn models(caller: Caller<'_>) -> Vec<Model> {
 }
 
 pub(super) struct Scripted {
+    prompt: String,
     turns: Vec<Turn>,
     /// The agent goes through its turns once, over all of its attempts.
     next: Mutex<usize>,
@@ -64,6 +65,7 @@ impl Scripted {
             (known.prompt.trim().to_owned(), turns)
         });
         Ok(Self {
+            prompt: caller.mind.prompt.trim().to_owned(),
             turns: part.turns.clone(),
             next: Mutex::new(0),
             sub_agents: sub_agents.collect(),
@@ -89,19 +91,12 @@ impl Scripted {
     }
 
     fn turn(&self, request: &Screened, tools: &Tools<'_>) -> (usize, Option<&Turn>) {
-        let speaking = self.sub_agents.iter().filter(|(prompt, _)| {
-            !prompt.is_empty() && request.instructions().any(|text| text.contains(prompt))
-        });
-        // A runtime with no sub-agents puts their prompts into the agent's own, which speaks first.
-        let mut next = lock(&self.next);
-        let is_own = *next == 0 || request.call_ids().any(|id| self.is_own_call(id));
-        if let Some((_, turns)) =
-            speaking.max_by_key(|(prompt, _)| prompt.len()).filter(|_| !is_own)
-        {
+        if let Some(turns) = self.sub_agent_turns(request) {
             let done = request.call_ids().filter_map(turn_of).max();
-            let step = done.map_or(0, |number| number + 1 - self.turns.len());
-            return (self.turns.len() + step, turns.get(step));
+            let number = done.map_or(0, |done| done + 1);
+            return (number, turns.get(number));
         }
+        let mut next = lock(&self.next);
         let number = *next;
         // A request with no tools is an aside, such as for a title, unless the turn needs none.
         let turn =
@@ -110,9 +105,14 @@ impl Scripted {
         (number, turn)
     }
 
-    /// Sub-agents' turns are numbered after the agent's own.
-    fn is_own_call(&self, id: &str) -> bool {
-        turn_of(id).is_some_and(|number| number < self.turns.len())
+    fn sub_agent_turns(&self, request: &Screened) -> Option<&[Turn]> {
+        let is_given = |prompt: &str| {
+            !prompt.is_empty() && request.instructions().any(|text| text.contains(prompt))
+        };
+        let given = self.sub_agents.iter().filter(|(prompt, _)| is_given(prompt));
+        let (prompt, turns) = given.max_by_key(|(prompt, _)| prompt.len())?;
+        // A runtime with no sub-agents adds their prompts to the agent's own.
+        (!is_given(&self.prompt) || prompt.contains(&self.prompt)).then_some(turns)
     }
 }
 

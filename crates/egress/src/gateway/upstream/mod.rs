@@ -3,6 +3,8 @@
 mod aws;
 mod google;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,7 +16,7 @@ use harness_model::{Secret, text};
 use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde_json::{Map, Value};
-use sse_stream::SseStream;
+use sse_stream::{Sse, SseStream};
 use tokio::time::timeout;
 use url::Url;
 
@@ -31,6 +33,9 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 /// A model may think this long before it sends anything.
 const SILENCE: Duration = Duration::from_secs(600);
 
+/// A server that has never answered is more likely misnamed or off than briefly away.
+const FIRST_CONTACT_TRIES: u32 = 3;
+
 /// The only headers of a provider's that a sandbox sees, and only with an error.
 const RETRY_HEADERS: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
 
@@ -39,14 +44,17 @@ type Chunks = BoxStream<'static, Result<Bytes, std::io::Error>>;
 pub(super) struct Upstream {
     inference: Inference,
     outbound: Outbound,
-    masker: Masker,
+    masker: Arc<Masker>,
+    /// Connections that may still fail before we give up. It has no limit once one has worked.
+    tries_left: AtomicU32,
     google: google::Tokens,
 }
 
 impl Upstream {
     pub(super) fn new(inference: Inference, outbound: Outbound) -> Self {
-        let masker = Masker::new(inference.secrets());
-        Self { inference, outbound, masker, google: google::Tokens::default() }
+        let masker = Arc::new(Masker::new(inference.secrets()));
+        let tries_left = AtomicU32::new(FIRST_CONTACT_TRIES);
+        Self { inference, outbound, masker, tries_left, google: google::Tokens::default() }
     }
 
     pub(super) fn masker(&self) -> &Masker {
@@ -63,31 +71,41 @@ impl Upstream {
         let client = self.outbound.http().map_err(|error| Refusal::Halt(error.to_string()))?;
         let sent = timeout(SILENCE, client.post(url).headers(headers).body(body).send()).await;
         let response = sent.map_err(|_| Refusal::Lost("it timed out".to_owned()))?;
-        let response = response.map_err(|error| {
-            let unsent = error.is_connect();
-            let host = provider.base_url.host_str().unwrap_or_default();
-            let why = format!("{host}: {}", self.masker.mask(&root_cause(&error.without_url())));
-            if unsent { Refusal::Unreachable(why) } else { Refusal::Lost(why) }
-        })?;
+        let response = response.map_err(|error| self.unanswered(provider, error))?;
+        self.tries_left.store(u32::MAX, Ordering::Relaxed);
         if !response.status().is_success() {
             return self.failure(provider, request, response).await;
         }
 
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let is_json = kind.is_some_and(|kind| kind.starts_with("application/json"));
+        if kind.is_some_and(|kind| kind.starts_with("text/html")) {
+            return Err(misaddressed(provider, "answered with a web page"));
+        }
+        let masker = self.masker.clone();
         let chunks = chunks(response, MAX_ANSWER_BYTES);
-        Ok(if is_json || !request.streams() {
-            let body = collect(chunks).await;
-            Answer::Whole(body.map_err(|error| Refusal::Lost(root_cause(&error)))?)
-        } else if provider.hosting == Hosting::Bedrock {
-            Answer::Stream(aws::events(chunks))
+        if is_json || !request.streams() {
+            let body = collect(chunks).await.map_err(|error| Refusal::Lost(root_cause(&error)))?;
+            return Ok(Answer::Whole(mask_error(body, &masker)));
+        }
+        let events = match provider.hosting {
+            Hosting::Bedrock => aws::events(chunks),
+            Hosting::Plain | Hosting::Vertex => server_sent_events(chunks),
+        };
+        let mask = move |event: Event| Event { data: mask_error(event.data, &masker), ..event };
+        Ok(Answer::Stream(events.map_ok(mask).boxed()))
+    }
+
+    fn unanswered(&self, provider: &Provider, error: reqwest::Error) -> Refusal {
+        let was_sent = !error.is_connect();
+        let cause = one_line(&self.masker.mask(&root_cause(&error.without_url())));
+        if was_sent {
+            Refusal::Lost(cause)
+        } else if self.tries_left.fetch_sub(1, Ordering::Relaxed) > 1 {
+            Refusal::Unreachable(cause)
         } else {
-            let events = SseStream::from_bytes_stream(chunks).err_into::<BoxError>();
-            let with_data = events.try_filter_map(|event| {
-                future::ok(event.data.map(|data| Event { name: event.event, data }))
-            });
-            Answer::Stream(with_data.boxed())
-        })
+            misaddressed(provider, &format!("cannot be reached ({cause})"))
+        }
     }
 
     async fn authorise(
@@ -156,10 +174,7 @@ impl Upstream {
             _ if out_of_credit => {
                 Refusal::Halt(format!("the {name} account is out of credit ({said}); top it up"))
             }
-            300..=399 | 404 => Refusal::Halt(format!(
-                "{name} has no model `{id}` at {} ({said}); check --model and the base URL",
-                provider.base_url.origin().ascii_serialization()
-            )),
+            300..=399 | 404 => misaddressed(provider, &format!("has no model `{id}` ({said})")),
             _ if parsed["error"].is_object() => return Ok(Answer::Error { status, headers, body }),
             _ => {
                 return Ok(Answer::Error {
@@ -239,6 +254,24 @@ fn chunks(response: reqwest::Response, limit: usize) -> Chunks {
     stream::try_unfold((response, limit), next).boxed()
 }
 
+fn server_sent_events(chunks: Chunks) -> BoxStream<'static, Result<Event, BoxError>> {
+    let with_data =
+        |event: Sse| future::ok(event.data.map(|data| Event { name: event.event, data }));
+    SseStream::from_bytes_stream(chunks).err_into().try_filter_map(with_data).boxed()
+}
+
+/// An error inside a successful answer may quote the key. What the model wrote stays as it is.
+fn mask_error(json: String, masker: &Masker) -> String {
+    let value =
+        json.contains("\"error\"").then(|| serde_json::from_str::<Value>(&json).ok()).flatten();
+    let is_error = value.is_some_and(|value| {
+        value["type"] == "error"
+            || !value["error"].is_null()
+            || !value["response"]["error"].is_null()
+    });
+    if is_error { masker.mask(&json).into_owned() } else { json }
+}
+
 async fn collect(chunks: Chunks) -> std::io::Result<String> {
     let chunks: Vec<Bytes> = chunks.try_collect().await?;
     Ok(String::from_utf8_lossy(&chunks.concat()).into_owned())
@@ -246,6 +279,11 @@ async fn collect(chunks: Chunks) -> std::io::Result<String> {
 
 fn credential_problem(provider: &Provider, problem: &str) -> Refusal {
     Refusal::Halt(format!("{problem}; check {}", provider.key_variable))
+}
+
+fn misaddressed(provider: &Provider, problem: &str) -> Refusal {
+    let (name, origin) = (&provider.name, provider.base_url.origin().ascii_serialization());
+    Refusal::Halt(format!("{name} at {origin} {problem}; check --model and the base URL"))
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
