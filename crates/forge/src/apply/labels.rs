@@ -31,7 +31,16 @@ impl Applier<'_> {
             return Ok(Applied::default());
         }
         if add {
-            let changes = self.ensure_labels(&item.project, &changes).await?;
+            let later = self
+                .wanted
+                .keys()
+                .filter(|(project, name)| *project == item.project && !changes.contains(name));
+            let all: Vec<String> =
+                changes.iter().chain(later.map(|(_, name)| name)).cloned().collect();
+            let mut spelt = self.ensure_labels(&item.project, &all).await?;
+            self.wanted.extend(all.into_iter().map(|name| ((item.project.clone(), name), true)));
+            spelt.truncate(changes.len());
+            let changes = spelt;
             client.add_labels(item, &changes).await?;
             present.extend(changes);
         } else {
@@ -55,6 +64,9 @@ impl Applier<'_> {
         try_join_all(names.iter().map(|name| async {
             match known.iter().find(|label| labels::same(&label.name, name)) {
                 Some(label) => Ok(label.name.clone()),
+                None if self.wanted.get(&(project.clone(), name.clone())) == Some(&true) => {
+                    Ok(name.clone())
+                }
                 None => client
                     .create_label(project, &labels::definition(name))
                     .await

@@ -39,6 +39,9 @@ pub struct Applier<'a> {
     namespace: Namespace,
     /// Labels as our own writes have left them.
     labels: BTreeMap<Item, Vec<String>>,
+    /// The labels that the checked plan adds, and whether the project is known to have each. The
+    /// missing ones are created together, in one round trip.
+    wanted: BTreeMap<(Project, String), bool>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -62,19 +65,27 @@ impl Applied {
 
 impl<'a> Applier<'a> {
     pub fn new(forges: &'a Forges, job: &'a Job, namespace: Namespace) -> Self {
-        Self { forges, job, namespace, labels: BTreeMap::new() }
+        Self { forges, job, namespace, labels: BTreeMap::new(), wanted: BTreeMap::new() }
     }
 
     /// Refuses, before any write, a plan that a forge cannot carry out. Returns a sentence for each
     /// step that will be done in another way than its name says.
-    pub async fn check(&self, plan: &Approved) -> Result<Vec<String>> {
+    pub async fn check(&mut self, plan: &Approved) -> Result<Vec<String>> {
+        for step in plan.steps().iter().filter(|step| !step.optional) {
+            if let (Effect::AddLabels { labels }, Subject::Item(item)) = (&step.effect, &step.on) {
+                self.wanted.extend(
+                    labels.iter().map(|name| ((item.project.clone(), name.clone()), false)),
+                );
+            }
+        }
+        let forges = self.forges;
         let notes = try_join_all(plan.steps().iter().map(|step| async move {
             let (project, item) = match &step.on {
                 Subject::Item(item) => (&item.project, Some(item)),
                 Subject::Project(project) => (project, None),
                 Subject::Created(_) => return Ok(None),
             };
-            match self.forges.client(project)?.check(item, &step.effect).await {
+            match forges.client(project)?.check(item, &step.effect).await {
                 Err(ForgeError::Unsupported(why)) if step.optional => Ok(Some(why)),
                 other => other,
             }

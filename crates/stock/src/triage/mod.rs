@@ -60,16 +60,24 @@ impl Agent for Triage {
         let (item, tracker) = (run.item(ItemKind::Issue)?, run.tracker()?);
         let result: TriageResult = work.parse()?;
         let original = result.original(item).map_err(Error::Failed)?;
-        let ((issue, labels), ()) = try_join!(
+        let promotable =
+            self.would_promote(&result) && run.job.trigger.authority >= Permission::Write;
+        let read_ahead = async {
+            if promotable {
+                tracker.history(item).await.ok();
+            }
+            Ok(())
+        };
+        let ((issue, labels), (), ()) = try_join!(
             async { Ok(try_join!(tracker.issue(item), tracker.labels(&item.project))?) },
             confirm_original(run, original.as_ref()),
+            read_ahead,
         )?;
         if issue.item.kind != ItemKind::Issue {
             return Err(run.wrong_target(ItemKind::Issue));
         }
-        let may_promote = self.would_promote(&result)
+        let may_promote = promotable
             && issue.state == State::Open
-            && run.job.trigger.authority >= Permission::Write
             && authority::edited_below(run, &issue, Permission::Write).await?.is_none();
         let allow_targets = run.scope.allow_targets.clone();
         let state = plan::Observed { issue, labels, original, may_promote, allow_targets };
