@@ -6,6 +6,9 @@ use harness_model::tracker::{Issue, Query, State};
 
 use crate::{ForgeError, Result};
 
+/// GitHub speaks of 65,536 characters, and has been seen to count bytes.
+pub(crate) const BODY_LIMIT: usize = 65_000;
+pub(crate) const MAX_LOG_BYTES: usize = 1 << 20;
 const MAX_FOLDER_FILES: usize = 500;
 const MAX_FOLDER_BYTES: u64 = 16 << 20;
 
@@ -23,6 +26,10 @@ pub(crate) fn passes_filters(query: &Query, issue: &Issue) -> bool {
 /// Whether a pull request's text says that it closes an issue.
 pub(crate) fn closes(pull: &Issue, issue: &Item) -> bool {
     closing_references(&pull.body).iter().any(|closing| closing.names(issue, &pull.item.project))
+}
+
+pub(crate) fn no_thread(pull: &Item, thread: &str) -> ForgeError {
+    ForgeError::NotFound(format!("{pull} has no thread {thread:?}"))
 }
 
 /// Refuses a folder that is too large to hold in memory, before any of it is read.

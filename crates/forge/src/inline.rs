@@ -5,10 +5,17 @@ use harness_model::text::{code, fenced, shorten};
 
 const HEADING: &str = "\n\n### Comments that could not be placed in the diff";
 
+/// The number that a line goes by, and whether that is its number in the old file.
+pub(crate) fn side(line: DiffLine) -> (u64, bool) {
+    match line {
+        DiffLine::Removed { old } => (old, true),
+        DiffLine::Added { new } | DiffLine::Context { new, .. } => (new, false),
+    }
+}
+
 /// The comment in at most `limit` bytes, with its suggestion as one that a click applies.
 pub(crate) fn text(comment: &InlineComment, limit: usize) -> String {
-    let applicable =
-        matches!(comment.line, Some(DiffLine::Added { .. } | DiffLine::Context { .. }));
+    let applicable = matches!(comment.line.map(side), Some((_, false)));
     render(comment, applicable, limit)
 }
 
@@ -18,11 +25,9 @@ pub(crate) fn fold(body: &str, comments: &[InlineComment], limit: usize) -> Stri
         return body.to_owned();
     }
     let place = |comment: &InlineComment| {
-        let line = match comment.line {
-            Some(DiffLine::Added { new } | DiffLine::Context { new, .. }) => {
-                format!(", line {new}")
-            }
-            Some(DiffLine::Removed { old }) => format!(", removed line {old}"),
+        let line = match comment.line.map(side) {
+            Some((line, false)) => format!(", line {line}"),
+            Some((line, true)) => format!(", removed line {line}"),
             None => String::new(),
         };
         format!("\n\n#### {}{line}\n\n", code(&comment.path))

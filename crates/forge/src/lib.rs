@@ -18,3 +18,4 @@ mod write;
 
 pub use error::{ForgeError, Result};
 pub use read::{CodeRead, ForgeRead, Readers};
+pub use transport::address;

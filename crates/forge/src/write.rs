@@ -50,7 +50,7 @@ pub(crate) trait ForgeWrite: Send + Sync {
         body: &str,
         labels: &[String],
     ) -> Result<Item>;
-    /// Takes a pull request too, as do `close` and `reopen`.
+    /// Takes a pull request too, as does `close`.
     async fn edit(&self, item: &Item, edit: &Edit) -> Result<()>;
     async fn close(
         &self,
@@ -58,7 +58,6 @@ pub(crate) trait ForgeWrite: Send + Sync {
         reason: &CloseReason,
         transition: Option<&str>,
     ) -> Result<()>;
-    async fn reopen(&self, item: &Item) -> Result<()>;
     async fn transition(&self, item: &Item, name: &str) -> Result<()>;
     async fn link(&self, item: &Item, relation: Relation, to: &Item) -> Result<()>;
     async fn assign(&self, item: &Item, users: &[String], on: bool) -> Result<()>;

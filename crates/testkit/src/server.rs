@@ -158,7 +158,9 @@ fn certify(names: &[&str]) -> (String, tokio_rustls::TlsAcceptor) {
     let names: Vec<String> = names.iter().map(ToString::to_string).collect();
     let leaf = rcgen::CertificateParams::new(names).unwrap().signed_by(&key, &ca).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::try_from(key.serialize_der()).unwrap();
-    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+    let config = rustls::ServerConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     (ca.pem(), Arc::new(config.with_single_cert(vec![leaf.der().clone()], key).unwrap()).into())
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use serde_json::Value;
 
 use crate::server::{Payload, Reply, Request};
 
@@ -62,6 +63,8 @@ struct Inner {
     latency: Duration,
     writes: usize,
     exchanges: Vec<Exchange>,
+    /// From before the last reset.
+    earlier: Vec<Exchange>,
 }
 
 #[derive(Clone, Default)]
@@ -91,7 +94,9 @@ impl Traffic {
     /// Forgets the exchanges so far, and the hook.
     pub fn reset(&self) {
         let mut inner = self.0.lock().unwrap();
-        *inner = Inner { latency: inner.latency, ..Inner::default() };
+        let forgotten = std::mem::take(&mut inner.exchanges);
+        inner.earlier.extend(forgotten);
+        (inner.hook, inner.writes) = (None, 0);
     }
 
     /// In the order in which they were answered.
@@ -115,6 +120,22 @@ impl Traffic {
             follows
         };
         self.exchanges().iter().filter(&mut follows).count()
+    }
+
+    /// Writes every exchange that the forge answered to a new JSON file in a folder.
+    pub fn save(&self, folder: &std::path::Path) {
+        let inner = self.0.lock().unwrap();
+        let answered =
+            inner.earlier.iter().chain(&inner.exchanges).filter(|it| it.status.is_some());
+        let show = |Exchange { request, status, reply, .. }: &Exchange| {
+            serde_json::json!({
+                "method": request.method, "path": request.path, "query": request.query,
+                "body": request.json(), "status": status,
+                "reply": serde_json::from_slice::<Value>(reply).unwrap_or_default(),
+            })
+        };
+        let path = folder.join(format!("{}.json", fastrand::u64(..)));
+        crate::git::write(&path, answered.map(show).collect::<Value>().to_string());
     }
 
     /// A fake passes each request through here.

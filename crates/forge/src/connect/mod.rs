@@ -13,6 +13,7 @@ use harness_model::{Env, ForgeKind, Project, Secret};
 
 use self::memory::{Memory, Remembering};
 use crate::github::GitHub;
+use crate::local::LocalForge;
 use crate::transport::{Network, address};
 use crate::write::{CodeWrite, ForgeWrite};
 use crate::{CodeRead, ForgeError, ForgeRead, Readers, Result};
@@ -75,10 +76,16 @@ impl Forges {
         let network = Network::new(env, http)?;
         let (memory, keyring) = (Arc::<Memory>::default(), Arc::<Keyring>::default());
         let github = GitHub::new(env, &servers[0].1, network, keyring.clone());
-        let connections =
-            [(ForgeKind::GitHub, github.map(|client| Connection::with_code(client, &memory)))]
-                .into();
-        let _ = local;
+        let local = match local.or_else(|| env.get("HARNESS_LOCAL_FORGE").map(PathBuf::from)) {
+            Some(folder) => LocalForge::open(&folder),
+            None => Err(ForgeError::Setup(
+                "no local forge is named; pass --local-forge DIR or set HARNESS_LOCAL_FORGE".into(),
+            )),
+        };
+        let connections = BTreeMap::from([
+            (ForgeKind::GitHub, github.map(|client| Connection::with_code(client, &memory))),
+            (ForgeKind::Local, local.map(|client| Connection::with_code(client, &memory))),
+        ]);
         Ok(Self { servers: Servers::new(servers), connections, memory, keyring })
     }
 

@@ -1,1 +1,91 @@
-//! One suite that every forge must pass.
+//! One suite that every forge must pass. A forge joins by implementing the stages and naming
+//! them in [`contract!`]; what is peculiar to it is tested beside its stage.
+
+mod code;
+mod tracker;
+
+use harness_model::effect::Board;
+use harness_model::tracker::Permission;
+use harness_model::{Env, Item, Project};
+
+use crate::connect::{Client, CodeClient, Forges};
+
+/// Sets a scene behind the client's back, as other users would.
+trait Stage {
+    fn forges(&self) -> &Forges;
+    /// A private project.
+    fn project(&self) -> Project;
+    fn grant(&self, login: &str, level: Permission);
+    fn open_issue(&self, author: &str, title: &str, body: &str) -> Item;
+    fn comment(&self, author: &str, item: &Item, body: &str) -> u64;
+    fn add_milestone(&self, title: &str);
+    /// With the number fields `Reach` and `Effort`.
+    fn add_board(&self, cards: &[&Item]) -> Board;
+    /// How many reactions an item, or one of its comments, has.
+    fn reactions(&self, item: &Item, comment: Option<u64>) -> usize;
+    /// How many links to other issues are stored, in the whole project.
+    fn links(&self) -> usize;
+
+    fn client(&self) -> &dyn Client {
+        self.forges().client(&self.project()).unwrap()
+    }
+}
+
+trait CodeStage: Stage {
+    /// Publishes a checkout's `HEAD` as a branch.
+    fn push(&self, checkout: &std::path::Path, branch: &str);
+    fn open_pull(&self, author: &str, branch: &str, body: &str, fork: bool) -> Item;
+    fn add_failed_job(&self, sha: &str, name: &str, log: &str);
+    fn require_signed_commits(&self);
+    /// How often `ci.yml`, which exists, was started.
+    fn workflow_runs(&self) -> usize;
+
+    fn code(&self) -> &dyn CodeClient {
+        self.forges().code_client(&self.project()).unwrap()
+    }
+}
+
+fn connect(env: &Env) -> crate::Result<Forges> {
+    let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    let http = http.no_proxy().tls_certs_only([]).build().unwrap();
+    Forges::new(env, move || Ok::<_, String>(http.clone()), None)
+}
+
+fn strings(texts: &[&str]) -> Vec<String> {
+    texts.iter().map(ToString::to_string).collect()
+}
+
+/// Runs some parts of the suite, each test on a new stage.
+macro_rules! contract {
+    ($module:ident, $stage:expr, $($part:ident),+) => {
+        mod $module {
+            use super::*;
+            $(contract!(@$part $stage);)+
+        }
+    };
+    (@tracker $stage:expr) => {
+        contract!(@each $stage, tracker:
+            knows_the_project_and_its_people reads_back_the_issue_it_created keeps_comments_whole_and_in_order
+            changes_labels_and_takes_repeats records_history closes_with_a_reason lists_without_the_index
+            searches_for_words_and_nothing_else assigns_reacts_and_links says_what_is_missing
+            remembers_until_told_to_forget);
+    };
+    (@board $stage:expr) => {
+        contract!(@each $stage, tracker: sets_all_fields_or_none);
+    };
+    (@code $stage:expr) => {
+        contract!(@each $stage, code:
+            opens_and_finds_pull_requests reads_diffs_from_git links_open_pull_requests reads_a_folder
+            places_review_comments loses_no_review_comment answers_and_resolves_threads
+            dismisses_reviews reports_checks_and_logs gives_remotes_that_git_can_use);
+    };
+    (@each $stage:expr, $suite:ident: $($test:ident)+) => {
+        $(#[tokio::test]
+        async fn $test() {
+            crate::contract::$suite::$test(&$stage).await;
+        })+
+    };
+}
+
+mod github;
+mod local;

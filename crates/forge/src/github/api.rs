@@ -133,13 +133,15 @@ fn take<T: DeserializeOwned>(mut whole: Value, pointer: &str) -> serde_json::Res
 /// One token, ready to use.
 pub(super) struct Session {
     pub(super) token: Secret,
+    /// What to check if GitHub refuses the token.
+    source: &'static str,
     endpoint: Endpoint,
     client: OnceLock<Octocrab>,
 }
 
 impl Session {
-    pub(super) fn new(endpoint: Endpoint, token: Secret) -> Self {
-        Self { token, endpoint, client: OnceLock::new() }
+    pub(super) fn new(endpoint: Endpoint, token: Secret, source: &'static str) -> Self {
+        Self { token, source, endpoint, client: OnceLock::new() }
     }
 
     /// Built from nothing, so it has no retries, redirects or connections of its own.
@@ -169,7 +171,11 @@ impl Session {
         let request = self.client().build_request(request, call.body.as_ref())?;
         let (head, body) = self.client().execute(request).await?.into_parts();
         let response = Response::from_parts(head, body.collect().await?.to_bytes());
-        if response.status().is_success() { Ok(response) } else { Err(explain(call, &response)) }
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(explain(call, &response, self.source))
+        }
     }
 
     pub(super) async fn json<T: DeserializeOwned>(&self, call: &Call, pointer: &str) -> Result<T> {
@@ -192,7 +198,7 @@ fn malformed(cause: impl std::fmt::Display) -> ForgeError {
     ForgeError::Malformed(format!("an exchange with GitHub is malformed: {cause}"))
 }
 
-fn explain(call: &Call, response: &Response) -> ForgeError {
+fn explain(call: &Call, response: &Response, source: &str) -> ForgeError {
     let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
     let details = reply["errors"]
         .as_array()
@@ -204,7 +210,7 @@ fn explain(call: &Call, response: &Response) -> ForgeError {
     let said: String = said.join(": ").chars().take(500).collect();
     let remedy = match response.status().as_u16() {
         300..=399 => "; it has moved, so use its new address".to_owned(),
-        401 => "; the token is wrong or has expired".to_owned(),
+        401 => format!("; {source} is wrong or has expired"),
         403 if said.contains("not permitted to create") => {
             "; turn on \"Allow GitHub Actions to create and approve pull requests\" in the \
              repository's settings, or use an App"

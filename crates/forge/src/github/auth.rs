@@ -51,6 +51,12 @@ impl Reach {
         Self { owner: project.owner().to_owned(), repository: Some(project.name().to_owned()) }
     }
 
+    fn not_installed(&self) -> ForgeError {
+        let place =
+            self.repository.iter().fold(self.owner.clone(), |owner, name| owner + "/" + name);
+        ForgeError::NotFound(format!("{place} does not exist, or the App is not installed there"))
+    }
+
     /// Its address in the REST API.
     pub(super) fn route(&self) -> String {
         match &self.repository {
@@ -68,7 +74,8 @@ pub(super) enum Credentials {
 impl Credentials {
     /// An App wins over a token: a CI job always has a token, whether it means to use it or not.
     pub(super) fn new(env: &Env, endpoint: Endpoint, keyring: &Arc<Keyring>) -> Result<Self> {
-        let tokens = ["GITHUB_TOKEN", "GH_TOKEN"].map(|name| Some(keyring.keep(env.get(name)?)));
+        let tokens =
+            ["GITHUB_TOKEN", "GH_TOKEN"].map(|name| Some((name, keyring.keep(env.get(name)?))));
         let key = env.get("HARNESS_APP_PRIVATE_KEY").map(|key| keyring.keep(key));
         let problem = match (env.get("HARNESS_APP_ID").map(str::parse), key) {
             (Some(Ok(id)), Some(key)) => {
@@ -89,8 +96,10 @@ impl Credentials {
             (Some(_), None) => "HARNESS_APP_ID is set, so HARNESS_APP_PRIVATE_KEY is needed too",
             (None, Some(_)) => "HARNESS_APP_PRIVATE_KEY is set, so HARNESS_APP_ID is needed too",
             (None, None) => match tokens.into_iter().flatten().next() {
-                Some(token) if token.expose().bytes().all(|byte| byte.is_ascii_graphic()) => {
-                    return Ok(Self::Token(Arc::new(Session::new(endpoint, token))));
+                Some((source, token))
+                    if token.expose().bytes().all(|byte| byte.is_ascii_graphic()) =>
+                {
+                    return Ok(Self::Token(Arc::new(Session::new(endpoint, token, source))));
                 }
                 Some(_) => "the GitHub token holds a space or another character that no token has",
                 None => "there is no GitHub token; set GITHUB_TOKEN or GH_TOKEN",
@@ -168,7 +177,11 @@ impl App {
                     .to_owned(),
             )
         })?;
-        Ok(Session::new(self.endpoint.clone(), self.keyring.keep(&jwt)))
+        Ok(Session::new(
+            self.endpoint.clone(),
+            self.keyring.keep(&jwt),
+            "HARNESS_APP_ID or HARNESS_APP_PRIVATE_KEY",
+        ))
     }
 
     async fn session(
@@ -186,7 +199,7 @@ impl App {
             return Ok(session.clone());
         }
         let (token, expires) = self.mint(reach, needs).await?;
-        let session = Arc::new(Session::new(self.endpoint.clone(), token));
+        let session = Arc::new(Session::new(self.endpoint.clone(), token, "the App's token"));
         *slot = Some((session.clone(), expires));
         Ok(session)
     }
@@ -206,6 +219,8 @@ impl App {
             match (level, installation.permissions.get(name).map(String::as_str)) {
                 // To ask for what was not granted fails the whole request, and few reads need all.
                 ("read", None) => {}
+                // The push is then refused, in GitHub's own words.
+                (_, None) if name == "workflows" => {}
                 ("write", None | Some("read")) => {
                     return Err(ForgeError::Forbidden(format!(
                         "the App may not write {name} for {}; grant that in the App's settings",
@@ -220,7 +235,12 @@ impl App {
             body["repositories"] = json!([name]);
         }
         let route = format!("/app/installations/{}/access_tokens", installation.id);
-        let minted: Minted = app.json(&Call::new(Method::POST, route).body(body), "").await?;
+        let minted: Minted = match app.json(&Call::new(Method::POST, route).body(body), "").await {
+            Err(ForgeError::Rejected(why)) if why.contains("repository") => {
+                return Err(reach.not_installed());
+            }
+            minted => minted?,
+        };
         Ok((self.keyring.keep(&minted.token), minted.expires_at))
     }
 
@@ -231,12 +251,7 @@ impl App {
         }
         let call = Call::new(Method::GET, format!("{}/installation", reach.route()));
         let installation: Installation =
-            super::found(app.json(&call, "").await)?.ok_or_else(|| {
-                let place = reach.repository.iter().fold(reach.owner.clone(), |o, n| o + "/" + n);
-                ForgeError::NotFound(format!(
-                    "{place} does not exist, or the App is not installed there"
-                ))
-            })?;
+            super::found(app.json(&call, "").await)?.ok_or_else(|| reach.not_installed())?;
         known.insert(reach.owner.clone(), installation.clone());
         Ok(installation)
     }

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::encode;
-use super::pull_writes::touches_workflows;
-use super::{BODY_LIMIT, GitHub, auth, shapes};
+use super::{GitHub, auth, shapes};
+use crate::common::BODY_LIMIT;
 use crate::write::ForgeWrite;
 use crate::{ForgeError, ForgeRead, Result};
 
@@ -32,15 +32,6 @@ impl ForgeWrite for GitHub {
             }
             (Effect::SetFields { board, values }, Some(item)) => {
                 self.resolve_fields(item, board, values).await?;
-            }
-            (Effect::Push { paths, .. }, _)
-                if touches_workflows(paths) && self.identity().await?.job_token =>
-            {
-                return Err(ForgeError::Forbidden(
-                    "the job token cannot push a change to .github/workflows/; use an App that has \
-                     the workflows permission, or push these commits by hand"
-                        .to_owned(),
-                ));
             }
             (Effect::Review(review), Some(pull)) if review.verdict != Verdict::Comment => {
                 let (identity, pull) = try_join(self.identity(), self.issue(pull)).await?;
@@ -180,10 +171,6 @@ impl ForgeWrite for GitHub {
                 }
             }
         }
-    }
-
-    async fn reopen(&self, item: &Item) -> Result<()> {
-        self.patch(item, json!({"state": "open"})).await
     }
 
     async fn transition(&self, _: &Item, _: &str) -> Result<()> {

@@ -29,8 +29,6 @@ use crate::transport::{Network, address};
 use crate::{ForgeError, Result};
 
 const JOB_LOGIN: &str = "github-actions[bot]";
-/// The API speaks of 65,536 characters, and has been seen to count bytes.
-const BODY_LIMIT: usize = 65_000;
 
 pub(crate) struct GitHub {
     /// `None` when only the API's address is known.

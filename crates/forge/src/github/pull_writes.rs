@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::api::encode;
 use super::issue_writes::{fit, fit_title};
 use super::{GitHub, auth, naming, shapes};
+use crate::common::no_thread;
 use crate::connect::{CodeClient, lock};
 use crate::write::CodeWrite;
 use crate::{CodeRead, ForgeError, Result};
@@ -40,14 +41,11 @@ const AUTO_MERGE: &str = "mutation($input: EnablePullRequestAutoMergeInput!) {
   enablePullRequestAutoMerge(input: $input) { clientMutationId }
 }";
 
-pub(super) fn touches_workflows(paths: &[String]) -> bool {
-    paths.iter().any(|path| path.starts_with(".github/workflows/"))
-}
-
 #[async_trait]
 impl CodeClient for GitHub {
     async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<GitRemote> {
-        let needs = if touches_workflows(paths) { auth::PUSH_WORKFLOWS } else { auth::PUSH };
+        let workflows = paths.iter().any(|path| path.starts_with(".github/workflows/"));
+        let needs = if workflows { auth::PUSH_WORKFLOWS } else { auth::PUSH };
         self.remote(project, needs).await
     }
 
@@ -183,8 +181,4 @@ impl GitHub {
             }
         }
     }
-}
-
-fn no_thread(pull: &Item, thread: &str) -> ForgeError {
-    ForgeError::NotFound(format!("{pull} has no thread {thread:?}"))
 }

@@ -3,10 +3,11 @@
 use harness_model::Item;
 use harness_model::effect::NewReview;
 use harness_model::marker::Marker;
-use harness_model::pull::{DiffLine, InlineComment, Review, Verdict};
+use harness_model::pull::{InlineComment, Review, Verdict};
 use serde_json::{Value, json};
 
-use super::{BODY_LIMIT, GitHub, shapes};
+use super::{GitHub, shapes};
+use crate::common::BODY_LIMIT;
 use crate::{ForgeError, Result, inline};
 
 /// REST cannot put a comment on a whole file into a review.
@@ -113,10 +114,8 @@ impl GitHub {
 }
 
 fn on_line(comment: &InlineComment) -> Option<Value> {
-    let (line, side) = match comment.line? {
-        DiffLine::Removed { old } => (old, "LEFT"),
-        DiffLine::Added { new } | DiffLine::Context { new, .. } => (new, "RIGHT"),
-    };
+    let (line, removed) = inline::side(comment.line?);
+    let side = if removed { "LEFT" } else { "RIGHT" };
     let body = inline::text(comment, BODY_LIMIT);
     Some(json!({"path": comment.path, "line": line, "side": side, "body": body}))
 }

@@ -19,6 +19,7 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use url::{Host, Origin, Url};
 
+use crate::common::MAX_LOG_BYTES;
 use crate::connect::lock;
 use crate::{ForgeError, Result};
 
@@ -28,7 +29,6 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(150);
 /// What GitHub asks for when it names no time.
 const UNSTATED_WAIT: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: usize = 64 << 20;
-const MAX_LOG_BYTES: usize = 1 << 20;
 const MAX_IN_FLIGHT: usize = 32;
 
 pub(crate) type Request = http::Request<Bytes>;
@@ -252,8 +252,8 @@ pub(crate) fn refusal(status: StatusCode, message: String) -> ForgeError {
     }
 }
 
-/// Reads a server's address from a variable.
-pub(crate) fn address(variable: &str, text: &str) -> Result<Url> {
+/// Reads a server's address from a variable: HTTPS, or HTTP to loopback.
+pub fn address(variable: &str, text: &str) -> Result<Url> {
     let problem = match Url::parse(text) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => "holds credentials",
         Ok(url) if url.query().is_some() || url.fragment().is_some() => "has a query or fragment",

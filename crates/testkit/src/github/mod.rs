@@ -174,6 +174,15 @@ impl GitHub {
     }
 }
 
+/// Where `HARNESS_TEST_TRAFFIC` names a folder, leaves the traffic there for the conformance tests.
+impl Drop for GitHub {
+    fn drop(&mut self) {
+        if let Some(folder) = std::env::var_os("HARNESS_TEST_TRAFFIC") {
+            self.traffic.save(folder.as_ref());
+        }
+    }
+}
+
 fn is_write(request: &Request) -> bool {
     let path = request.path.as_str();
     match request.method.as_str() {

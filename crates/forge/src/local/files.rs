@@ -1,0 +1,159 @@
+//! Reading files as people save them, and replacing them so that no reader sees half of one.
+
+use std::fs::{File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use harness_model::target::parse_number;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{ForgeError, Result};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+pub(super) fn failed(path: &Path) -> impl Fn(io::Error) -> ForgeError {
+    move |error| ForgeError::Setup(format!("{}: {error}", path.display()))
+}
+
+pub(super) fn malformed(path: &Path, problem: impl std::fmt::Display) -> ForgeError {
+    ForgeError::Malformed(format!("{}: {problem}", path.display()))
+}
+
+/// Opens a regular file, if there is one.
+pub(super) fn open(path: &Path) -> Result<Option<File>> {
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        // To open a pipe would be to wait for ever.
+        Ok(facts) if !facts.is_file() => Err(malformed(path, "this is not a regular file")),
+        _ => File::open(path).map(Some).map_err(failed(path)),
+    }
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    let Some(file) = open(path)? else { return Ok(None) };
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed(path))?;
+    check_size(path, bytes.len())?;
+    let text = str::from_utf8(&bytes).map_err(|error| {
+        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+        malformed(path, format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })?;
+    Ok(Some(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n")))
+}
+
+fn check_size(path: &Path, bytes: usize) -> Result<()> {
+    match bytes as u64 > MAX_FILE_BYTES {
+        true => Err(malformed(path, "the limit for a file is 1 MiB; shorten it")),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn modified(path: &Path) -> Option<Timestamp> {
+    path.metadata().ok()?.modified().ok()?.try_into().ok()
+}
+
+/// An absent or empty file gives the default.
+pub(super) fn yaml<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    parse(path, &read(path)?.unwrap_or_default())
+}
+
+fn parse<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T> {
+    let lower_key = |line: &str| match line.split_once(':') {
+        Some((key, value)) if key.starts_with(char::is_alphabetic) => {
+            format!("{}:{value}", key.to_lowercase())
+        }
+        _ => line.to_owned(),
+    };
+    let text: String = text.split_inclusive('\n').map(lower_key).collect();
+    let parsed = serde_saphyr::from_str::<Option<T>>(&text);
+    Ok(parsed.map_err(|error| malformed(path, error.without_snippet()))?.unwrap_or_default())
+}
+
+/// A Markdown file's front matter, which it need not have, and the text after that.
+pub(super) fn markdown<T: DeserializeOwned + Default>(path: &Path) -> Result<Option<(T, String)>> {
+    let Some(text) = read(path)? else { return Ok(None) };
+    let lines: Vec<&str> = text.split_inclusive('\n').collect();
+    let is_rule = |line: &&str| line.trim_end() == "---";
+    let start =
+        lines.iter().position(|line| !line.trim().is_empty()).filter(|at| is_rule(&lines[*at]));
+    let Some(start) = start else { return Ok(Some((T::default(), trim(&text)))) };
+    let length = lines[start + 1..].iter().position(is_rule).ok_or_else(|| {
+        malformed(path, format!("the `---` on line {} has no second `---` to end it", start + 1))
+    })?;
+    let (front, rest) = lines[start + 1..].split_at(length);
+    // The padding makes an error's line number that of the file.
+    let front = parse(path, &("\n".repeat(start + 1) + &front.concat()))?;
+    Ok(Some((front, trim(&rest[1..].concat()))))
+}
+
+/// Without blank lines around it, but with its first line's indentation.
+pub(super) fn trim(text: &str) -> String {
+    let lines = text.trim_end().split_inclusive('\n');
+    lines.skip_while(|line| line.trim().is_empty()).collect()
+}
+
+fn to_yaml(path: &Path, value: &impl Serialize) -> Result<String> {
+    serde_saphyr::to_string(value).map_err(|error| malformed(path, error))
+}
+
+pub(super) fn write_yaml(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, &to_yaml(path, value)?)
+}
+
+pub(super) fn write_markdown(path: &Path, front: &impl Serialize, text: &str) -> Result<()> {
+    write(path, &format!("---\n{}---\n{}\n", to_yaml(path, front)?, text.trim_end()))
+}
+
+pub(super) fn change_yaml<T: Serialize + DeserializeOwned + Default>(
+    path: &Path,
+    change: impl FnOnce(&mut T) -> Result<()>,
+) -> Result<()> {
+    let _lock = lock(make_parent(path)?)?;
+    let mut value = yaml(path)?;
+    change(&mut value)?;
+    write_yaml(path, &value)
+}
+
+fn make_parent(path: &Path) -> Result<&Path> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder).map(|()| folder).map_err(failed(folder))
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    check_size(path, text.len())?;
+    let folder = make_parent(path)?;
+    let replace = || {
+        let mode = path.metadata().map_or(Permissions::from_mode(0o666), |it| it.permissions());
+        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        file.persist(path)?;
+        Ok(())
+    };
+    replace().map_err(failed(path))
+}
+
+/// Excludes other writers until it is dropped or the process dies. It leaves no file behind.
+pub(super) fn lock(folder: &Path) -> Result<File> {
+    File::open(folder).and_then(|handle| handle.lock().map(|()| handle)).map_err(failed(folder))
+}
+
+/// The numbers of a folder's files that end in one of the extensions, in order.
+pub(super) fn numbers(folder: &Path, extensions: &[&str]) -> Result<Vec<u64>> {
+    let entries = match folder.read_dir() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => {
+            entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(failed(folder))?
+        }
+    };
+    let number = |entry: &std::fs::DirEntry| {
+        let name = entry.file_name();
+        let (stem, extension) = name.to_str()?.split_once('.')?;
+        parse_number(stem).ok().filter(|_| extensions.contains(&extension))
+    };
+    let mut numbers: Vec<u64> = entries.iter().filter_map(number).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
