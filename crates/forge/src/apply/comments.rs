@@ -1,12 +1,13 @@
 //! Comments, plain and sticky.
 
 use harness_model::effect::{Effect, WorkflowRun};
+use harness_model::marker::Marker;
 use harness_model::plan::{Step, Subject};
 use harness_model::tracker::Comment;
 use harness_model::{Item, Project, text};
 
 use super::sticky::{Sticky, current_text};
-use super::{Applied, Applier, FAILURE_KEY, Signature, create_once};
+use super::{AUTHORITY_FACTS, Applied, Applier, FAILURE_KEY, Signature, create_once};
 use crate::{ForgeError, Readers, Result};
 
 impl Applier<'_> {
@@ -129,6 +130,10 @@ fn in_slot(ours: &Signature, comment: &Comment, slot: &str) -> bool {
 
 /// Whether two marked bodies have the same text and record the same facts.
 fn says_the_same(a: &str, b: &str) -> bool {
-    let facts = |body| harness_model::marker::Marker::split(body).map(|(marker, _)| marker.facts);
+    let facts = |body| {
+        let mut facts = Marker::split(body)?.0.facts;
+        facts.retain(|name, _| !AUTHORITY_FACTS.contains(&name.as_str()));
+        Some(facts)
+    };
     current_text(a) == current_text(b) && facts(a) == facts(b)
 }

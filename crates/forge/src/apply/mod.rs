@@ -29,6 +29,9 @@ pub use sticky::current_text;
 /// The key of the comment that reports a failed run.
 pub const FAILURE_KEY: &str = "failure";
 
+/// In every marker, so that a hand-off can carry the authority of whoever began the chain.
+const AUTHORITY_FACTS: [&str; 2] = ["authority", "authorised_at"];
+
 /// Pauses before looking for a creation whose reply was lost.
 const LOOKS: [Duration; 3] =
     [Duration::from_millis(50), Duration::from_millis(500), Duration::from_secs(2)];
@@ -243,8 +246,12 @@ impl<'a> Applier<'a> {
         reserved: usize,
     ) -> Result<String> {
         let (slot, stamp) = (slot.map(str::to_owned), Some(self.stamp(&step.key)));
-        let marker = Marker { namespace: self.namespace, slot, stamp, facts: step.facts.clone() }
-            .to_string();
+        let Job { trigger, started_at, .. } = self.job;
+        let mut facts = step.facts.clone();
+        let level = format!("{:?}", trigger.authority).to_lowercase();
+        let since = trigger.authorised_at.unwrap_or(*started_at).strftime("%FT%TZ").to_string();
+        facts.extend(AUTHORITY_FACTS.map(str::to_owned).into_iter().zip([level, since]));
+        let marker = Marker { namespace: self.namespace, slot, stamp, facts }.to_string();
         let room =
             self.forges.client(project)?.body_limit().saturating_sub(marker.len() + reserved);
         Ok(marker + &text::shorten(body, room))
