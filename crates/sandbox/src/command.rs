@@ -1,6 +1,7 @@
 //! The last steps before the command, on either backend.
 
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -8,6 +9,7 @@ use std::process::Command;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
+use nix::sys::stat::fstat;
 use nix::unistd::{chdir, dup2_stderr, dup2_stdin, dup2_stdout, setsid};
 
 use crate::error::{Error, Result, Step};
@@ -20,6 +22,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) report: UnixStream,
     pub(crate) landlock_abi: Option<u32>,
     pub(crate) task_ceiling: u64,
+    pub(crate) in_cgroup: bool,
 }
 
 impl Launch<'_> {
@@ -48,7 +51,11 @@ impl Launch<'_> {
         // With no controlling terminal, nothing can be typed into the user's shell.
         setsid().step("start a session")?;
         SigSet::empty().thread_set_mask().step("unblock signals")?;
-        dup2_stdin(&self.stdio[0])
+        // Through the host's mount, root could change the mode of the host's /dev/null.
+        let null = File::open("/dev/null").step("open /dev/null")?;
+        let is_null = fstat(&self.stdio[0]).map(|input| input.st_rdev)
+            == fstat(&null).map(|null| null.st_rdev);
+        dup2_stdin(if is_null { null.as_fd() } else { self.stdio[0].as_fd() })
             .and_then(|()| dup2_stdout(&self.stdio[1]))
             .and_then(|()| dup2_stderr(&self.stdio[2]))
             .step("connect the standard streams")?;
@@ -67,7 +74,8 @@ impl Launch<'_> {
         ruleset::enforce(self.spec, self.landlock_abi)?;
         // Last, since from here on some calls wait for a keeper that does not listen yet.
         descriptors.extend(filter::install(self.spec, self.landlock_abi)?);
-        channel::send(&self.report, &Ok::<_, Error>(()), &descriptors).step("report to the keeper")
+        channel::send(&self.report, &Ok::<_, Error>(self.in_cgroup), &descriptors)
+            .step("report to the keeper")
     }
 }
 

@@ -38,7 +38,7 @@ fn serve() -> io::Result<()> {
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut spec, stdio): (Spec, _) = channel::receive(&control)?;
     if spec.backend == Backend::Namespaces {
-        spec.hidden.extend(mounts::host_sockets(&spec));
+        spec.hidden = mounts::to_cover(&spec);
     }
     let cgroup = Cgroup::create(spec.limits);
     let outcome = keep(&spec, stdio, cgroup.as_ref(), &control);
@@ -64,12 +64,19 @@ fn keep(
 
     let (reports, report) = UnixStream::pair().step("make a socket pair")?;
     let landlock_abi = sys::landlock_abi();
-    let launch = Launch { spec, stdio, report, landlock_abi, task_ceiling: watchdog.ceiling() };
+    let launch = Launch {
+        spec,
+        stdio,
+        report,
+        landlock_abi,
+        task_ceiling: watchdog.ceiling(),
+        in_cgroup: false,
+    };
     let child = start(launch, cgroup)?;
-    let mut descriptors = await_exec(&reports)?;
-    let notifications = filter::is_brokered(spec).then(|| descriptors.pop()).flatten();
     // The keeper acts for the command, so it may hold no more privilege than the command does.
     command::drop_capabilities()?;
+    let (in_cgroup, mut descriptors) = await_exec(&reports)?;
+    let notifications = filter::is_brokered(spec).then(|| descriptors.pop()).flatten();
     let broker = notifications.map(|fd| Broker::new(spec, fd, watchdog.started()));
     if spec.backend == Backend::Landlock {
         descriptors.extend(callers::diagnostic_socket());
@@ -78,7 +85,7 @@ fn keep(
         backend: spec.backend,
         landlock_abi,
         program_allowlist: spec.programs.is_some(),
-        cgroup: cgroup.is_some(),
+        cgroup: in_cgroup,
     };
     channel::send(control, &Ok::<_, Error>(enforcement), &descriptors).step("report the start")?;
     drop(descriptors);
@@ -87,7 +94,7 @@ fn keep(
         .step("watch the sandbox")
 }
 
-fn start(launch: Launch, cgroup: Option<&Cgroup>) -> Result<Pid> {
+fn start(mut launch: Launch, cgroup: Option<&Cgroup>) -> Result<Pid> {
     let backend = launch.spec.backend;
     let owner = (geteuid(), getegid());
     let flags = match backend {
@@ -95,10 +102,11 @@ fn start(launch: Launch, cgroup: Option<&Cgroup>) -> Result<Pid> {
         Backend::Landlock => CloneFlags::empty(),
     };
     let child = move || {
-        let entered = cgroup.map_or(Ok(()), Cgroup::enter).and_then(|()| {
-            prctl::set_pdeathsig(Signal::SIGKILL).step("tie the sandbox to its keeper")
-        });
-        match (entered, backend) {
+        launch.in_cgroup = cgroup.is_some_and(Cgroup::enter);
+        // If the machine runs out of memory before the limit is reached, the sandbox goes first.
+        let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+        let tied = prctl::set_pdeathsig(Signal::SIGKILL).step("tie the sandbox to its keeper");
+        match (tied, backend) {
             (Err(error), _) => launch.fail(error),
             (Ok(()), Backend::Namespaces) => namespaces::init(launch, owner),
             (Ok(()), Backend::Landlock) => launch.exec(Vec::new()),
@@ -111,16 +119,17 @@ fn start(launch: Launch, cgroup: Option<&Cgroup>) -> Result<Pid> {
     })
 }
 
-/// The command reports once it is confined. Its socket then closes on `exec`, or tells why not.
-fn await_exec(reports: &UnixStream) -> Result<Vec<OwnedFd>> {
-    let (confined, descriptors): (Result<()>, _) =
+/// Once confined, the command says whether it is in the cgroup. Its socket then closes on `exec`,
+/// or tells why not.
+fn await_exec(reports: &UnixStream) -> Result<(bool, Vec<OwnedFd>)> {
+    let (confined, descriptors): (Result<bool>, _) =
         channel::receive(reports).step("hear from the new sandbox")?;
-    confined?;
+    let in_cgroup = confined?;
     match channel::receive::<Result<()>>(reports) {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => {}
         failure => failure.step("hear from the new sandbox")?.0?,
     }
-    Ok(descriptors)
+    Ok((in_cgroup, descriptors))
 }
 
 struct Watch<'a> {

@@ -66,8 +66,8 @@ impl Watchdog {
             return Ok(None);
         }
         self.looked = Instant::now();
-        if let Some(cgroup) = cgroup {
-            return Ok(cgroup.exceeded());
+        if let Some(limit) = cgroup.and_then(Cgroup::exceeded) {
+            return Ok(Some(limit));
         }
         let machine = Load::of_machine()?;
         let tasks = self.sandbox.tasks + machine.tasks.saturating_sub(self.machine.tasks);

@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, symlink};
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::unistd::{chdir, pivot_root};
 
@@ -87,17 +88,24 @@ fn copy_shares(spec: &Spec) -> Result<Vec<Graft>> {
     }
     wanted.sort_by_key(|&(at, access, ..)| (at, access));
     let copy = |(at, access, source, extra): (&Path, Access, &Path, u64)| {
-        let file = sys::open_exactly(source)?;
+        let file = match sys::open_exactly(source) {
+            // Root finds paths in other users' homes that the command could not read anyway.
+            Err(Errno::EACCES) if access == Access::Read => return Ok(None),
+            opened => opened?,
+        };
         // A device is still written through a read-only mount, but its mode cannot be changed.
         let attributes = match (sys::file_type(&file)?, access) {
             (libc::S_IFCHR, _) => READ_ONLY,
             (_, Access::Read) => READ_ONLY | NO_DEVICES,
             (_, Access::Write) => NO_DEVICES,
         };
-        nix::Result::Ok(Graft { tree: sys::copy_mounts(&file, attributes | extra)?, at: at.into() })
+        sys::copy_mounts(&file, attributes | extra).map(|tree| Some(Graft { tree, at: at.into() }))
     };
-    let copies = wanted.into_iter();
-    copies.map(|share| copy(share).step(format_args!("share {}", share.2.display()))).collect()
+    let mut grafts = Vec::new();
+    for share @ (_, _, source, _) in wanted {
+        grafts.extend(copy(share).step(format_args!("share {}", source.display()))?);
+    }
+    Ok(grafts)
 }
 
 /// What stays executable under a program allowlist: the programs, and their libraries.
@@ -165,19 +173,21 @@ fn cover(path: &Path) -> io::Result<()> {
     sys::attach_mounts(&sys::copy_mounts(&null, READ_ONLY | NO_DEVICES)?, path)
 }
 
-/// The host's sockets that lie in shared folders. A read-only mount does not stop a connection.
-pub(crate) fn host_sockets(spec: &Spec) -> Vec<PathBuf> {
+/// What is hidden, and the host's sockets, which a read-only mount leaves open to connections:
+/// each under every name that it has inside.
+pub(crate) fn to_cover(spec: &Spec) -> Vec<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
     let bound: BTreeSet<&str> =
         table.lines().filter_map(|l| Some(&l[l.find(" /")? + 1..])).collect();
-    let mut inside = Vec::new();
-    for socket in bound.into_iter().filter_map(|path| fs::canonicalize(path).ok()) {
-        if socket.metadata().is_ok_and(|metadata| metadata.file_type().is_socket()) {
-            inside.extend(spec.shares.iter().filter_map(|share| {
-                Some(share.at.join(socket.strip_prefix(&share.source).ok()?).components().collect())
-            }));
-        }
+    let sockets = bound.into_iter().filter_map(|path| fs::canonicalize(path).ok());
+    let sockets =
+        sockets.filter(|path| path.metadata().is_ok_and(|file| file.file_type().is_socket()));
+    let mut inside: BTreeSet<PathBuf> = spec.hidden.iter().cloned().collect();
+    for path in sockets.chain(spec.hidden.iter().cloned()) {
+        inside.extend(spec.shares.iter().filter_map(|share| {
+            Some(share.at.join(path.strip_prefix(&share.source).ok()?).components().collect())
+        }));
     }
-    inside
+    inside.into_iter().collect()
 }

@@ -28,8 +28,8 @@ pub struct Started {
 }
 
 impl Keeper {
-    /// Starts to build `spec`, whose command gets `stdio` as its input, output and error.
-    pub fn spawn(spec: &Spec, stdio: &[OwnedFd; 3]) -> Result<Self> {
+    /// Call it early: the new process loads while the supervisor does other work.
+    pub fn spawn() -> Result<Self> {
         let (control, theirs) = UnixStream::pair().step("make a socket pair")?;
         let process = Command::new("/proc/self/exe")
             .arg0(PROCESS_NAME)
@@ -38,9 +38,13 @@ impl Keeper {
             .stdout(Stdio::null())
             .spawn()
             .step("start the sandbox's keeper from /proc/self/exe")?;
-        let keeper = Self { control, process };
-        channel::send(&keeper.control, spec, stdio).step("instruct the sandbox's keeper")?;
-        Ok(keeper)
+        Ok(Self { control, process })
+    }
+
+    /// Starts to build `spec`, whose command gets `stdio` as its input, output and error.
+    pub fn build(self, spec: &Spec, stdio: &[OwnedFd; 3]) -> Result<Self> {
+        channel::send(&self.control, spec, stdio).step("instruct the sandbox's keeper")?;
+        Ok(self)
     }
 
     /// For another thread: waits until `started`, or after that `exit`, will not block.

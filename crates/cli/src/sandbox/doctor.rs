@@ -121,6 +121,7 @@ fn registries(env: &Env) -> Vec<String> {
     let profile = [PathBuf::from("package-registries")];
     match harness_config::policy::for_sandbox(env, None, &profile, &[]) {
         Ok(policy) => {
+            let policy = super::with_lock_files(policy, env, Path::new("."));
             let endpoints = policy.network.iter().flat_map(|rule| &rule.endpoints);
             let named = endpoints.flat_map(|endpoint| {
                 endpoint.ports.iter().filter_map(|&port| match &endpoint.host {

@@ -4,15 +4,18 @@
 mod doctor;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use harness_engine::jail::{Backend, Ending, Finished, Io, Jail};
+use harness_engine::run_dir::read_regular;
 use harness_model::Env;
 use harness_model::policy::Policy;
 pub(crate) use harness_sandbox::enter_if_requested;
 use tokio::signal::unix::{SignalKind, signal};
+
+const LOCK_FILE_LIMIT: u64 = 32 << 20;
 
 const BAD_USAGE: u8 = 2;
 const TIMED_OUT: u8 = 124;
@@ -73,6 +76,12 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     time.filter(|time| !time.is_zero()).ok_or("expected a positive number of seconds")
 }
 
+fn with_lock_files(mut policy: Policy, env: &Env, folder: &Path) -> Policy {
+    let read = |name: &str| read_regular(&folder.join(name), LOCK_FILE_LIMIT).ok();
+    harness_config::registries::add_lock_files(&mut policy, env, read);
+    policy
+}
+
 impl Command {
     pub(crate) fn run(self, env: Env) -> ExitCode {
         ExitCode::from(match self {
@@ -86,10 +95,12 @@ impl Arguments {
     fn run(self, env: &Env) -> u8 {
         let policy = self.policy.as_deref();
         match harness_config::policy::for_sandbox(env, policy, &self.profile, &self.provider) {
-            Ok(policy) => self.confine(env, policy).unwrap_or_else(|error| {
-                eprintln!("harness: {error}");
-                NOT_STARTED
-            }),
+            Ok(policy) => self
+                .confine(env, with_lock_files(policy, env, &self.workdir))
+                .unwrap_or_else(|error| {
+                    eprintln!("harness: {error}");
+                    NOT_STARTED
+                }),
             Err(problems) => {
                 eprintln!("{problems}");
                 BAD_USAGE

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use harness_model::Env;
 use harness_model::policy::Policy;
 use harness_sandbox::{Access, Overlay, Share, is_writable};
 use nix::unistd::{AccessFlags, access};
@@ -66,15 +67,23 @@ impl Layout {
                 layout.share_listed(path, access, policy.paths_required)?;
             }
         }
-        let keys = SSH_HOST_KEYS.map(|kind| PathBuf::from(format!("/etc/ssh/ssh_host_{kind}_key")));
-        for secret in SYSTEM_SECRETS.map(PathBuf::from).into_iter().chain(keys) {
-            let listed = layout.shares.iter().any(|share| share.at.starts_with(&secret));
-            let readable = access(&secret, AccessFlags::R_OK).is_ok();
-            if readable && !listed && !is_writable(&layout.shares, &secret) {
-                layout.hide(&secret);
+        Ok(layout)
+    }
+
+    /// All but those that the policy names, or makes writable.
+    pub(super) fn hide_secrets(&mut self, host: &Env) {
+        let keys = SSH_HOST_KEYS.map(|kind| format!("/etc/ssh/ssh_host_{kind}_key"));
+        // Rust's container images keep this below /usr.
+        let cargo = host.get("CARGO_HOME").map(|home| format!("{home}/credentials.toml"));
+        for secret in SYSTEM_SECRETS.map(String::from).into_iter().chain(keys).chain(cargo) {
+            if access(Path::new(&secret), AccessFlags::R_OK).is_ok() {
+                let secret = resolved(Path::new(&secret));
+                let listed = self.shares.iter().any(|share| share.at.starts_with(&secret));
+                if !listed && !is_writable(&self.shares, &secret) {
+                    self.hidden.push(secret);
+                }
             }
         }
-        Ok(layout)
     }
 
     fn share_listed(

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{fmt, io};
 
 use harness_egress::Service;
@@ -116,6 +116,8 @@ pub struct Jail {
     address: SocketAddr,
     /// Chosen by the user, or else by the first start that works.
     backend: OnceLock<Backend>,
+    /// For the first start, which need not then wait for it to load.
+    spare_keeper: Mutex<Option<Keeper>>,
     layout: Layout,
     env: BTreeMap<OsString, OsString>,
     programs: Vec<PathBuf>,
@@ -127,12 +129,14 @@ pub struct Jail {
 impl Jail {
     /// `workdir` is shared, and is writable if the policy includes it.
     pub fn new(host: &Env, policy: Policy, workdir: &Path) -> Result<Self, JailError> {
+        let spare_keeper = Mutex::new(Some(Keeper::spawn()?));
         let scratch = Scratch::new(host).map_err(failed("make a temporary folder; set TMPDIR"))?;
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed("listen on 127.0.0.1"))?;
         let address = listener.local_addr().map_err(failed("listen on 127.0.0.1"))?;
         let mut layout = Layout::of_policy(&policy)?;
         layout.share(workdir, if policy.include_workdir { Access::Write } else { Access::Read });
+        layout.hide_secrets(host);
         layout.share(&scratch.home, Access::Write);
         layout.share(&scratch.tmp, Access::Write);
         let toolchains = toolchains::discover(host);
@@ -148,6 +152,7 @@ impl Jail {
             listener,
             address,
             backend: OnceLock::new(),
+            spare_keeper,
             layout,
             env: BTreeMap::new(),
             services: Vec::new(),
@@ -276,7 +281,12 @@ impl Jail {
         let programs = self.policy.binaries.as_ref().map(|_| Vec::new());
         let spec = Spec { workdir: "/".into(), programs, ..self.bare_spec(backend, &layout) };
         let stdio = output::null_streams().map_err(failed("open /dev/null"))?;
-        Ok(Keeper::spawn(&spec, &stdio)?.started()?.enforcement)
+        Ok(self.keeper()?.build(&spec, &stdio)?.started()?.enforcement)
+    }
+
+    fn keeper(&self) -> Result<Keeper, JailError> {
+        let spare = self.spare_keeper.lock().ok().and_then(|mut spare| spare.take());
+        Ok(spare.map_or_else(Keeper::spawn, Ok)?)
     }
 
     fn candidates(&self) -> Vec<Backend> {

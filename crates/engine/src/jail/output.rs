@@ -44,6 +44,18 @@ pub(super) fn null_streams() -> io::Result<[OwnedFd; 3]> {
     Ok([null()?, null()?, null()?])
 }
 
+/// A file comes through a pipe, since its descriptor would let the command change the file itself.
+fn inherited_input() -> io::Result<OwnedFd> {
+    let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let kind = input.metadata()?.file_type();
+    if !kind.is_file() && !kind.is_dir() {
+        return Ok(input.into());
+    }
+    let (reader, mut writer) = io::pipe()?;
+    std::thread::Builder::new().spawn(move || io::copy(&mut input, &mut writer))?;
+    Ok(reader.into())
+}
+
 impl<'a> Output<'a> {
     /// Also gives the command's three streams.
     pub(super) fn open(io: Io<'a>, limit: u64) -> io::Result<(Self, [OwnedFd; 3])> {
@@ -67,7 +79,7 @@ impl<'a> Output<'a> {
                 let out = relay(Stream::Stdout, out)?;
                 // One pipe for both keeps their order.
                 let err = if together { out.try_clone()? } else { relay(Stream::Stderr, err)? };
-                [io::stdin().as_fd().try_clone_to_owned()?, out, err]
+                [inherited_input()?, out, err]
             }
         };
         Ok((Self { io, events, partial: Default::default(), flooded: false }, streams))

@@ -20,7 +20,8 @@ pub(super) fn resolve(
     shares: &[Share],
 ) -> Result<Vec<PathBuf>, JailError> {
     let search_path: BTreeSet<_> = search_path.iter().flat_map(|dir| dir.canonicalize()).collect();
-    let mut programs: BTreeSet<PathBuf> = always.iter().cloned().collect();
+    let mut programs: BTreeSet<PathBuf> =
+        always.iter().filter(|path| !is_writable(shares, path)).cloned().collect();
     for entry in listed {
         let found = match (is_glob(entry), entry.contains('/')) {
             (false, true) => vec![entry.into()],

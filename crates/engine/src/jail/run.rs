@@ -45,11 +45,20 @@ impl Jail {
             self.audit_log.as_deref(),
             caller_lookup(Arc::clone(&callers), spec.shares.clone()),
         )?;
-        let for_proxy = (proxy.sandbox_env(self.address, &self.scratch.support, self.home()))
+        // A new folder each time, so that nothing from an earlier command is written through.
+        let settings = tempfile::tempdir_in(&self.scratch.support)
+            .map_err(failed("make a temporary folder"))?;
+        let for_proxy = (proxy.sandbox_env(self.address, settings.path(), self.home()))
             .map_err(failed("write the proxy's settings"))?;
         let for_proxy = for_proxy.into_iter().map(|(name, value)| (name.into(), value.into()));
         // The proxy's come last, so that a placeholder replaces any real value of that name.
-        spec.env = self.env.clone().into_iter().chain(for_proxy).collect();
+        let mut env = self.env.clone();
+        env.extend(for_proxy);
+        // The JVM reads neither HOME nor TMPDIR.
+        let (home, tmp) = (self.home().display(), self.tmp().display());
+        let java = format!(r#" "-Duser.home={home}" "-Djava.io.tmpdir={tmp}""#);
+        env.entry("JAVA_TOOL_OPTIONS".into()).or_default().push(java);
+        spec.env = env.into_iter().collect();
         spec.command = command.iter().map(|word| word.as_ref().into()).collect();
         spec.programs = self.allowed_programs(&spec.shares)?;
         let (doors, on_host) = self.doors(&proxy).map_err(failed("listen on 127.0.0.1"))?;
@@ -107,7 +116,7 @@ impl Jail {
         let mut failures = Vec::new();
         for backend in self.candidates() {
             spec.backend = backend;
-            let keeper = Keeper::spawn(spec, &stdio)?;
+            let keeper = self.keeper()?.build(spec, &stdio)?;
             has_news(&keeper).await?;
             match keeper.started() {
                 Ok(started) => {

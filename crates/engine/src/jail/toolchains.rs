@@ -12,11 +12,12 @@ const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
 
 /// What lies beside `bin` in an installation and holds no settings of the user's.
 const PARTS: [&str; 5] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
-/// Files that mark a folder as a JDK, Go, Maven or a conda environment, and the rest of each.
-const MARKED: [(&str, &[&str]); 4] = [
+/// Files that mark a folder as a JDK, Go, Maven, Homebrew or conda, and the rest of each.
+const MARKED: [(&str, &[&str]); 5] = [
     ("release", &["release", "conf", "jmods", "jre"]),
     ("pkg/tool", &["pkg", "src", "go.env", "VERSION"]),
     ("bin/m2.conf", &["boot", "conf/logging"]),
+    ("Cellar", &["Cellar", "opt"]),
     ("conda-meta", &["share", "ssl"]),
 ];
 

@@ -93,6 +93,11 @@ impl Call {
         unsafe { still_waiting(self.notifications.as_raw_fd(), &self.id) }.map(drop)
     }
 
+    /// How many calls are being answered at this moment.
+    pub(super) fn unanswered(&self) -> usize {
+        Arc::strong_count(&self.notifications) - 1
+    }
+
     pub(super) fn int(&self, index: usize) -> i32 {
         self.arguments[index] as i32
     }

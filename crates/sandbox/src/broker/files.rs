@@ -11,7 +11,7 @@ use nix::sys::time::TimeSpec;
 use super::{Answer, Call, Reply};
 use crate::{Share, is_writable, sys};
 
-const SYS_FCHMODAT2: c_long = 452;
+pub(crate) const SYS_FCHMODAT2: c_long = 452;
 
 pub(crate) const CALLS: &[c_long] = &[
     libc::SYS_fchmod,

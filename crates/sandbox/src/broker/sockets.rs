@@ -24,6 +24,7 @@ use crate::{Spec, is_writable, sys, tcp_table};
 
 /// When this many sockets are held, those that the sandbox has closed are let go.
 const SWEEP_AT: usize = 256;
+const SERVERS_KEPT: usize = 4096;
 /// File times come from a clock that lags by up to this much.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
@@ -59,7 +60,7 @@ impl<'a> Sockets<'a> {
         if family != libc::AF_UNIX && ![0, libc::IPPROTO_TCP].contains(&protocol) {
             return Err(Errno::EPROTONOSUPPORT.into());
         }
-        if self.held.len() >= SWEEP_AT {
+        if self.held.len() >= SWEEP_AT || self.servers.len() >= SERVERS_KEPT {
             self.sweep();
         }
         // SAFETY: `socket` takes plain numbers and returns a new descriptor.
@@ -130,6 +131,9 @@ impl<'a> Sockets<'a> {
             let _file = file;
             connect(socket.as_raw_fd(), &*destination).map(|()| Reply::Done)
         };
+        if blocks && call.unanswered() as u64 > self.spec.limits.processes {
+            return Err(Errno::EAGAIN.into());
+        }
         if blocks {
             // A server with a full queue may itself be waiting for the keeper.
             self.held.remove(&inode);
@@ -199,7 +203,9 @@ impl<'a> Sockets<'a> {
         let open = open_sockets();
         self.held.retain(|inode, _| open.contains(inode));
         let is_abstract = |name: &Option<_>| matches!(name, Some(LocalName::Abstract(..)));
-        self.servers.retain(|inode, name| !is_abstract(name) || open.contains(inode));
+        // A scan can miss a socket on its way between processes, so the others stay while they can.
+        let has_room = self.servers.len() < SERVERS_KEPT;
+        self.servers.retain(|inode, name| open.contains(inode) || has_room && !is_abstract(name));
     }
 }
 

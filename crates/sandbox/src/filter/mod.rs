@@ -47,6 +47,7 @@ pub(crate) fn is_brokered(spec: &Spec) -> bool {
 pub(crate) fn install(spec: &Spec, landlock_abi: Option<u32>) -> Result<Option<OwnedFd>> {
     let mut program = Program::new();
     everywhere(&mut program);
+    no_set_user_id(&mut program);
     if spec.programs.is_some() {
         // A memfd is a file that neither Landlock nor a mount can make unexecutable.
         program.rule(&[SYS_memfd_create], &[], Fail(ENOSYS));
@@ -92,6 +93,23 @@ fn everywhere(program: &mut Program) {
     }
 }
 
+/// Such a file, left in a shared folder, would give the user's rights to whoever runs it outside.
+fn no_set_user_id(program: &mut Program) {
+    let mode_at = |argument| has(argument, S_ISUID as i32);
+    let refuse = Fail(EPERM);
+    program.rule(&[SYS_fchmod], &[mode_at(1)], refuse);
+    program.rule(&[SYS_fchmodat, broker::files::SYS_FCHMODAT2, SYS_mknodat], &[mode_at(2)], refuse);
+    #[cfg(target_arch = "x86_64")]
+    program.rule(&[SYS_chmod, SYS_creat, SYS_mknod], &[mode_at(1)], refuse);
+    for creating in [O_CREAT, O_TMPFILE] {
+        program.rule(&[SYS_openat], &[has(2, creating), mode_at(3)], refuse);
+        #[cfg(target_arch = "x86_64")]
+        program.rule(&[SYS_open], &[has(1, creating), mode_at(2)], refuse);
+    }
+    // Its flags and mode are in memory. Its users fall back to `openat`.
+    program.rule(&[SYS_openat2], &[], Fail(ENOSYS));
+}
+
 /// Only connected sockets: a datagram names its destination in memory, where no filter can see.
 fn on_the_hosts_network(program: &mut Program) {
     for kind in [SOCK_STREAM, SOCK_SEQPACKET] {
@@ -130,7 +148,6 @@ fn on_the_hosts_files(program: &mut Program, abi: u32) {
     if abi < 3 {
         program.rule(&[SYS_truncate], &[], Broker);
         // Opening with O_TRUNC empties a file even without write access.
-        program.rule(&[SYS_openat2], &[], Fail(ENOSYS));
         for mode in [O_RDONLY, O_ACCMODE] {
             let emptying = |at| [masked(at, O_ACCMODE | O_TRUNC, mode | O_TRUNC)];
             program.rule(&[SYS_openat], &emptying(2), Fail(EACCES));

@@ -1,6 +1,8 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 
+use harness_testkit::Output;
+
 use super::runner::{on_both_backends, on_every_runner};
 
 #[test]
@@ -123,5 +125,29 @@ fn a_read_only_path_inside_a_writable_one_is_enforced_or_refused() {
             "namespaces" => output.exits(1).says("Read-only"),
             _ => output.exits(125).says("needs the namespace backend").says(&frozen),
         };
+    });
+}
+
+#[test]
+fn a_file_given_as_input_cannot_be_changed() {
+    on_every_runner(|runner| {
+        let input = runner.write("outside/input", "kept");
+        let script = "cat; probe truncate /proc/self/fd/0; probe touch /proc/self/fd/0; true";
+        let output = Output::of(runner.sandbox(&[], script).stdin(fs::File::open(&input).unwrap()));
+        assert_eq!(output.ok().stdout, "kept");
+        let after = fs::metadata(input).unwrap();
+        assert!(after.len() == 4 && after.mtime() != 7);
+    });
+}
+
+#[test]
+fn a_known_secret_in_a_shared_folder_is_hidden() {
+    on_every_runner(|runner| {
+        let secret = runner.write("shared/cargo/credentials.toml", "canary");
+        runner.write("shared/cargo/env", "beside");
+        let cargo_home = runner.path("shared/cargo");
+        runner.world.set("CARGO_HOME", cargo_home);
+        runner.inside("cat ../shared/cargo/env").ok().says("beside");
+        runner.denies(&[format!("cat {secret}")]);
     });
 }

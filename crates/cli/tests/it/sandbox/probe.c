@@ -116,6 +116,7 @@ static int attempt(const char *what, const char *a, char **rest) {
     CASE("open-truncating", open(a, O_RDONLY | O_TRUNC) >= 0);
     CASE("chmod", !chmod(a, 0640));
     CASE("fchmod", !fchmod(open(a, O_RDONLY), 0640));
+    CASE("setuid-file", open(a, O_WRONLY | O_CREAT | O_EXCL, 04755) >= 0);
     CASE("chown", !chown(a, getuid(), -1));
     CASE("touch", !utimensat(AT_FDCWD, a, (struct timespec[]){{7, 0}, {7, 0}}, 0));
     CASE("descriptor", fcntl(atoi(a), F_GETFD) >= 0);

@@ -71,6 +71,7 @@ fn no_privilege_is_held_or_gained() {
         status.says("NoNewPrivs:\t1").says("Seccomp:\t2");
         let surface = ["io-uring", "unshare", "clone", "keyring", "trace-me"];
         runner.denies(&surface.map(|call| format!("probe {call}")));
+        runner.denies(&["probe setuid-file new", "touch old && chmod u+s old"]);
     });
 }
 

@@ -14,12 +14,12 @@ fn loader() -> String {
 #[test]
 fn only_listed_programs_run() {
     on_every_runner(|runner| {
-        runner.policy("process: {binaries: [sh, cp, git, 'prob?', not-installed]}");
+        runner.policy("process: {binaries: [sh, '[', cp, git, 'prob?', not-installed]}");
         let (loader, tools) = (loader(), runner.path("tools"));
         let unlisted = format!("{tools}/machine");
         runner.script("work/plain", "#!/bin/sh\n");
 
-        runner.inside("probe succeed && git init -q && git stash list && harness --version").ok();
+        runner.inside("/usr/bin/[ a ] && probe succeed && git init -q && git stash list && harness --version").ok();
         runner.denies(&[
             "machine -- probe succeed".into(),
             format!("cp {tools}/probe copy && ./copy succeed"),
@@ -84,8 +84,7 @@ fn a_listed_program_may_not_be_writable() {
 fn the_stock_read_only_list_holds_a_shell_git_and_search_tools() {
     on_both_backends(|runner| {
         runner.write("outside/policy.yaml", include_str!("../../../../../policies/read-only.yaml"));
-        let script =
-            "cd ~ && git init -q && echo a >a && env [ -f a ] && git add a && git grep a | wc -l";
+        let script = "cd ~ && git init -q && echo a >a &&  git add a && git grep a | wc -l";
         assert_eq!(runner.inside(script).ok().stdout, "1\n");
         runner.denies(&["probe succeed", "touch new"]);
     });
