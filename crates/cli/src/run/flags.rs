@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use harness_engine::jail::Backend;
 use harness_engine::{Error, Options};
 use harness_model::agent::RuntimeKind;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
+
+use crate::sandbox::Choice;
 
 /// Where the configuration, the code and the local forge are.
 #[derive(clap::Args)]
@@ -55,9 +56,9 @@ pub(crate) struct AgentFlags {
     /// Answer from a recording, with no key or network
     #[arg(long, value_name = "FILE", group = "traffic")]
     replay: Option<PathBuf>,
-    /// The sandbox: namespaces or landlock [default: the first that works]
-    #[arg(long, value_parser = word::<Backend>)]
-    backend: Option<Backend>,
+    /// The sandbox; auto takes the first that works
+    #[arg(long, value_enum, default_value_t = Choice::Auto)]
+    backend: Choice,
 }
 
 impl AgentFlags {
@@ -71,6 +72,7 @@ impl AgentFlags {
         }
         let models =
             harness_engine::model_mode(script.as_deref(), record.as_deref(), replay.as_deref())?;
+        let backend = backend.pinned();
         Ok(Options { runtime, model, command, max_turns, max_cost, models, backend, ..options })
     }
 }

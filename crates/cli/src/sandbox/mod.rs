@@ -44,6 +44,7 @@ pub(crate) struct Arguments {
     /// The working directory, which is written in place
     #[arg(long, value_name = "DIR", default_value = ".", value_parser = folder)]
     workdir: PathBuf,
+    /// How to confine it; auto takes the first that works
     #[arg(long, value_enum, default_value_t = Choice::Auto)]
     backend: Choice,
     /// End the command after this long, with status 124
@@ -57,10 +58,20 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Choice {
+pub(crate) enum Choice {
     Auto,
     Namespaces,
     Landlock,
+}
+
+impl Choice {
+    pub(crate) fn pinned(self) -> Option<Backend> {
+        match self {
+            Self::Auto => None,
+            Self::Namespaces => Some(Backend::Namespaces),
+            Self::Landlock => Some(Backend::Landlock),
+        }
+    }
 }
 
 fn folder(text: &str) -> Result<PathBuf, String> {
@@ -110,11 +121,9 @@ impl Arguments {
 
     fn confine(&self, env: &Env, policy: Policy) -> Result<u8, Box<dyn std::error::Error>> {
         let mut jail = Jail::new(env, policy, &self.workdir)?;
-        match self.backend {
-            Choice::Auto => &mut jail,
-            Choice::Namespaces => jail.backend(Backend::Namespaces),
-            Choice::Landlock => jail.backend(Backend::Landlock),
-        };
+        if let Some(backend) = self.backend.pinned() {
+            jail.backend(backend);
+        }
         if let Some(path) = &self.audit_log {
             jail.audit_log(path);
         }

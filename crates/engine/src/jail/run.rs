@@ -54,9 +54,8 @@ impl Jail {
         // The proxy's come last, so that a placeholder replaces any real value of that name.
         let mut env = self.env.clone();
         env.extend(for_proxy);
-        // The JVM reads neither HOME nor TMPDIR.
-        let (home, tmp) = (self.home().display(), self.tmp().display());
-        let java = format!(r#" "-Duser.home={home}" "-Djava.io.tmpdir={tmp}""#);
+        // The JVM does not read TMPDIR.
+        let java = format!(r#" "-Djava.io.tmpdir={}""#, self.tmp().display());
         env.entry("JAVA_TOOL_OPTIONS".into()).or_default().push(java);
         spec.env = env.into_iter().collect();
         spec.command = command.iter().map(|word| word.as_ref().into()).collect();
