@@ -1,3 +1,214 @@
-//! Measurements of sandbox.
+//! Start-up, overhead and memory of both backends, beside the other sandboxes that are installed.
 
-pub(crate) fn run(_binary: &std::path::Path) {}
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use harness_testkit::{Output, World};
+
+use crate::timing::{Goal, millis, report, timed};
+
+const OFFLINE: &str = "HARNESS_BENCH_OFFLINE";
+const POLICY: &str = "version: 1
+network_policies:
+  bench:
+    endpoints: [{host: localhost, port: 443, protocol: rest, access: read-only}]
+";
+const ALLOWLIST: &str = include_str!("../../../policies/read-only.yaml");
+const CODEX: &str = r#"default_permissions = "bench"
+features.network_proxy = true
+[permissions.bench]
+extends = ":workspace"
+network = {enabled = true, mode = "limited", allow_local_binding = true, domains.localhost = "allow"}
+"#;
+const SRT: &str = r#"{"network": {"allowedDomains": ["localhost"], "deniedDomains": [], "tlsTerminate": {}},
+"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}"#;
+const NONO: &str = r#"{"meta": {"name": "bench"}, "network": {"allow_domain":
+[{"domain": "localhost", "endpoints": [{"method": "GET", "path": "/**"}]}]}}"#;
+
+/// Nothing listens there, so any status is the proxy's own, given inside TLS that it terminated.
+const POST: &str = "curl -so /dev/null -w %{http_code} --noproxy '' -X POST https://localhost/";
+
+/// 600 programs, and 3,000 files written, searched, read and removed. It prints its own nanoseconds.
+const JOB: &str = r#"set -e; start=$(date +%s%N); cd "$(mktemp -d -p .)"
+for d in $(seq 300); do
+  mkdir $d; for f in 0 1 2 3 4 5 6 7 8 9; do echo "text $d $f" >$d/$f; done; cat $d/* >/dev/null
+done
+grep -rc text . >/dev/null; find . -type f -exec sha256sum {} + >/dev/null; rm -r "$PWD"
+echo $(($(date +%s%N) - start))"#;
+/// The worst case for the landlock backend, which brokers every change of mode, owner or times.
+const METADATA_JOB: &str = r#"set -e; start=$(date +%s%N)
+cp -a tree copy; rm -r copy
+echo $(($(date +%s%N) - start))"#;
+
+pub(crate) struct Sandbox {
+    pub(crate) name: String,
+    /// The words before the command.
+    prefix: Vec<String>,
+}
+
+impl Sandbox {
+    pub(crate) fn new(name: &str, program: &Path, words: &str) -> Self {
+        let words = words.split(' ').map(Into::into);
+        let prefix = std::iter::once(program.display().to_string()).chain(words).collect();
+        Self { name: name.into(), prefix }
+    }
+
+    fn command(&self, world: &World, words: &[&str]) -> Command {
+        let mut command = world.program(&self.prefix[0]);
+        command.args(&self.prefix[1..]).args(words);
+        command
+    }
+
+    pub(crate) fn shell(&self, world: &World, script: &str) -> Output {
+        Output::of(&mut self.command(world, &["sh", "-c", script]))
+    }
+}
+
+pub(crate) fn run(binary: &Path) {
+    let Some(bwrap) = installed("bwrap") else {
+        panic!("the yardstick is missing: install bubblewrap")
+    };
+    if std::env::var_os(OFFLINE).is_none() {
+        // Again, as an ordinary user whose network has only loopback.
+        let isolation = "--dev-bind / / --unshare-net --unshare-user --uid 1000 --gid 1000";
+        let mut again = Command::new(bwrap);
+        again.args(isolation.split(' ')).arg(std::env::current_exe().unwrap()).arg(binary);
+        let output = Output::of(again.arg("sandbox").env(OFFLINE, "1")).ok();
+        return print!("{}", output.stdout.trim_start_matches("\n## sandbox\n\n"));
+    }
+    let world = World::new(binary);
+    world.write("inspect.yaml", POLICY);
+    world.write("allowlist.yaml", ALLOWLIST.to_owned() + &POLICY.replace("version: 1", ""));
+    let ours = |policy: &str| {
+        ["namespaces", "landlock"].map(|backend| {
+            let words = format!("sandbox --policy {policy}.yaml --backend {backend} --");
+            Sandbox::new(backend, binary, &words)
+        })
+    };
+    let isolation = "--ro-bind / / --dev /dev --proc /proc --unshare-all --die-with-parent --";
+    let bubblewrap = Sandbox::new("bubblewrap", &bwrap, isolation);
+    start_up(&world, &bubblewrap, &ours("inspect"), &ours("allowlist"));
+    overhead(&world, &ours("inspect"));
+    for sandbox in ours("inspect") {
+        memory(&world, &sandbox);
+    }
+}
+
+pub(crate) fn installed(name: &str) -> Option<PathBuf> {
+    let tools = std::env::var_os("TOOLS_DIR").map(|dir| Path::new(&dir).join("sandbox-peers/bin"));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = tools.into_iter().chain(std::env::split_paths(&path));
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+}
+
+fn inspects(world: &World, sandbox: &Sandbox) -> bool {
+    let output = sandbox.shell(world, POST);
+    // srt's settings cannot refuse a method, so it tries the server.
+    let answered = ["403", "502"].iter().any(|status| output.stdout.ends_with(status));
+    if !answered {
+        println!("{} did not inspect a request: {}", sandbox.name, output.stderr.trim());
+    }
+    answered
+}
+
+pub(crate) fn peers(world: &World) -> Vec<Sandbox> {
+    world.write("../home/.codex/config.toml", CODEX);
+    world.write("srt.json", SRT);
+    world.write("nono.json", NONO);
+    let known = [
+        ("nono", "run --silent --profile ./nono.json --allow . --"),
+        ("codex", "sandbox -P bench --"),
+        ("srt", "--settings srt.json --"),
+    ];
+    let found = known.into_iter().filter_map(|(name, words)| {
+        let program = installed(name).or_else(|| {
+            println!("{name} is not installed");
+            None
+        })?;
+        Some(Sandbox::new(name, &program, words))
+    });
+    found.filter(|peer| inspects(world, peer)).collect()
+}
+
+/// The median for each, taking turns so that a change in the machine's load affects all alike.
+fn in_turn(sandboxes: &[&Sandbox], runs: usize, sample: impl Fn(&Sandbox) -> Duration) -> Vec<f64> {
+    let round = |_| sandboxes.iter().map(|sandbox| sample(sandbox)).collect();
+    let rounds: Vec<Vec<Duration>> = (0..=runs).map(round).collect();
+    let median = |index: usize| {
+        let mut samples: Vec<Duration> = rounds[1..].iter().map(|round| round[index]).collect();
+        samples.sort();
+        millis(samples[runs / 2])
+    };
+    (0..sandboxes.len()).map(median).collect()
+}
+
+fn start_up(world: &World, bubblewrap: &Sandbox, plain: &[Sandbox; 2], listed: &[Sandbox; 2]) {
+    assert!(plain.iter().all(|sandbox| inspects(world, sandbox)));
+    let start =
+        |sandbox: &Sandbox| timed(|| Output::of(&mut sandbox.command(world, &["/bin/true"])).ok());
+    let all: Vec<&Sandbox> = [bubblewrap].into_iter().chain(plain).chain(listed).collect();
+    let times = in_turn(&all, 101, start);
+    report("start /bin/true: bubblewrap, with no proxy", times[0], "ms", Goal::None);
+    for (index, sandbox) in plain.iter().enumerate() {
+        let (name, time) = (&sandbox.name, times[1 + index]);
+        report(&format!("start /bin/true: {name}"), time, "ms", Goal::None);
+        report("  against bubblewrap", time / times[0], "x", Goal::AtMost(2.0));
+        report("  with the stock program allowlist", times[3 + index], "ms", Goal::None);
+    }
+    for peer in peers(world) {
+        report(
+            &format!("start /bin/true: {}", peer.name),
+            in_turn(&[&peer], 9, start)[0],
+            "ms",
+            Goal::None,
+        );
+    }
+}
+
+fn overhead(world: &World, ours: &[Sandbox; 2]) {
+    for index in 0..2000 {
+        world.write(&format!("tree/{}/{index}", index % 50), "text");
+    }
+    let outside = Sandbox::new("outside", Path::new("env"), "--");
+    let jobs = [
+        ("exec- and file-heavy job", JOB, Goal::AtMost(1.05)),
+        ("cp -a of 2,000 files", METADATA_JOB, Goal::None),
+    ];
+    for (what, job, goal) in jobs {
+        let sample = |sandbox: &Sandbox| {
+            Duration::from_nanos(sandbox.shell(world, job).ok().stdout.trim().parse().unwrap())
+        };
+        let times = in_turn(&[&outside, &ours[0], &ours[1]], 11, sample);
+        report(&format!("{what}: outside"), times[0], "ms", Goal::None);
+        for (sandbox, time) in ours.iter().zip(&times[1..]) {
+            report(&format!("  {} against outside", sandbox.name), time / times[0], "x", goal);
+        }
+    }
+}
+
+fn memory(world: &World, sandbox: &Sandbox) {
+    let mut command = sandbox.command(world, &["sh", "-c", &format!("{POST}; read line")]);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0; 3]).unwrap();
+    let read =
+        |pid: &str, file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    let megabytes = |pid: &str, field: &str| {
+        let status = read(pid, "status");
+        let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        value.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+    };
+    let supervisor = child.id().to_string();
+    let keeper = read(&supervisor, &format!("task/{supervisor}/children"));
+    let what = format!("supervisor's peak memory: {}", sandbox.name);
+    report(&what, megabytes(&supervisor, "VmHWM:"), "MB", Goal::AtMost(13.0));
+    report(
+        "  its keeper's, besides shared code",
+        megabytes(keeper.trim(), "RssAnon:"),
+        "MB",
+        Goal::None,
+    );
+    child.wait().unwrap();
+}
