@@ -1,1 +1,12 @@
-//! Tests of code.
+//! The code agent, its workspace and its commits. A shell script stands in for the model.
+
+mod branches;
+mod checks;
+mod commits;
+mod hostile;
+mod laptop;
+mod once;
+mod pull_request;
+pub(crate) mod rig;
+mod starting;
+mod workspace;

@@ -1,0 +1,181 @@
+//! A repository on the fake GitHub with issue 42, and ways to run an agent on it.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use harness_testkit::github::state::Issue;
+use harness_testkit::github::{Auth, GitHub, ItemHandle, RepoHandle};
+use harness_testkit::{Output, World, git};
+use serde_json::{Value, json};
+
+/// The branch that the code agent starts on.
+pub(crate) const BRANCH: &str = "agent/42-widgets-crash";
+pub(crate) const CHANGE: &str = "put lib.txt fixed 'fix: stop the crash'";
+
+/// `put PATH CONTENT MESSAGE` commits a file.
+const PRELUDE: &str = r#"set -eu
+put() { mkdir -p "$(dirname "$1")"; printf '%s\n' "$2" >"$1"; git add -f "$1"; git commit -qm "$3"; }
+"#;
+
+pub(crate) struct Rig {
+    pub(crate) world: World,
+    pub(crate) github: GitHub,
+    pub(crate) repo: RepoHandle,
+    pub(crate) issue: ItemHandle,
+    runs: AtomicUsize,
+}
+
+impl Rig {
+    pub(crate) fn new() -> Self {
+        let (mut world, github) = (crate::world(), GitHub::start());
+        github.connect(&mut world, Auth::Personal);
+        let repo = github.repo();
+        repo.commit("main", "Add a library", &[("lib.txt", "broken\n")]);
+        for _ in 1..42 {
+            repo.open_issue("reporter", "Another", "");
+        }
+        let issue = repo.open_issue("reporter", "Widgets crash", "They do.");
+        Self { world, github, repo, issue, runs: AtomicUsize::new(0) }
+    }
+
+    /// Overrides part of a stock agent, on the default branch.
+    pub(crate) fn configure(&self, agent: &str, yaml: &str) {
+        self.repo.commit(
+            "main",
+            "Configure",
+            &[(
+                &format!(".harness/harness/{agent}.yaml"),
+                &format!("base: harness/{agent}.yaml\n{yaml}"),
+            )],
+        );
+    }
+
+    /// The agent runs `script`, which must succeed, and then gives `result`.
+    pub(crate) fn command(&self, agent: &str, url: &str, script: &str, result: &Value) -> Command {
+        let out = format!("../run-{}", self.runs.fetch_add(1, Ordering::Relaxed) + 1);
+        let script = format!(
+            "{PRELUDE}{script}\ncat >\"$HARNESS_OUTPUT_DIR/agent-result.json\" <<'END'\n{result}\nEND"
+        );
+        let mut command =
+            self.world.command(&["run", agent, "--json", "--out", &out, "--command", &script]);
+        command.args((!url.is_empty()).then_some(url));
+        command
+    }
+
+    pub(crate) fn code(&self, script: &str) -> Output {
+        self.code_with(script, &done(), &[])
+    }
+
+    pub(crate) fn code_with(&self, script: &str, result: &Value, args: &[&str]) -> Output {
+        Output::of(self.command("code", &self.issue.url(), script, result).args(args))
+    }
+
+    /// Stops before the first write, so that the forge can change before `apply`.
+    pub(crate) fn plan(&self, script: &str) -> PathBuf {
+        self.code_with(script, &done(), &["--dry-run"]).ok();
+        self.last_run()
+    }
+
+    pub(crate) fn apply(&self, run: &std::path::Path) -> Output {
+        self.world.run(&["apply", "--json", run.to_str().unwrap()])
+    }
+
+    pub(crate) fn last_run(&self) -> PathBuf {
+        self.world.root().join(format!("run-{}", self.runs.load(Ordering::Relaxed)))
+    }
+
+    #[track_caller]
+    pub(crate) fn only_pull(&self) -> Issue {
+        let mut pulls = self.repo.pulls();
+        assert_eq!(pulls.len(), 1, "{pulls:#?}");
+        pulls.remove(0)
+    }
+
+    pub(crate) fn agent_branches(&self) -> Vec<String> {
+        self.repo.branches().into_keys().filter(|name| name.starts_with("agent/")).collect()
+    }
+
+    /// The subjects of a branch's own commits, oldest first.
+    pub(crate) fn subjects(&self, branch: &str) -> Vec<String> {
+        let log = self.repo.git(&["log", "--reverse", "--format=%s", &format!("main..{branch}")]);
+        log.lines().map(str::to_owned).collect()
+    }
+
+    /// The paths that any of a branch's own commits touches.
+    pub(crate) fn touched(&self, branch: &str) -> Vec<String> {
+        let log = self.repo.git(&["log", "--name-only", "--format=", &format!("main..{branch}")]);
+        let paths: std::collections::BTreeSet<&str> = log.lines().collect();
+        paths.into_iter().map(str::to_owned).collect()
+    }
+
+    /// A clone in the binary's working directory.
+    pub(crate) fn check_out(&self) -> PathBuf {
+        let dir = self.world.path("");
+        self.repo.clone_to(&dir);
+        dir
+    }
+
+    /// Adds a commit to a branch under an agent's name.
+    pub(crate) fn bot_commit(&self, author: &str, branch: &str, file: &str) {
+        let dir = tempfile::tempdir_in(self.world.root()).unwrap();
+        self.repo.clone_to(dir.path());
+        if self.repo.branches().contains_key(branch) {
+            git::git(dir.path(), &["switch", "--quiet", branch]);
+        }
+        git::write(&dir.path().join(file), "earlier\n");
+        git::git(dir.path(), &["add", file]);
+        git::git(
+            dir.path(),
+            &["-c", &format!("user.name={author}"), "commit", "-qm", "Earlier work"],
+        );
+        self.repo.push(dir.path(), branch);
+    }
+
+    /// Asserts that the code agent failed in this way, pushed nothing and said so once. Gives the comment.
+    #[track_caller]
+    pub(crate) fn blocked(&self, script: &str, category: &str) -> String {
+        let (branches, comments) = (self.repo.branches(), self.issue.comments().len());
+        self.code(script).exits(1).says(category);
+        assert_eq!(self.repo.branches(), branches);
+        assert_eq!(self.issue.comments().len(), comments + 1);
+        let comment = last_comment(&self.issue);
+        assert!(
+            comment.contains(&format!("`{category}`")) && comment.contains("`/fs-code`"),
+            "{comment}"
+        );
+        comment
+    }
+}
+
+pub(crate) fn done() -> Value {
+    json!({"target_branch": "main", "pr_body": "The cause was a typo."})
+}
+
+pub(crate) fn last_comment(item: &ItemHandle) -> String {
+    item.comments().pop().expect("a comment").body
+}
+
+/// Has the shape of a GitHub token.
+pub(crate) fn token() -> String {
+    ["gh", "p_", "x7Kq2Zr9Lm4Tb8Vw1Nc6Hd3Fs5Gj0PyAeUo1"].concat()
+}
+
+/// A shell word for the same, in which no scanner sees it.
+pub(crate) fn token_in_shell() -> String {
+    token().replacen('_', "''_", 1)
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// The files below `dir` that hold `text`.
+pub(crate) fn files_holding(dir: &std::path::Path, text: &str) -> Vec<String> {
+    let found =
+        Command::new("grep").args(["-rlF", "--", text, "."]).current_dir(dir).output().unwrap();
+    String::from_utf8_lossy(&found.stdout).lines().map(str::to_owned).collect()
+}

@@ -1,0 +1,135 @@
+use harness_testkit::github::MAINTAINER;
+use harness_testkit::traffic::Fault;
+use serde_json::json;
+
+use super::{FIX, Reviewed, answer};
+use crate::code::rig::{assert_has, last_comment, token};
+
+#[test]
+fn a_fix_is_pushed_and_each_finding_answered_once() {
+    let case = Reviewed::new();
+    let thread = case.pull.thread(MAINTAINER, "feature.txt", 1, "Rename this").to_string();
+    let mut result = answer();
+    result["tests_passed"] = false.into();
+    result["strategy_change"] = "Started over.".into();
+    result["decision_points"] = json!([{"description": "Guard early", "rationale": "Cheaper", "alternatives": ["Guard late"]}]);
+    let disagreement = json!({"type": "disagree", "finding": "The name", "reason": "It is public.", "thread": thread});
+    result["actions"].as_array_mut().unwrap().push(disagreement);
+    case.rig.github.traffic().on_write(1, Fault::LoseReply);
+    case.fix_with("put lib.txt better 'Handle it. Fixes #42'", &result, &[]).ok();
+
+    assert_eq!(case.rig.repo.git(&["log", "--format=%an", "main..feature"]), "harness-fix\nTester");
+    let parts = [
+        "iteration 1 (human",
+        "1. **Empty input**",
+        "1. **The name**",
+        "do not pass",
+        "Started over",
+        "Guard late",
+        "/fs-fix-stop",
+    ];
+    assert_has(&last_comment(&case.pull), &parts);
+    assert_has(&case.pull.pull().threads[0].comments[1].body, &["It is public."]);
+
+    case.rig.repo.commit("feature", "Later", &[("later.txt", "x")]);
+    case.rig.github.traffic().reset();
+    case.rig.apply(&case.rig.last_run()).ok();
+    assert_eq!(case.rig.github.traffic().writes(), [""; 0]);
+}
+
+#[test]
+fn disagreeing_with_everything_pushes_nothing_and_succeeds() {
+    let case = Reviewed::new();
+    let mut result = answer();
+    let long = json!({"type": "disagree", "finding": "x", "reason": "é".repeat(2048)});
+    result["actions"] = vec![long; 50].into();
+    case.fix_with("true", &result, &[]).ok();
+    assert_eq!(case.rig.subjects("feature").len(), 1);
+    let comment = last_comment(&case.pull);
+    assert!(comment.len() < 62_500);
+    assert_has(&comment, &["Disagreed", "Nothing was pushed", "/fs-fix-stop"]);
+}
+
+#[test]
+fn work_on_another_branch_is_not_pushed_but_detached_work_is() {
+    let case = Reviewed::new();
+    case.blocked(|| case.fix(&format!("git switch -qc other; {FIX}")), "branch-mismatch");
+    case.fix("git switch -q --detach; echo better >lib.txt").ok();
+    assert_eq!(case.rig.subjects("feature").len(), 2);
+}
+
+#[test]
+fn nothing_is_pushed_when_the_head_cannot_be_looked_up() {
+    let case = Reviewed::new();
+    case.fix_with(FIX, &answer(), &["--dry-run"]).ok();
+    case.rig
+        .github
+        .traffic()
+        .inject(|call| call.request.path.ends_with("/pulls/43").then(|| Fault::status(404)));
+    case.blocked(|| case.rig.apply(&case.rig.last_run()), "branch-mismatch");
+}
+
+#[test]
+fn a_concurrent_push_is_never_overwritten() {
+    let case = Reviewed::new();
+    case.fix_with(FIX, &answer(), &["--dry-run"]).ok();
+    case.rig.repo.commit("feature", "Theirs", &[("theirs.txt", "x")]);
+    case.blocked(|| case.rig.apply(&case.rig.last_run()), "push-rejected");
+}
+
+#[test]
+fn a_rebase_answers_only_for_the_agents_own_commits() {
+    let case = Reviewed::new();
+    let repo = &case.rig.repo;
+    repo.commit(
+        "feature",
+        "Add CI, and fix #7",
+        &[(".github/workflows/ci.yml", "x"), ("fixture.txt", &token())],
+    );
+    repo.commit("main", "Upstream", &[("upstream.txt", "x"), (".github/workflows/up.yml", "x")]);
+    case.blocked(
+        || case.fix(&format!("git reset -q --hard origin/main; {FIX}")),
+        "branch-collision",
+    );
+    case.blocked(
+        || case.fix("git rebase -q origin/main; put a x 'A\n\nSigned-off-by: Me'"),
+        "signed-off-by",
+    );
+    let smuggled = "git rebase -q origin/main; echo y >.github/workflows/ci.yml; git commit -qa --amend --no-edit";
+    case.blocked(|| case.fix(smuggled), "protected-path");
+
+    case.fix(&format!("git rebase -q origin/main; {FIX}")).ok();
+    case.rig.apply(&case.rig.last_run()).ok();
+    assert_eq!(
+        case.rig.subjects("feature"),
+        ["Add a feature", "Add CI, and fix #7", "Handle the empty case"]
+    );
+    assert_eq!(repo.git(&["merge-base", "main", "feature"]), repo.branches()["main"]);
+}
+
+#[test]
+fn merging_the_base_brings_in_its_workflows_freely() {
+    let case = Reviewed::new();
+    case.rig.repo.commit("main", "Upstream", &[(".github/workflows/up.yml", "x")]);
+    case.fix("git merge -q --no-edit origin/main").ok();
+    assert_eq!(case.rig.subjects("feature").len(), 2);
+}
+
+#[test]
+fn a_secret_in_the_result_stops_the_push() {
+    let case = Reviewed::new();
+    let mut result = answer();
+    result["actions"][0]["description"] = format!("Used\n{}", token()).into();
+    case.blocked(|| case.fix_with(FIX, &result, &[]), "secret-scan");
+}
+
+#[test]
+fn a_summary_that_cannot_be_posted_only_warns() {
+    let case = Reviewed::new();
+    let posting = |call: &harness_testkit::traffic::Call| {
+        call.write.is_some() && call.request.path.ends_with("/comments")
+    };
+    case.rig.github.traffic().inject(move |call| posting(call).then(|| Fault::status(403)));
+    case.fix(FIX).ok();
+    assert_eq!((case.rig.subjects("feature").len(), case.pull.comments().len()), (2, 0));
+}
