@@ -1,3 +1,126 @@
-//! Measurements of agents.
+//! Code, review and fix without the model, and the workspace of a large repository.
 
-pub(crate) fn run(_binary: &std::path::Path) {}
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use harness_testkit::github::{Auth, GitHub, ItemHandle, MAINTAINER};
+use harness_testkit::{Output, World, git};
+use serde_json::{Value, json};
+
+use crate::timing::{Goal, median, millis, report, timed};
+
+const RUNS: usize = 3;
+const WORKSPACE_FILES: usize = 100_000;
+
+pub(crate) fn run(binary: &Path) {
+    for (size, files, comments) in [("small", 3, 3), ("3,000 files, 1,000 comments", 3_000, 1_000)] {
+        for agent in ["code", "review", "fix"] {
+            let mut requests = 0;
+            let time = median(RUNS, || {
+                let scene = Scene::new(binary);
+                let (target, script) = scene.prepare(agent, files, comments);
+                let time = scene.time(agent, &target, &script);
+                requests = scene.github.traffic().exchanges().len();
+                time
+            });
+            report(&format!("{agent}, {size}: whole run"), millis(time), "ms", Goal::None);
+            report(&format!("{agent}, {size}: requests, git's included"), requests as f64, "", Goal::None);
+        }
+    }
+    workspace(binary);
+}
+
+struct Scene {
+    world: World,
+    github: GitHub,
+}
+
+impl Scene {
+    fn new(binary: &Path) -> Self {
+        let (mut world, github) = (World::new(binary), GitHub::start());
+        github.connect(&mut world, Auth::Personal);
+        Self { world, github }
+    }
+
+    fn add_files(&self, branch: &str, count: usize) -> String {
+        let files: Vec<_> = (0..count).map(|n| (format!("src/{}/{n}.txt", n / 100), format!("line {n}\n").repeat(20))).collect();
+        let files: Vec<_> = files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect();
+        self.github.repo().commit(branch, "Add files", &files)
+    }
+
+    /// The target, and a script that stands in for the agent. The code agent makes the pull request
+    /// of that size, for an issue with that many comments; the others are given one.
+    fn prepare(&self, agent: &str, files: usize, comments: usize) -> (ItemHandle, String) {
+        let (repo, head) = (self.github.repo(), self.add_files("feature", files));
+        let (target, script, result) = match agent {
+            "code" => (
+                repo.open_issue(MAINTAINER, "Add files", "Please."),
+                "git checkout -q origin/feature -- src; git commit -qm 'Add them'",
+                json!({"target_branch": "main"}),
+            ),
+            "review" => (
+                repo.open_pull(MAINTAINER, "feature", "Add files", "Please."),
+                "true",
+                json!({
+                    "action": "request-changes", "pr_number": 1, "repo": "acme/widgets", "head_sha": head, "body": "One fault.",
+                    "findings": [{"severity": "high", "category": "correctness", "file": "src/0/1.txt", "line": 2, "description": "Wrong."}],
+                }),
+            ),
+            _ => (
+                repo.open_pull(MAINTAINER, "feature", "Add files", "Please."),
+                "echo right >src/0/1.txt; git commit -qam 'Put it right'",
+                json!({
+                    "pr_number": 1, "trigger_source": "human", "summary": "Done.", "tests_passed": true, "files_changed": [],
+                    "actions": [{"type": "fix", "finding": "Wrong", "description": "Put right."}],
+                }),
+            ),
+        };
+        for number in 0..comments {
+            target.comment(MAINTAINER, &format!("Remark {number}."));
+        }
+        repo.clone_to(&self.world.path(""));
+        (target, with_result(script, &result))
+    }
+
+    fn command(&self, agent: &str, target: &ItemHandle, script: &str) -> Command {
+        self.world.command(&["run", agent, &target.url(), "--json", "--command", script])
+    }
+
+    fn time(&self, agent: &str, target: &ItemHandle, script: &str) -> Duration {
+        timed(|| assert_eq!(Output::of(&mut self.command(agent, target, script)).ok().json()["status"], "done"))
+    }
+}
+
+fn with_result(script: &str, result: &Value) -> String {
+    format!("set -e; {script}; echo '{result}' >\"$HARNESS_OUTPUT_DIR/agent-result.json\"")
+}
+
+/// From the start of `harness run` to the agent's first command, beside `cp -a` of the same checkout.
+fn workspace(binary: &Path) {
+    let scene = Scene::new(binary);
+    let (repo, checkout) = (scene.github.repo(), scene.world.path(""));
+    scene.add_files("main", WORKSPACE_FILES);
+    repo.clone_to(&checkout);
+    // Git doubts files that are as new as its index, as they are only just after a clone.
+    std::thread::sleep(Duration::from_secs(1));
+    git::git(&checkout, &["status"]);
+    let issue = repo.open_issue(MAINTAINER, "Anything", "");
+    let script = r#"test -s src/999/99999.txt; printf '{"target_branch": "main", "pr_body": "at %s."}' $(date +%s%N) >"$HARNESS_OUTPUT_DIR/agent-result.json""#;
+    let ready = median(RUNS, || {
+        let start = std::time::UNIX_EPOCH.elapsed().unwrap();
+        Output::of(&mut scene.command("code", &issue, &format!("set -e; {script}"))).ok();
+        let comment = issue.comments().pop().unwrap().body;
+        let nanoseconds = comment.rsplit_once("\nat ").unwrap().1.split('.').next().unwrap();
+        Duration::from_nanos(nanoseconds.parse().unwrap()) - start
+    });
+    let copy = median(RUNS, || {
+        let to = scene.world.root().join("copy");
+        let time = timed(|| Output::of(Command::new("cp").arg("-a").args([&checkout, &to])).ok());
+        std::fs::remove_dir_all(to).unwrap();
+        time
+    });
+    report("workspace of 100,000 files: until the agent starts", millis(ready), "ms", Goal::None);
+    report("workspace of 100,000 files: cp -a", millis(copy), "ms", Goal::None);
+    report("workspace of 100,000 files: ratio", millis(ready) / millis(copy), "x", Goal::AtMost(0.5));
+}

@@ -46,7 +46,7 @@ impl Rig {
             "Configure",
             &[(
                 &format!(".harness/harness/{agent}.yaml"),
-                &format!("base: harness/{agent}.yaml\n{yaml}"),
+                yaml,
             )],
         );
     }

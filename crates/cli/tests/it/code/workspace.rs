@@ -100,10 +100,7 @@ fn a_repo_flag_that_names_no_checkout_is_an_error() {
 /// A checkout whose index is large enough for an overlay.
 fn large() -> (Rig, std::path::PathBuf) {
     let rig = Rig::new();
-    let folder = format!(
-        "many/{}",
-        ["x".repeat(250); 1].concat() + &format!("/{}", "y".repeat(250)).repeat(7)
-    );
+    let folder = format!("many{}", format!("/{}", "y".repeat(250)).repeat(8));
     let names: Vec<String> = (0..800).map(|number| format!("{folder}/{number}")).collect();
     let mut files: Vec<(&str, &str)> = names.iter().map(|name| (name.as_str(), "x")).collect();
     files.extend([
@@ -144,7 +141,7 @@ fn a_large_checkout_whose_index_overlooks_a_file_is_copied() {
     let (rig, checkout) = large();
     git(&checkout, &["update-index", "--assume-unchanged", "edited.txt"]);
     write(&checkout.join("edited.txt"), "PRIVATE");
-    rig.code(&format!("! test -L .git; {NOTHING_PRIVATE}; {CHANGE}")).ok();
+    rig.code(&format!("test ! -L .git; {NOTHING_PRIVATE}; {CHANGE}")).ok();
 }
 
 #[test]
