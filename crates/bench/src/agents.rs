@@ -14,7 +14,8 @@ const RUNS: usize = 3;
 const WORKSPACE_FILES: usize = 100_000;
 
 pub(crate) fn run(binary: &Path) {
-    for (size, files, comments) in [("small", 3, 3), ("3,000 files, 1,000 comments", 3_000, 1_000)] {
+    for (size, files, comments) in [("small", 3, 3), ("3,000 files, 1,000 comments", 3_000, 1_000)]
+    {
         for agent in ["code", "review", "fix"] {
             let mut requests = 0;
             let time = median(RUNS, || {
@@ -25,7 +26,12 @@ pub(crate) fn run(binary: &Path) {
                 time
             });
             report(&format!("{agent}, {size}: whole run"), millis(time), "ms", Goal::None);
-            report(&format!("{agent}, {size}: requests, git's included"), requests as f64, "", Goal::None);
+            report(
+                &format!("{agent}, {size}: requests, git's included"),
+                requests as f64,
+                "",
+                Goal::None,
+            );
         }
     }
     workspace(binary);
@@ -44,8 +50,11 @@ impl Scene {
     }
 
     fn add_files(&self, branch: &str, count: usize) -> String {
-        let files: Vec<_> = (0..count).map(|n| (format!("src/{}/{n}.txt", n / 100), format!("line {n}\n").repeat(20))).collect();
-        let files: Vec<_> = files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect();
+        let files: Vec<_> = (0..count)
+            .map(|n| (format!("src/{}/{n}.txt", n / 100), format!("line {n}\n").repeat(20)))
+            .collect();
+        let files: Vec<_> =
+            files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect();
         self.github.repo().commit(branch, "Add files", &files)
     }
 
@@ -88,7 +97,12 @@ impl Scene {
     }
 
     fn time(&self, agent: &str, target: &ItemHandle, script: &str) -> Duration {
-        timed(|| assert_eq!(Output::of(&mut self.command(agent, target, script)).ok().json()["status"], "done"))
+        timed(|| {
+            assert_eq!(
+                Output::of(&mut self.command(agent, target, script)).ok().json()["status"],
+                "done"
+            )
+        })
     }
 }
 
@@ -122,5 +136,10 @@ fn workspace(binary: &Path) {
     });
     report("workspace of 100,000 files: until the agent starts", millis(ready), "ms", Goal::None);
     report("workspace of 100,000 files: cp -a", millis(copy), "ms", Goal::None);
-    report("workspace of 100,000 files: ratio", millis(ready) / millis(copy), "x", Goal::AtMost(0.5));
+    report(
+        "workspace of 100,000 files: ratio",
+        millis(ready) / millis(copy),
+        "x",
+        Goal::AtMost(0.5),
+    );
 }

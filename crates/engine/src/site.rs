@@ -79,7 +79,10 @@ impl Site {
                     }
                     (None, Needs::Repository) => Files::new(),
                 };
-                let trust = if host.env.in_ci() { Trust::Trusted } else { Trust::Untrusted };
+                // Another repository's files must not get this one's secrets.
+                let is_ours = ci_project(host).is_none_or(|ours| ours.same_as(home));
+                let trust =
+                    if host.env.in_ci() && is_ours { Trust::Trusted } else { Trust::Untrusted };
                 Some(Layer::from_files(CONFIG_DIR, files, trust))
             }
         };
@@ -182,6 +185,10 @@ fn home_project(host: &Host, project: &Project) -> Option<Project> {
     if project.forge() != ForgeKind::Jira {
         return Some(project.clone());
     }
+    ci_project(host)
+}
+
+fn ci_project(host: &Host) -> Option<Project> {
     let named = |forge, variable| Project::new(forge, host.env.get(variable)?).ok();
     named(ForgeKind::GitHub, "GITHUB_REPOSITORY")
         .or_else(|| named(ForgeKind::GitLab, "CI_PROJECT_PATH"))

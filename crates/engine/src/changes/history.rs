@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use harness_model::change::{SCRATCH_DIRS, is_bot};
 
 use super::{Result, invalid};
-use crate::git::{Repo, fields, lines};
+use crate::git::{GitError, Repo, fields, lines};
 
 const COMMITS: usize = 1_000;
 const COMMIT_BYTES: u64 = 256 << 10;
@@ -222,7 +222,8 @@ pub(super) async fn cleaned(
     if restored.is_empty() {
         return Ok((head.to_owned(), all));
     }
-    let git = store.git.with("GIT_INDEX_FILE", store.dir.join("rewrite-index"));
+    let scratch = tempfile::tempdir_in(&store.dir).map_err(GitError::from)?;
+    let git = store.git.with("GIT_INDEX_FILE", scratch.path().join("index"));
     let mut remade: BTreeMap<String, String> = BTreeMap::new();
     for commit in &all {
         let parents: Vec<String> =

@@ -58,8 +58,6 @@ impl<'a> Authored<'a> {
         if let Some(kind) = added.find_map(|touch| masker.find(&touch.path)) {
             return found(kind, "a file's name".to_owned());
         }
-        let olds = self.touches.iter().filter(|touch| touch.old.has_content());
-        let olds: BTreeSet<&str> = olds.map(|touch| touch.old.id.as_str()).collect();
         let news = self.touches.iter().filter(|touch| touch.new.has_content());
         let news: BTreeMap<&str, &Touch> =
             news.map(|touch| (touch.new.id.as_str(), *touch)).collect();
@@ -81,7 +79,10 @@ impl<'a> Authored<'a> {
             return Ok(());
         }
         // What the files held before the first commit is on the forge already, however they moved.
-        let mut before: Vec<&str> = olds.into_iter().filter(|id| !news.contains_key(id)).collect();
+        let mut seen = BTreeSet::new();
+        let firsts =
+            self.touches.iter().filter(|touch| seen.insert(&touch.path) && touch.old.has_content());
+        let mut before: Vec<&str> = firsts.map(|touch| touch.old.id.as_str()).collect();
         before.truncate(over_limit(store, &before).await?.unwrap_or(usize::MAX));
         let before = store.read(&before).await?;
         let published: HashSet<&[u8]> = before.iter().flat_map(|content| lines(content)).collect();

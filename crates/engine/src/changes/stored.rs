@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+
 use std::path::Path;
 
 use harness_model::change::Failure;
-use nix::fcntl::OFlag;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Result, invalid};
@@ -123,22 +122,10 @@ pub(super) async fn keep(
     }
 }
 
-/// Never follows a link, waits on a pipe, or holds more than `limit` bytes.
 pub(super) fn read_regular(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let name = path.file_name().unwrap_or_default().display();
-    let unreadable = |error| invalid(format!("cannot read {name}: {error}"));
-    let flags = (OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits();
-    let file = fs::File::options().read(true).custom_flags(flags).open(path).map_err(unreadable)?;
-    let facts = file.metadata().map_err(unreadable)?;
-    if !facts.is_file() || facts.len() > limit {
-        return Err(invalid(format!(
-            "{name} must be a regular file of at most {} MiB",
-            limit >> 20
-        )));
-    }
-    let mut bytes = Vec::new();
-    file.take(limit).read_to_end(&mut bytes).map_err(unreadable)?;
-    Ok(bytes)
+    crate::run_dir::read_regular(path, limit)
+        .map_err(|error| invalid(format!("cannot read {name}: {error}")))
 }
 
 pub(super) fn write(path: &Path, content: &[u8]) -> Result<()> {

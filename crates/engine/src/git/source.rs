@@ -2,12 +2,12 @@
 //! checkout, if there is one, and fetches the rest.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use harness_model::pull::GitRemote;
 use harness_model::{Env, Files};
 use tempfile::TempDir;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::checkout::UserCheckout;
 use super::command::{Git, GitError, Result, fields};
@@ -15,6 +15,7 @@ use super::repo::{Repo, commit_id};
 
 const FOLDER_FILES: usize = 5_000;
 const FOLDER_BYTES: u64 = 32 << 20;
+const DEFAULT: &str = "refs/default/tip";
 const FETCHED: &str = "refs/fetched/";
 pub(crate) const HEADS: &str = "refs/heads/";
 
@@ -34,6 +35,8 @@ pub struct Source {
     pub(super) env: Env,
     pub(super) checkout: Option<UserCheckout>,
     default_tip: OnceCell<String>,
+    /// Two fetches into one repository would trip over its locks.
+    fetching: Mutex<()>,
     scratch: TempDir,
 }
 
@@ -64,7 +67,7 @@ impl Source {
                 .filter(|checkout| checkout.remote_for(&remote.url).is_some()),
         };
         let checkout = checkout.filter(|checkout| !checkout.partial);
-        let temporary = PathBuf::from(env.get("TMPDIR").unwrap_or("/tmp")).canonicalize()?;
+        let temporary = crate::run_dir::temp_root(env).canonicalize()?;
         let scratch = private_dir(&temporary)?;
         let lender = checkout.as_ref().map(|checkout| checkout.common.as_path());
         let store = Repo::borrowing(&git, scratch.path().join("store"), lender)?;
@@ -75,6 +78,7 @@ impl Source {
             env: env.clone(),
             checkout,
             default_tip: OnceCell::new(),
+            fetching: Mutex::new(()),
             scratch,
         })
     }
@@ -169,19 +173,22 @@ impl Source {
 
     async fn fetch_default(&self) -> Result<String> {
         // The first protocol takes one round trip fewer.
-        self.fetch_specs("0", vec!["HEAD".to_owned()]).await.map_err(|error| match error {
-            GitError::Failed { stderr, .. } if stderr.contains("find remote ref HEAD") => {
-                GitError::Empty
-            }
-            other => other,
-        })?;
-        let fetched = std::fs::read_to_string(self.store.dir.join("FETCH_HEAD"))?;
-        Ok(commit_id(fetched.split('\t').next().unwrap_or_default())?.to_owned())
+        self.fetch_specs("0", vec![format!("+HEAD:{DEFAULT}")]).await.map_err(
+            |error| match error {
+                GitError::Failed { stderr, .. } if stderr.contains("find remote ref HEAD") => {
+                    GitError::Empty
+                }
+                other => other,
+            },
+        )?;
+        let fetched = std::fs::read_to_string(self.store.dir.join(DEFAULT))?;
+        Ok(commit_id(fetched.trim())?.to_owned())
     }
 
     async fn fetch_specs(&self, protocol: &str, specs: Vec<String>) -> Result<()> {
+        let _turn = self.fetching.lock().await;
         let call = self.store.run(&["fetch", "--quiet", "--prune", "--no-tags"]);
-        call.args(["--no-recurse-submodules", "--no-auto-maintenance"])
+        call.args(["--no-recurse-submodules", "--no-auto-maintenance", "--no-write-fetch-head"])
             .args(self.store.is_shallow().then_some("--unshallow"))
             .setting("protocol.version", protocol)
             .setting("fetch.unpackLimit", "1")

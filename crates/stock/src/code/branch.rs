@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 const LONGEST_SLUG: usize = 60;
 
 /// The name of an issue's branch, made from the name that the agent chose.
-pub(super) fn name(prefix: &str, chosen: &str) -> String {
+pub(crate) fn name(prefix: &str, chosen: &str) -> String {
     let own = prefix.rsplit('/').next().unwrap_or_default();
     let last = chosen.rsplit('/').next().unwrap_or_default();
     let mut slug = String::new();
@@ -77,7 +77,7 @@ pub(super) fn target(
 
 /// The forge's branch that the work would go to, if it exists: the one that an earlier `apply`
 /// pushed to, or else the one of that name.
-pub(super) fn existing<'a>(change: &'a ChangeSet, wanted: &str) -> Option<&'a RemoteBranch> {
+pub(crate) fn existing<'a>(change: &'a ChangeSet, wanted: &str) -> Option<&'a RemoteBranch> {
     let named = change.remote.iter().find(|branch| branch.name == wanted);
     named
         .filter(|branch| branch.has_change)
@@ -86,7 +86,7 @@ pub(super) fn existing<'a>(change: &'a ChangeSet, wanted: &str) -> Option<&'a Re
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Destination {
+pub(crate) enum Destination {
     Push {
         branch: String,
         lease: Option<String>,
@@ -102,7 +102,7 @@ pub(super) enum Destination {
 }
 
 /// `pull` is the open pull request from the [`existing`] branch, and whether it refers to the issue.
-pub(super) fn destination(
+pub(crate) fn destination(
     change: &ChangeSet,
     wanted: &str,
     pull: Option<(&Item, bool)>,

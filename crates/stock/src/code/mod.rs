@@ -1,6 +1,6 @@
 //! The code agent: from an issue to a pull request.
 
-mod branch;
+pub(crate) mod branch;
 mod description;
 pub(crate) mod failure;
 mod gather;

@@ -152,7 +152,12 @@ fn findings(
             && Marker::split(&comment.body)
                 .is_some_and(|(marker, _)| marker.slot.as_deref() == Some(REVIEW_SLOT))
     };
-    let sticky = comments.iter().rev().find(is_review);
+    let judged = |comment: &&Comment| {
+        let verdict =
+            Marker::split(&comment.body).and_then(|(mut marker, _)| marker.facts.remove("verdict"));
+        !matches!(verdict.as_deref(), Some("failure" | "stale-head"))
+    };
+    let sticky = comments.iter().rev().find(is_review).filter(judged);
     let decisive = reviews.iter().filter(|review| review.verdict != Verdict::Comment);
     let latest: BTreeMap<&str, &Review> =
         decisive.map(|review| (review.author.login.as_str(), review)).collect();

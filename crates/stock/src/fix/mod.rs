@@ -1,7 +1,7 @@
 //! The fix agent: answers a review with commits on the same pull request.
 
 mod gather;
-mod plan;
+pub(crate) mod plan;
 mod rounds;
 
 use async_trait::async_trait;

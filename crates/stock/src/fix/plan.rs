@@ -128,7 +128,11 @@ fn stand_down(pull: &Pull, reason: &str) -> Plan {
 }
 
 /// `None` if the branch took the commits and has since moved on.
-fn push(change: &ChangeSet, pull: &Pull, pins: &Pins) -> Result<Option<Effect>, Failure> {
+pub(crate) fn push(
+    change: &ChangeSet,
+    pull: &Pull,
+    pins: &Pins,
+) -> Result<Option<Effect>, Failure> {
     let branch = pull.head_branch.clone();
     let worked_on = change.branch.as_ref().or(pins.branch.as_ref());
     if worked_on != Some(&branch) || pins.head.is_none() {

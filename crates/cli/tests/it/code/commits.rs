@@ -1,7 +1,7 @@
 use std::fs;
 
 use harness_testkit::git::git;
-use harness_testkit::github::Auth;
+
 use serde_json::Value;
 
 use super::rig::{
@@ -70,7 +70,7 @@ fn a_fixture_that_the_repository_already_holds_blocks_nothing() {
         &format!("echo {}2 | tr K J >>fixture.txt", token_in_shell().trim_end_matches('1')),
         "secret-scan",
     );
-    rig.code("echo more >>fixture.txt; git commit -qam More; git mv fixture.txt moved.txt").ok();
+    rig.code("git mv fixture.txt moved.txt; git commit -qm Move; echo more >>moved.txt").ok();
 }
 
 #[test]
@@ -107,8 +107,13 @@ fn ci_definitions_and_configuration_cannot_be_changed_unless_granted() {
 
 #[test]
 fn the_forges_refusal_of_a_workflow_is_explained() {
-    let mut rig = Rig::new();
-    rig.github.connect(&mut rig.world, Auth::Job);
+    let rig = Rig::new();
+    let refusal = "refusing to allow a Personal Access Token to create or update workflow without workflow scope";
+    fs::write(
+        rig.repo.git_dir().join("hooks/pre-receive"),
+        format!("#!/bin/sh\necho {refusal}; exit 1\n"),
+    )
+    .unwrap();
     rig.configure("code", "grant:\n  push: {protected_paths: [.github/workflows/*]}\n");
     assert_has(
         &rig.blocked("put .github/workflows/x.yml x Add", "push-workflow-permission"),

@@ -121,3 +121,32 @@ fn an_invalid_result_pushes_nothing_and_keeps_the_commits() {
     assert!(rig.agent_branches().is_empty());
     assert!(rig.last_run().join("changes/commits.bundle").exists());
 }
+
+#[test]
+fn an_apps_token_that_expires_while_the_agent_works_is_replaced_for_the_push() {
+    let mut rig = Rig::new();
+    rig.github.connect(&mut rig.world, Auth::App);
+    let checkout = rig.check_out();
+    let saved = format!("Authorization: Bearer {}", rig.github.token_for(MAINTAINER));
+    harness_testkit::git::git(&checkout, &["config", "http.extraHeader", &saved]);
+    let (working, on_working) = std::sync::mpsc::channel();
+    let pause = std::sync::Arc::new(std::sync::Barrier::new(2));
+    let resume = pause.clone();
+    rig.github.traffic().inject(move |call| {
+        if call.request.path.ends_with("/issues/7") && working.send(()).is_ok() {
+            pause.wait();
+        }
+        None
+    });
+    std::thread::scope(|scope| {
+        let github = &rig.github;
+        scope.spawn(move || {
+            on_working.recv().unwrap();
+            drop(on_working);
+            github.advance(3_700);
+            resume.wait();
+        });
+        rig.code(&format!("harness read issue 7 || true; {CHANGE}")).ok();
+    });
+    assert_eq!(rig.only_pull().author, Auth::App.login());
+}

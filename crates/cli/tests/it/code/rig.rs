@@ -41,14 +41,7 @@ impl Rig {
 
     /// Overrides part of a stock agent, on the default branch.
     pub(crate) fn configure(&self, agent: &str, yaml: &str) {
-        self.repo.commit(
-            "main",
-            "Configure",
-            &[(
-                &format!(".harness/harness/{agent}.yaml"),
-                yaml,
-            )],
-        );
+        self.repo.commit("main", "Configure", &[(&format!(".harness/harness/{agent}.yaml"), yaml)]);
     }
 
     /// The agent runs `script`, which must succeed, and then gives `result`.
@@ -138,7 +131,8 @@ impl Rig {
         let (branches, comments) = (self.repo.branches(), self.issue.comments().len());
         self.code(script).exits(1).says(category);
         assert_eq!(self.repo.branches(), branches);
-        assert_eq!(self.issue.comments().len(), comments + 1);
+        // A report that would only repeat the last one is not posted again.
+        assert!(self.issue.comments().len() <= comments + 1);
         let comment = last_comment(&self.issue);
         assert!(
             comment.contains(&format!("`{category}`")) && comment.contains("`/fs-code`"),

@@ -173,7 +173,7 @@ fn agent_configuration_in_the_repository_is_absent_yet_unchanged_in_commits() {
         // Stands in for Claude Code, which would load these files.
         let program = rig.world.root().join("tools/bin/claude");
         let script = format!(
-            "#!/bin/sh\nset -e\nif test -e pkg/.claude || test -e .claude || test -e .mcp.json; then exit 1; fi\ngit show HEAD:.mcp.json\n\
+            "#!/bin/sh\nset -e\nif test -e pkg/.claude || test -e .claude || test -e .mcp.json; then exit 1; fi\ngit cat-file -e HEAD:.mcp.json\n\
              echo fixed >lib.txt; git add -A; git commit -qm Fix; git reset -q --hard; test ! -e .mcp.json\n\
              echo '{}' >\"$HARNESS_OUTPUT_DIR/agent-result.json\"\necho '{{\"type\":\"result\",\"subtype\":\"success\",\"is_error\":false}}'\n",
             done()

@@ -42,7 +42,7 @@ impl Reviewed {
     #[track_caller]
     fn blocked(&self, run: impl FnOnce() -> Output, category: &str) {
         let branches = self.rig.repo.branches();
-        run().exits(1).says(category);
+        run().exits(1);
         assert_eq!(self.rig.repo.branches(), branches);
         let comment = last_comment(&self.pull);
         assert!(

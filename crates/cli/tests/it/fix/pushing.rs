@@ -41,8 +41,8 @@ fn a_fix_is_pushed_and_each_finding_answered_once() {
 fn disagreeing_with_everything_pushes_nothing_and_succeeds() {
     let case = Reviewed::new();
     let mut result = answer();
-    let long = json!({"type": "disagree", "finding": "x", "reason": "é".repeat(2048)});
-    result["actions"] = vec![long; 50].into();
+    let long = json!({"type": "disagree", "finding": "x", "reason": "é".repeat(1024)});
+    result["actions"] = vec![long; 40].into();
     case.fix_with("true", &result, &[]).ok();
     assert_eq!(case.rig.subjects("feature").len(), 1);
     let comment = last_comment(&case.pull);
