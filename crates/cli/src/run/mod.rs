@@ -2,12 +2,14 @@
 
 pub(crate) mod flags;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use harness_engine::git::Laptop;
 use harness_engine::{Error, Host, Options, Report};
-use harness_model::Env;
+use harness_model::{Env, text};
 
 use crate::session::with_host;
 use crate::summary;
@@ -65,23 +67,47 @@ impl Command {
     pub(crate) fn run(self, env: Env) -> ExitCode {
         let (json, report) = match self {
             Self::Run(run) => (run.json, run.start(env)),
-            Self::Apply(apply) => (apply.json, apply.start(env)),
+            Self::Apply(apply) => (apply.json, apply.start(env).map(|report| (report, None))),
         };
-        summary::print(&report.unwrap_or_else(|error| Report::from_error(&error)), json)
+        match report.unwrap_or_else(|error| (Report::from_error(&error), None)) {
+            (report, Some(printout)) if !json && report.exit_status() == 0 => {
+                print_local(&report, printout)
+            }
+            (report, _) => summary::print(&report, json),
+        }
     }
 }
 
+fn print_local(report: &Report, mut printout: String) -> ExitCode {
+    printout += "\nOnly committed work was read.\n";
+    if let Some(model) = &report.model {
+        printout += &format!("Model: {model}; {}\n", summary::spent(&report.usage));
+    }
+    if let Some(dir) = &report.run_dir {
+        printout += &format!("Run directory: {}\n", dir.display());
+    }
+    std::io::stdout().write_all(text::log_block(&printout).as_bytes()).ok();
+    ExitCode::SUCCESS
+}
+
 impl Run {
-    fn start(self, env: Env) -> Result<Report, Error> {
+    /// With no target, there is also the text that takes the place of the writes to a forge.
+    fn start(self, env: Env) -> Result<(Report, Option<String>), Error> {
         let Self { name, target, prompt, places, out, result, dry_run, agent, .. } = self;
         let options = agent.over(Options { out, result, dry_run, ..places.options() })?;
+        if target.is_none() {
+            let laptop = Laptop::new(&env)?;
+            let work = async |host: &Arc<Host>| laptop.run(host, &name, prompt, &options).await;
+            let (report, printout) = with_host(env, Some(laptop.forge()), work)?;
+            return Ok((report, Some(printout)));
+        }
         let target = target.map(|text| harness_engine::Named::read(&text));
         let local_forge =
             target.as_ref().and_then(harness_engine::Named::local_forge).or(places.local_forge);
         let work = async |host: &Arc<Host>| {
             harness_engine::by_hand(host, &name, target, prompt, &options).await
         };
-        with_host(env, local_forge, work)
+        Ok((with_host(env, local_forge, work)?, None))
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::try_join;
+use harness_forge::Readers;
 use harness_runtime::Folders;
 use harness_stock::{Checkout, Context};
 
@@ -94,6 +95,9 @@ impl<'a> Run<'a> {
         after: Option<&Path>,
     ) -> Result<Workspace, Error> {
         let Repository { source, default_branch } = repository;
+        if let Some(code) = &self.site.scope.code {
+            source.renew(self.host.forges.code(code)?.git_remote(code).await?).await;
+        }
         let resume = match after {
             Some(earlier) => changes::resume(source, earlier).await?,
             None => None,

@@ -4,6 +4,7 @@
 
 mod checkout;
 mod command;
+mod laptop;
 mod layout;
 mod repo;
 mod source;
@@ -12,6 +13,7 @@ mod workspace;
 
 pub use command::GitError;
 pub(crate) use command::fields;
+pub use laptop::Laptop;
 pub(crate) use layout::Layout;
 pub(crate) use repo::{Repo, commit_id, lines};
 pub(crate) use source::HEADS;

@@ -30,13 +30,13 @@ pub struct Origin<'a> {
 
 pub struct Source {
     pub(crate) store: Repo,
-    remote: GitRemote,
+    /// Locked for the length of a fetch, since two would trip over each other.
+    remote: Mutex<GitRemote>,
     pub(super) git: Git,
     pub(super) env: Env,
     pub(super) checkout: Option<UserCheckout>,
     default_tip: OnceCell<String>,
-    /// Two fetches into one repository would trip over its locks.
-    fetching: Mutex<()>,
+
     scratch: TempDir,
 }
 
@@ -73,21 +73,27 @@ impl Source {
         let store = Repo::borrowing(&git, scratch.path().join("store"), lender)?;
         Ok(Self {
             store,
-            remote,
+            remote: Mutex::new(remote),
             git,
             env: env.clone(),
             checkout,
             default_tip: OnceCell::new(),
-            fetching: Mutex::new(()),
+
             scratch,
         })
+    }
+
+    /// Takes a fresh credential: an App's token may expire while an agent works.
+    pub async fn renew(&self, remote: GitRemote) {
+        *self.remote.lock().await = remote;
     }
 
     /// The default branch's tip: as the checkout last fetched it, or else as the forge has it.
     pub async fn default_tip(&self, branch: &str) -> Result<&str> {
         let find = || async {
             let Some(checkout) = &self.checkout else { return self.fetch_default().await };
-            let refs = match checkout.remote_for(&self.remote.url) {
+            let address = self.remote.lock().await.url.clone();
+            let refs = match checkout.remote_for(&address) {
                 Some(remote) => vec![format!("refs/remotes/{remote}/{branch}")],
                 None => {
                     vec![format!("refs/remotes/origin/{branch}"), format!("refs/heads/{branch}")]
@@ -186,13 +192,13 @@ impl Source {
     }
 
     async fn fetch_specs(&self, protocol: &str, specs: Vec<String>) -> Result<()> {
-        let _turn = self.fetching.lock().await;
+        let remote = self.remote.lock().await;
         let call = self.store.run(&["fetch", "--quiet", "--prune", "--no-tags"]);
         call.args(["--no-recurse-submodules", "--no-auto-maintenance", "--no-write-fetch-head"])
             .args(self.store.is_shallow().then_some("--unshallow"))
             .setting("protocol.version", protocol)
             .setting("fetch.unpackLimit", "1")
-            .remote(&self.remote)
+            .remote(&remote)
             .args(specs)
             .bytes()
             .await

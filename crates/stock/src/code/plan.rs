@@ -121,10 +121,8 @@ fn no_change(run: Run<'_>, outcome: &Outcome) -> Plan {
     );
     let mut plan = Plan::new("no-change");
     match run.job.target.item() {
-        Some(issue) => plan.push("no-change", issue, Effect::comment(body)),
-        None => {
-            plan.push("no-change", run.job.target.project(), Effect::Noop { reason: explanation })
-        }
+        Some(issue) => _ = plan.push("no-change", issue, Effect::comment(body)),
+        None => plan.warn(format!("the agent changed nothing: {explanation}")),
     };
     plan
 }

@@ -3,10 +3,20 @@ use std::os::unix::fs::PermissionsExt;
 use harness_testkit::git;
 use harness_testkit::github::Auth;
 
-use super::rig::{BRANCH, CHANGE, Rig, files_holding};
+use super::rig::{BRANCH, CHANGE, Rig, done, files_holding};
 
 #[test]
 fn nothing_that_an_agent_plants_is_run_or_read_outside_the_sandbox() {
+    let doctor = crate::world().run(&["doctor", "--json"]).ok().json();
+    let backends = doctor["backends"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|backend| backend["available"] == true);
+    backends.for_each(|backend| plant_traps(backend["name"].as_str().unwrap()));
+}
+
+fn plant_traps(backend: &str) {
     let rig = Rig::new();
     rig.configure("code", "settings:\n  checks: ['! cat leak']\n");
     let canary = rig.world.root().join("canary");
@@ -25,7 +35,7 @@ fn nothing_that_an_agent_plants_is_run_or_read_outside_the_sandbox() {
         git config commit.gpgSign true; git config remote.origin.url "ext::$trap_file"
         echo left >left.txt; ln -sf {private_path} .git/packed-refs.new"#
     );
-    rig.code(&script).ok();
+    rig.code_with(&script, &done(), &["--backend", backend]).ok();
     assert!(!canary.exists());
     assert_eq!(rig.touched(BRANCH), [".gitattributes", "leak", "left.txt", "lib.txt"]);
     assert_eq!(rig.repo.git(&["show", &format!("{BRANCH}:leak")]), private_path.to_string());

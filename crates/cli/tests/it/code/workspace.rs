@@ -116,8 +116,8 @@ fn large() -> (Rig, std::path::PathBuf) {
 
 /// Whether this machine gives the agent an overlay. Where it does not, the same tests cover the copy.
 fn overlay_check(rig: &Rig) -> &'static str {
-    let trial = rig.world.program("unshare").args(["-Urm", "true"]).output();
-    if trial.is_ok_and(|trial| trial.status.success()) { "test -L .git" } else { "true" }
+    let doctor = rig.world.run(&["doctor", "--json"]).json();
+    if doctor["protections"]["workspace"] == "overlay" { "test -L .git" } else { "true" }
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Reviewed {
     }
 }
 
-fn answer() -> Value {
+pub(crate) fn answer() -> Value {
     json!({
         "pr_number": 1, "trigger_source": "human", "summary": "Handled it.", "tests_passed": true, "files_changed": ["lib.txt"],
         "actions": [{"type": "fix", "finding": "Empty input", "path": "lib.txt", "description": "Added a guard."}],

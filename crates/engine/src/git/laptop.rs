@@ -11,7 +11,9 @@ use harness_model::effect::Effect;
 use harness_model::{Env, Project, Target};
 use tempfile::TempDir;
 
-use crate::git::{Git, GitError, HEADS, Repo, UserCheckout};
+use super::checkout::UserCheckout;
+use super::command::Git;
+use super::{GitError, HEADS, Repo};
 use crate::{Error, Host, Named, Options, Report, Status, run_dir};
 
 const PROJECT: &str = "local/checkout";
@@ -45,17 +47,33 @@ impl Laptop {
         self.folder.path().to_owned()
     }
 
-    pub async fn run(&self, host: &Arc<Host>, name: &str, prompt: Option<String>, options: &Options) -> Result<Report, Error> {
+    /// Gives the report, and what the forge would have shown.
+    pub async fn run(
+        &self,
+        host: &Arc<Host>,
+        name: &str,
+        prompt: Option<String>,
+        options: &Options,
+    ) -> Result<(Report, String), Error> {
         let reviewing = name == "review";
-        let needs_target = |or: &str| Error::Usage(format!("{name} needs a target, such as an issue's URL{or}"));
+        let needs_target =
+            |or: &str| Error::Usage(format!("{name} needs a target, such as an issue's URL{or}"));
         if !reviewing && prompt.is_none() {
             return Err(needs_target(if name == "code" { ", or a task in --prompt" } else { "" }));
         }
         let dir = host.current_dir.join(options.repo.clone().unwrap_or_default());
         let scene = Scene::find(&host.env, &dir).await?;
-        let scene = scene.ok_or_else(|| needs_target(", or to be run in a full git checkout with a commit in it"))?;
-        let repo = Repo::borrowing(&scene.git, self.forge.repository(&self.project), Some(&scene.checkout.common))?;
-        repo.run(&["symbolic-ref", "HEAD", &format!("{HEADS}{}", scene.default_branch)]).bytes().await?;
+        let scene = scene.ok_or_else(|| {
+            needs_target(", or to be run in a full git checkout with a commit in it")
+        })?;
+        let repo = Repo::borrowing(
+            &scene.git,
+            self.forge.repository(&self.project),
+            Some(&scene.checkout.common),
+        )?;
+        repo.run(&["symbolic-ref", "HEAD", &format!("{HEADS}{}", scene.default_branch)])
+            .bytes()
+            .await?;
         let target = if reviewing {
             self.open_pull(host, &scene, &repo).await?
         } else {
@@ -64,16 +82,31 @@ impl Laptop {
             Target::Project(self.project.clone())
         };
 
-        let inner = Options { repo: Some(scene.checkout.top.clone()), dry_run: false, ..options.clone() };
-        let mut report = crate::by_hand(host, name, Named::Local(target, self.forge()), prompt, &inner).await?;
+        let inner =
+            Options { repo: Some(scene.checkout.top.clone()), dry_run: false, ..options.clone() };
+        let mut report =
+            crate::by_hand(host, name, Some(Named::Local(target, self.forge())), prompt, &inner)
+                .await?;
         let mut printout = String::new();
         for record in &report.effects {
             match &record.step.effect {
-                Effect::Comment { body, .. } if report.status != Status::Failed => printout += &format!("{body}\n"),
-                Effect::Noop { reason } => printout += &format!("{reason}\n"),
+                Effect::Comment { body, .. } if report.status != Status::Failed => {
+                    // There is nowhere to type a command.
+                    printout.extend(
+                        body.split("\n\n")
+                            .filter(|part| !part.starts_with("Comment `/fs-"))
+                            .map(|part| format!("{part}\n\n")),
+                    )
+                }
                 Effect::OpenPr(pull) => printout += &format!("\n{}\n\n{}\n", pull.title, pull.body),
                 Effect::Push { branch, .. } if !options.dry_run => {
-                    let fetch = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
+                    let fetch = [
+                        "fetch",
+                        "--quiet",
+                        "--no-tags",
+                        "--no-write-fetch-head",
+                        "--no-recurse-submodules",
+                    ];
                     let fetch = scene.git.run(&fetch).dir(&scene.checkout.top).args([&repo.dir]);
                     fetch.args([format!("{HEADS}{branch}:{HEADS}{branch}")]).bytes().await?;
                     printout += &format!("The work is on a new branch: git switch {branch}\n");
@@ -81,23 +114,31 @@ impl Laptop {
                 _ => {}
             }
         }
+        if printout.is_empty() {
+            printout =
+                format!("Nothing to show: {}\n", report.reason.as_deref().unwrap_or_default());
+        }
         if options.dry_run && report.status == Status::Done {
             report.status = Status::Planned;
         }
         report.target = Some(scene.checkout.top.display().to_string());
-        report.printout = Some(format!("{printout}\nOnly committed work was read.\n"));
-        Ok(report)
+        Ok((report, printout))
     }
 
     async fn open_pull(&self, host: &Host, scene: &Scene, repo: &Repo) -> Result<Target, Error> {
         let (name, base) = match host.env.get("HARNESS_BASE") {
             Some(name) => match scene.checkout.first(&scene.git, &[name.to_owned()]).await? {
                 Some((_, tip)) => (name, tip),
-                None => return Err(Error::Usage(format!("HARNESS_BASE: there is no commit {name}"))),
+                None => {
+                    return Err(Error::Usage(format!("HARNESS_BASE: there is no commit {name}")));
+                }
             },
             None => (scene.default_branch.as_str(), scene.default_tip.clone()),
         };
-        let log = repo.run(&["log", "--reverse", "--format=%B", &scene.head, "--not", &base]).text().await?;
+        let log = repo
+            .run(&["log", "--reverse", "--format=%B", &scene.head, "--not", &base])
+            .text()
+            .await?;
         if repo.contains(&base, &scene.head).await? {
             return Err(Error::Usage(format!(
                 "there is nothing to review: {name} has every commit of this branch. Commit your work, or name another base in HARNESS_BASE"
@@ -106,22 +147,45 @@ impl Laptop {
         let refs = format!("update HEAD {base}\nupdate {HEADS}{REVIEWED_BRANCH} {}\n", scene.head);
         repo.run(&["update-ref", "--stdin"]).input(refs).bytes().await?;
         let (title, body) = log.split_once('\n').unwrap_or((&log, ""));
-        Ok(Target::Item(self.forge.as_user("you").open_pull(&self.project, REVIEWED_BRANCH, title, body)?))
+        Ok(Target::Item(self.forge.as_user("you").open_pull(
+            &self.project,
+            REVIEWED_BRANCH,
+            title,
+            body,
+        )?))
     }
 }
 
 impl Scene {
     async fn find(env: &Env, dir: &std::path::Path) -> Result<Option<Self>, GitError> {
         let git = Git::new(env);
-        let Some(checkout) = UserCheckout::around(&git, dir).await?.filter(|found| !found.partial) else { return Ok(None) };
-        let Some((_, head)) = checkout.first(&git, &["HEAD".to_owned()]).await? else { return Ok(None) };
-        let branch_at = async |name: &str, prefix: &str| {
-            let target = git.run(&["symbolic-ref", "--quiet", name]).dir(&checkout.top).answer().await?;
-            Ok::<_, GitError>(target.and_then(|target| Some(target.strip_prefix(prefix)?.to_owned())))
+        let Some(checkout) = UserCheckout::around(&git, dir).await?.filter(|found| !found.partial)
+        else {
+            return Ok(None);
         };
-        let (stated, current) = (branch_at("refs/remotes/origin/HEAD", "refs/remotes/origin/").await?, branch_at("HEAD", HEADS).await?);
-        let names: Vec<String> = stated.into_iter().chain(["main", "master"].map(str::to_owned)).chain(current).collect();
-        let refs: Vec<String> = names.iter().flat_map(|name| [format!("refs/remotes/origin/{name}"), format!("{HEADS}{name}")]).collect();
+        let Some((_, head)) = checkout.first(&git, &["HEAD".to_owned()]).await? else {
+            return Ok(None);
+        };
+        let branch_at = async |name: &str, prefix: &str| {
+            let target =
+                git.run(&["symbolic-ref", "--quiet", name]).dir(&checkout.top).answer().await?;
+            Ok::<_, GitError>(
+                target.and_then(|target| Some(target.strip_prefix(prefix)?.to_owned())),
+            )
+        };
+        let (stated, current) = (
+            branch_at("refs/remotes/origin/HEAD", "refs/remotes/origin/").await?,
+            branch_at("HEAD", HEADS).await?,
+        );
+        let names: Vec<String> = stated
+            .into_iter()
+            .chain(["main", "master"].map(str::to_owned))
+            .chain(current)
+            .collect();
+        let refs: Vec<String> = names
+            .iter()
+            .flat_map(|name| [format!("refs/remotes/origin/{name}"), format!("{HEADS}{name}")])
+            .collect();
         let (default_branch, default_tip) = match checkout.first(&git, &refs).await? {
             Some((place, tip)) => (names[place / 2].clone(), tip),
             None => ("main".to_owned(), head.clone()),
