@@ -45,6 +45,12 @@ pub(super) struct Ground<'a> {
 async fn judge(bench: &Bench<'_>) -> Result<Option<ChangeSet>> {
     let (store, record) = (&bench.source.store, Record::read(bench.dir)?);
     let ground = ground(bench, &record).await?;
+    let on_pull = bench.job.target.item().is_some_and(|item| item.kind == ItemKind::Pull);
+    if let Some(other) =
+        record.branch.as_ref().filter(|name| on_pull && !ground.own.contains_key(*name))
+    {
+        return Err(Category::BranchMismatch.because(format!("The agent worked on {other}.")));
+    }
     record.import(store, bench.dir).await?;
     let (head, commits) = history::cleaned(store, &record.head, &ground.known, |_| false).await?;
     if commits.is_empty() {
@@ -111,7 +117,8 @@ async fn ground<'a>(bench: &Bench<'a>, record: &Record) -> Result<Ground<'a>> {
     };
     let names = [&base_branch, &pattern].into_iter().chain(record.built_on.keys());
     let names: Vec<&str> = names.map(String::as_str).collect();
-    if names[2..].iter().any(|name| name.contains(['*', ':'])) {
+    let tips: BTreeSet<&String> = record.built_on.values().collect();
+    if tips.len() > 1 || names[2..].iter().any(|name| name.contains(['*', ':'])) {
         return Err(invalid("The run recorded a branch that cannot exist."));
     }
     let remote = async { bench.forges.code(project)?.git_remote(project).await };

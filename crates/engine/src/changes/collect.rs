@@ -72,7 +72,10 @@ async fn gather(bench: &Bench<'_>, workspace: &Workspace) -> Result<Option<Recor
     stored::keep(store, bench.dir, &head, &known, scanned.is_err()).await?;
     scanned?;
     record.head = head;
-    record.branch = exported.branch.filter(|name| *name != layout.base_branch);
+    // Work on the base branch is only misplaced, unless it leaves out a pull request's commits.
+    let misplaced = exported.branch.as_ref() == Some(&layout.base_branch)
+        && store.contains(&record.head, origin).await?;
+    record.branch = exported.branch.filter(|_| !misplaced);
     if record.branch.as_ref().is_some_and(|name| bench.masker.find(name.as_bytes()).is_some()) {
         return Err(Category::SecretScan.because("The scan found a secret in the branch's name."));
     }

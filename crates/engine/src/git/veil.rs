@@ -118,9 +118,7 @@ fn hide_untracked(entries: &[u8], lower: &Path, upper: &Path) -> Result<()> {
             || entry.starts_with(b"H 160000")
             || (path.ends_with(b".gitattributes") && filters())
         {
-            return Err(GitError::Unusable(
-                "the checkout's files may differ from its index".into(),
-            ));
+            return Err(doubtful());
         }
         files.insert(path);
         let parents = (0..path.len()).rev().filter(|end| path[*end] == b'/');
@@ -140,11 +138,18 @@ fn hide_untracked(entries: &[u8], lower: &Path, upper: &Path) -> Result<()> {
             if folders.contains(name) {
                 pending.extend(entry.file_type()?.is_dir().then_some(path));
             } else if !files.contains(name) && name != b".git" {
+                if name.ends_with(b".gitattributes") {
+                    return Err(doubtful());
+                }
                 whiteout(&upper.join(path))?;
             }
         }
     }
     Ok(())
+}
+
+fn doubtful() -> GitError {
+    GitError::Unusable("the checkout's files may differ from its index".into())
 }
 
 fn whiteout(path: &Path) -> Result<()> {

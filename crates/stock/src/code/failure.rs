@@ -8,8 +8,8 @@ use harness_model::mask::Masker;
 use harness_model::plan::Plan;
 use harness_model::{Project, text};
 
-use crate::Run;
 use crate::knobs::Knobs;
+use crate::{Planner, Run};
 
 const LINE_BYTES: usize = 500;
 
@@ -23,6 +23,11 @@ impl Reporter {
         let lines =
             knobs.count("failure_detail_lines", "POST_FAILURE_DETAIL_MAX_LINES").unwrap_or(30);
         Self { retry, detail_lines: usize::try_from(lines).unwrap_or(usize::MAX) }
+    }
+
+    pub(crate) fn planner(&self, run: Run<'_>, planned: Result<Plan, Failure>) -> Planner {
+        let plan = planned.unwrap_or_else(|failure| self.plan(run, &failure));
+        Box::new(move |_| Ok(plan.clone()))
     }
 
     /// A plan that does nothing but report.

@@ -83,11 +83,7 @@ impl Agent for Code {
     }
 
     async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
-        let plan = match plan::observe(self, run, work).await? {
-            Ok(plan) => plan,
-            Err(failure) => self.reporter.plan(run, &failure),
-        };
-        Ok(Box::new(move |_| Ok(plan.clone())))
+        Ok(self.reporter.planner(run, plan::observe(self, run, work).await?))
     }
 
     fn failure_comment(&self, run: Run<'_>, failure: &Failure) -> Option<String> {

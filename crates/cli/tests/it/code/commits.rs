@@ -2,6 +2,7 @@ use std::fs;
 
 use harness_testkit::git::git;
 
+use harness_testkit::github::Auth;
 use serde_json::Value;
 
 use super::rig::{
@@ -107,13 +108,8 @@ fn ci_definitions_and_configuration_cannot_be_changed_unless_granted() {
 
 #[test]
 fn the_forges_refusal_of_a_workflow_is_explained() {
-    let rig = Rig::new();
-    let refusal = "refusing to allow a Personal Access Token to create or update workflow without workflow scope";
-    fs::write(
-        rig.repo.git_dir().join("hooks/pre-receive"),
-        format!("#!/bin/sh\necho {refusal}; exit 1\n"),
-    )
-    .unwrap();
+    let mut rig = Rig::new();
+    rig.github.connect(&mut rig.world, Auth::Job);
     rig.configure("code", "grant:\n  push: {protected_paths: [.github/workflows/*]}\n");
     assert_has(
         &rig.blocked("put .github/workflows/x.yml x Add", "push-workflow-permission"),

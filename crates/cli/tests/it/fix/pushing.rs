@@ -53,7 +53,9 @@ fn disagreeing_with_everything_pushes_nothing_and_succeeds() {
 #[test]
 fn work_on_another_branch_is_not_pushed_but_detached_work_is() {
     let case = Reviewed::new();
-    case.blocked(|| case.fix(&format!("git switch -qc other; {FIX}")), "branch-mismatch");
+    for elsewhere in ["-c other", "-c other origin/main", "main"] {
+        case.blocked(|| case.fix(&format!("git switch -q {elsewhere}; {FIX}")), "branch-mismatch");
+    }
     case.fix("git switch -q --detach; echo better >lib.txt").ok();
     assert_eq!(case.rig.subjects("feature").len(), 2);
 }

@@ -1,4 +1,5 @@
-use harness_testkit::github::PERSON_LOGIN;
+use harness_testkit::Output;
+use harness_testkit::github::{MAINTAINER, PERSON_LOGIN};
 
 use super::{FIX, Reviewed, answer};
 use crate::code::rig::{assert_has, last_comment};
@@ -9,6 +10,15 @@ impl Reviewed {
         let case = Self::new();
         case.pull.comment(PERSON_LOGIN, &record(round));
         case
+    }
+
+    /// Applies the last run as one that a review had started. A run that was skipped goes through
+    /// its pre phase again.
+    fn apply_for_review(&self) -> Output {
+        let file = self.rig.last_run().join("run.json");
+        let record = std::fs::read_to_string(&file).unwrap();
+        std::fs::write(file, record.replace("by_hand", "hand_off")).unwrap();
+        self.rig.apply(&self.rig.last_run())
     }
 }
 
@@ -59,4 +69,31 @@ fn a_person_may_go_past_the_bots_cap_but_not_their_own() {
     assert!(case.pull.labels().is_empty());
     case.pull.comment(PERSON_LOGIN, &record(10));
     case.blocked(|| case.fix("exit 1"), "round-cap");
+}
+
+#[test]
+fn a_review_gets_five_rounds_and_the_last_two_call_for_a_person() {
+    for (round, labels) in [(3, &[][..]), (4, &["needs-human"]), (5, &["needs-human"]), (6, &[])] {
+        let case = Reviewed::after_round(round - 1);
+        case.fix_with(FIX, &answer(), &["--dry-run"]).ok();
+        if round == 6 {
+            case.blocked(|| case.apply_for_review(), "round-cap");
+        } else {
+            case.apply_for_review().ok();
+            assert_has(&last_comment(&case.pull), &[&format!("iteration {round} (bot")]);
+        }
+        assert_eq!(case.pull.labels(), labels);
+    }
+}
+
+#[test]
+fn a_review_starts_nothing_without_findings_or_against_the_label() {
+    let case = Reviewed::new();
+    case.pull.close(MAINTAINER);
+    case.fix("exit 1").ok();
+    case.pull.with(|pull| pull.open = true);
+    case.pull.label(MAINTAINER, "harness-no-fix");
+    case.apply_for_review().ok().says("told to stop");
+    case.pull.unlabel(MAINTAINER, "harness-no-fix");
+    case.apply_for_review().exits(1).says("no review to answer");
 }
