@@ -6,15 +6,15 @@ use futures_util::join;
 use harness_forge::apply::{Applied, Applier, FAILURE_KEY};
 use harness_forge::{ForgeError, Readers};
 use harness_model::change::{Category, Changes};
-use harness_model::effect::{Effect, EffectKind};
+use harness_model::effect::{Effect, EffectKind, Link};
 use harness_model::grant::Grant;
 use harness_model::guard::{Approved, ApprovedStep, Guard};
-use harness_model::plan::{Creation, Creations, Plan, Subject};
+use harness_model::plan::{Creation, Creations, Plan, Step, Subject};
 use harness_stock::{Planner, Work};
 
 use crate::changes::{self, Pushed};
 use crate::run::Worked;
-use crate::{EffectRecord, Error, Progress, Run, Status, privacy};
+use crate::{EffectRecord, Error, Progress, Run, Status, notify, privacy};
 
 /// The outcomes by which a planning function says that there was nothing to do, or that the work
 /// was overtaken.
@@ -121,6 +121,10 @@ impl Run<'_> {
 
         while let Some(step) = plan.steps().iter().find(|step| !done.contains(&step.key)) {
             done.insert(step.key.clone());
+            if let (Effect::Notify { text, links }, true) = (&step.effect, self.notifies) {
+                self.notify(&plan, step, text, links).await;
+                continue;
+            }
             if self.dry_run {
                 self.report.effects.push(EffectRecord {
                     step: (**step).clone(),
@@ -141,6 +145,24 @@ impl Run<'_> {
             }
         }
         Ok(Carried::Whole(plan.plan().clone()))
+    }
+
+    /// A notice carries no marker, so it is not sent when an earlier `apply` made all the writes.
+    async fn notify(&mut self, plan: &Approved, step: &Step, text: &str, links: &[Link]) {
+        let writes = |step: &ApprovedStep| {
+            !matches!(step.effect.kind(), EffectKind::Noop | EffectKind::Notify)
+        };
+        if self.report.effects.is_empty() && plan.steps().iter().any(writes) {
+            return;
+        }
+        match notify::send(self.host, text, links).await {
+            Ok(()) => self.report.effects.push(EffectRecord {
+                step: step.clone(),
+                url: None,
+                created: None,
+            }),
+            Err(why) => self.warn(&format!("the notice was not sent: {why}")),
+        }
     }
 
     fn approve(
@@ -182,11 +204,16 @@ impl Run<'_> {
         created: &Creations,
     ) -> Result<Option<Applied>, Error> {
         let applied = match &step.effect {
-            Effect::Push { .. } => {
+            Effect::Push { paths, .. } => {
                 let repository = self.site.require_repository().await?;
-                match changes::push(&repository.source, step, applier.push_remote(step).await?)
-                    .await?
-                {
+                let has_workflow = paths.iter().any(|path| path.starts_with(".github/workflows/"));
+                let remote = match applier.push_remote(step).await {
+                    Err(ForgeError::Forbidden(_)) if has_workflow => {
+                        return Err(Category::PushWorkflowPermission.because("").into());
+                    }
+                    remote => remote?,
+                };
+                match changes::push(&repository.source, step, remote).await? {
                     Pushed::Lost => return Ok(None),
                     pushed => Ok(Applied {
                         changed: matches!(pushed, Pushed::Done),
@@ -202,7 +229,7 @@ impl Run<'_> {
             Err(error @ (ForgeError::Uncertain(_) | ForgeError::RateLimited(_))) => {
                 return Err(error.into());
             }
-            Err(error) if step.optional => {
+            Err(error) if step.optional || step.may_be_denied && is_denial(&error) => {
                 self.warn(&format!("{} on {} failed: {error}", step.effect.kind(), step.on));
                 Applied::default()
             }
@@ -226,6 +253,10 @@ impl Run<'_> {
     pub(crate) fn pushes(&self) -> bool {
         self.def.grant.0.contains_key(&EffectKind::Push)
     }
+}
+
+fn is_denial(error: &ForgeError) -> bool {
+    matches!(error, ForgeError::Unauthorised(_) | ForgeError::Forbidden(_))
 }
 
 fn creates(step: &ApprovedStep) -> bool {

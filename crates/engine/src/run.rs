@@ -70,6 +70,8 @@ pub struct Run<'a> {
     pub(crate) job: Job,
     pub(crate) dir: RunDir,
     pub(crate) dry_run: bool,
+    /// An agent's own preview still reports to the team; `--dry-run` does not.
+    pub(crate) notifies: bool,
     pub(crate) report: Report,
     link: Option<String>,
     started: Instant,
@@ -120,7 +122,9 @@ impl<'a> Run<'a> {
         dry_run: bool,
     ) -> Result<Self, Error> {
         let host = &site.host;
-        let schema = def.schema.clone().ok_or_else(|| Error::usage("the agent has no schema"))?;
+        let schema =
+            def.schema.clone().unwrap_or_else(|| harness_stock::effects_schema(&def.grant));
+        let (notifies, dry_run) = (!dry_run, dry_run || agent.preview_only());
         harness_model::network::secrets(&def.policy.network)
             .cloned()
             .for_each(|secret| host.masker.add(secret));
@@ -140,6 +144,7 @@ impl<'a> Run<'a> {
             job,
             dir,
             dry_run,
+            notifies,
             report,
             link,
             started,
@@ -275,7 +280,7 @@ impl<'a> Run<'a> {
 
     pub(crate) fn keep_result(&self, result: &serde_json::Value) -> Result<(), Error> {
         // Compact, so that it never grows past the limit that it was read under.
-        let text = format!("{result}\n");
+        let text = format!("{}\n", self.host.masker.mask_live(result));
         self.dir.write(harness_runtime::RESULT_FILE, text.as_bytes())
     }
 
@@ -286,6 +291,7 @@ impl<'a> Run<'a> {
             scope: &self.site.scope,
             grant: &self.def.grant,
             forges: &self.host.forges,
+            notes: &**self.host,
             link: self.link.as_deref(),
         }
     }

@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::bytes::{Regex, RegexBuilder};
+use serde_json::Value;
 
 use crate::Secret;
 
@@ -157,19 +158,20 @@ impl Masker {
             let found = pattern.captures_iter(text.as_bytes());
             spans.extend(found.filter_map(|found| Some(found.get(1).or(found.get(0))?.range())));
         }
-        if spans.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        spans.sort_by_key(|span| span.start);
-        let (mut masked, mut done) = (String::new(), 0);
-        for span in spans {
-            if span.start > done || masked.is_empty() {
-                masked.push_str(&text[done..span.start]);
-                masked.push_str(REDACTED);
+        redact(text, spans)
+    }
+
+    /// A copy without the live credentials. Other secrets stay, for the checks that look for them.
+    pub fn mask_live(&self, value: &Value) -> Value {
+        let text = |text: &str| redact(text, self.live_spans(text.as_bytes())).into_owned();
+        match value {
+            Value::String(string) => text(string).into(),
+            Value::Array(items) => items.iter().map(|item| self.mask_live(item)).collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(name, field)| (text(name), self.mask_live(field))).collect()
             }
-            done = done.max(span.end);
+            other => other.clone(),
         }
-        Cow::Owned(masked + &text[done..])
     }
 
     /// The kind of a secret that the bytes hold, if they surely hold one.
@@ -200,6 +202,22 @@ impl std::fmt::Debug for Masker {
     }
 }
 
+fn redact(text: &str, mut spans: Vec<Range<usize>>) -> Cow<'_, str> {
+    if spans.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    spans.sort_by_key(|span| span.start);
+    let (mut masked, mut done) = (String::new(), 0);
+    for span in spans {
+        if span.start > done || masked.is_empty() {
+            masked.push_str(&text[done..span.start]);
+            masked.push_str(REDACTED);
+        }
+        done = done.max(span.end);
+    }
+    Cow::Owned(masked + &text[done..])
+}
+
 fn automaton(patterns: impl IntoIterator<Item = impl AsRef<[u8]>>) -> AhoCorasick {
     let mut builder = AhoCorasick::builder();
     builder.kind(Some(AhoCorasickKind::ContiguousNFA));
@@ -226,7 +244,7 @@ fn candidates(bytes: &[u8]) -> impl Iterator<Item = (&'static Shape, &'static Re
 
 /// A value as it looks raw, in JSON, in a URL, in hex and inside base64.
 fn spellings(value: &str) -> Vec<String> {
-    let json = serde_json::Value::from(value).to_string();
+    let json = Value::from(value).to_string();
     let mut encoded = vec![hex::encode(value), hex::encode_upper(value)];
     for offset in 0..3 {
         // Characters at either end also depend on the neighbouring bytes, so they are left out.

@@ -31,7 +31,14 @@ impl Plan {
         effect: Effect,
     ) -> &mut Step {
         let (key, on) = (key.into(), on.into());
-        self.steps.push_mut(Step { key, on, effect, optional: false, facts: BTreeMap::new() })
+        self.steps.push_mut(Step {
+            key,
+            on,
+            effect,
+            optional: false,
+            may_be_denied: false,
+            facts: BTreeMap::new(),
+        })
     }
 
     pub fn warn(&mut self, warning: impl Into<String>) {
@@ -49,6 +56,9 @@ pub struct Step {
     /// A failure is only a warning.
     #[serde(skip)]
     pub optional: bool,
+    /// A lack of permission is only a warning, while any other failure counts.
+    #[serde(skip)]
+    pub may_be_denied: bool,
     /// Stored in the marker, for later runs.
     #[serde(skip)]
     pub facts: BTreeMap<String, String>,

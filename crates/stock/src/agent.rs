@@ -16,6 +16,11 @@ pub trait Agent: Send + Sync {
     /// The pre phase: validates the target and reads, in parallel, what the model will need.
     async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error>;
 
+    /// The plan is shown, and nothing is written to the forge.
+    fn preview_only(&self) -> bool {
+        false
+    }
+
     /// Rules on a result that its schema cannot state. A refusal goes back to the model.
     fn check_result(&self, _job: &Job, _result: &Value) -> Result<(), String> {
         Ok(())
@@ -41,6 +46,7 @@ pub struct Run<'a> {
     pub grant: &'a Grant,
     /// Reads are remembered for the length of a phase, so asking twice costs nothing.
     pub forges: &'a dyn Readers,
+    pub notes: &'a dyn crate::scribe::NoteSource,
     /// The CI job's page, for comments to link to.
     pub link: Option<&'a str>,
 }

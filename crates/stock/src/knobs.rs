@@ -72,6 +72,11 @@ impl<'a> Knobs<'a> {
         })
     }
 
+    /// For a secret, which no file may set.
+    pub fn is_in_env(&self, variable: &str) -> bool {
+        self.env.get(variable).is_some()
+    }
+
     /// Records a fault that involves more than one knob.
     pub fn refuse(&mut self, problem: impl Into<String>) {
         self.problems.push(problem.into());

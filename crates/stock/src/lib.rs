@@ -5,19 +5,22 @@
 
 mod agent;
 mod authority;
+mod briefing;
 mod code;
 mod custom;
+mod diff;
 mod fix;
 pub mod knobs;
 mod label_actions;
-mod prioritize;
+pub mod prioritize;
 pub mod render;
 mod retro;
 mod review;
-mod scribe;
+pub mod scribe;
 mod triage;
 
 pub use agent::{Agent, Checkout, Context, Error, Gathered, Planner, Run, Work};
+pub use custom::effects_schema;
 
 use harness_model::Env;
 use harness_model::agent::AgentDef;
@@ -51,17 +54,4 @@ pub fn build(def: &AgentDef, env: &Env) -> Result<Box<dyn Agent>, Vec<String>> {
     let mut knobs = Knobs::new(&def.settings, env);
     let agent = build(def, &mut knobs);
     knobs.finish().map(|()| agent)
-}
-
-struct Unbuilt;
-
-#[async_trait::async_trait]
-impl Agent for Unbuilt {
-    async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error> {
-        Err(Error::Usage(format!("the {} agent is not built yet", run.job.agent)))
-    }
-
-    async fn observe(&self, run: Run<'_>, _work: Work) -> Result<Planner, Error> {
-        Err(Error::Usage(format!("the {} agent is not built yet", run.job.agent)))
-    }
 }

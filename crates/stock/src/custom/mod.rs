@@ -1,8 +1,138 @@
-//! The custom agent.
+//! An agent with no planning function of its own: its result lists effects, within its grant.
 
-pub(crate) fn build(
-    _def: &harness_model::agent::AgentDef,
-    _knobs: &mut crate::knobs::Knobs,
-) -> Box<dyn crate::Agent> {
-    Box::new(crate::Unbuilt)
+mod context;
+mod plan;
+mod result;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use async_trait::async_trait;
+use harness_model::ItemKind;
+use harness_model::agent::AgentDef;
+use harness_model::change::{Category, ChangeSet, Changes, branch_prefix};
+use harness_model::effect::EffectKind;
+use harness_model::job::Job;
+pub use schema::effects_schema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::code::{branch, failure};
+use crate::knobs::Knobs;
+use crate::prioritize::BoardSetting;
+use crate::{Agent, Error, Gathered, Planner, Run, Work};
+use result::{Asked, CustomResult};
+
+struct Custom {
+    board: Option<BoardSetting>,
+    /// For an agent that may push: what it is told of its checks.
+    commits: Option<String>,
+    /// With a schema of its own, the result is for a later step and may list no effects.
+    own_schema: bool,
+}
+
+pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+    let grants = |kind| def.grant.allows(kind);
+    let mut refuse = |why: String| knobs.refuse(format!("{}: {why}", def.name));
+    for (kind, allowance) in &def.grant.0 {
+        if schema::fields(*kind, allowance).is_none() {
+            refuse(format!("grant.{kind} is for stock agents alone; remove it"));
+        }
+        let powerful = matches!(kind, EffectKind::SetStatus | EffectKind::StartWorkflow);
+        if powerful && allowance.allowed.is_none() {
+            refuse(format!("grant.{kind} needs `allowed`, with the names that it may use"));
+        }
+    }
+    if grants(EffectKind::OpenPr) && !grants(EffectKind::Push) {
+        refuse("grant.open_pr needs a branch to open from; add `push: {}`".to_owned());
+    }
+    if grants(EffectKind::Push) && def.readonly_repo {
+        refuse("grant.push needs commits; remove `readonly_repo`".to_owned());
+    }
+    Box::new(Custom {
+        board: grants(EffectKind::SetFields).then(|| BoardSetting::read(knobs)),
+        commits: grants(EffectKind::Push).then(|| crate::code::briefing(def, knobs)),
+        own_schema: def.schema.is_some(),
+    })
+}
+
+impl Custom {
+    fn parse(&self, result: &Value) -> Result<CustomResult, String> {
+        if self.own_schema && result.get("effects").is_none() {
+            let outcome = result.get("outcome").and_then(Value::as_str).map(str::to_owned);
+            return Ok(CustomResult { outcome, effects: Vec::new() });
+        }
+        CustomResult::deserialize(result).map_err(|error| error.to_string())
+    }
+}
+
+#[async_trait]
+impl Agent for Custom {
+    async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error> {
+        context::gather(run, self.commits.as_deref()).await
+    }
+
+    fn check_result(&self, _job: &Job, result: &Value) -> Result<(), String> {
+        self.parse(result)?.check_ids()
+    }
+
+    async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
+        let result = self.parse(&work.result).map_err(Error::Failed)?;
+        let asks = |test: fn(&Asked) -> bool| result.effects.iter().any(|entry| test(&entry.asked));
+        let mut state = plan::Observed::new(run.job.clone(), run.scope.code.clone());
+        state.board = self.board.as_ref().and_then(|board| board.of(run.job.target.project()));
+        if let Some(item) = run.job.target.item().filter(|item| item.kind == ItemKind::Pull) {
+            let (_, code) = run.code()?;
+            state.pull = Some(code.pull(item).await?);
+            if asks(|asked| matches!(asked, Asked::Review { .. })) {
+                state.diff = Some(code.diff(item).await?);
+            }
+            if asks(|asked| matches!(asked, Asked::Reply { .. } | Asked::ResolveThread { .. })) {
+                state.threads =
+                    code.threads(item).await?.into_iter().map(|thread| thread.id).collect();
+            }
+        }
+        if asks(|asked| {
+            matches!(asked, Asked::Push {} | Asked::OpenPr { .. } | Asked::StartWorkflow { .. })
+        }) {
+            let (project, _) = run.code()?;
+            state.default_branch =
+                run.forges.tracker(project)?.project(project).await?.default_branch;
+        }
+        if asks(|asked| matches!(asked, Asked::Push {} | Asked::OpenPr { .. })) {
+            state.change = pushable(run, &state, work.changes).await?;
+        }
+        Ok(Box::new(move |created| plan::plan(&result, &state, created)))
+    }
+}
+
+/// The branch on which an agent works when its target has none.
+fn branch_for(job: &Job) -> String {
+    branch::name(&branch_prefix(job), &job.agent)
+}
+
+/// The run's commits, if it made any. Commits that may not be pushed fail the run.
+async fn pushable(
+    run: Run<'_>,
+    state: &plan::Observed,
+    changes: Changes,
+) -> Result<Option<ChangeSet>, Error> {
+    let (project, code) = run.code()?;
+    let (head, base) = match &state.pull {
+        Some(pull) => (pull.head_branch.clone(), pull.base_branch.as_str()),
+        None => (branch_for(run.job), state.default_branch.as_deref().unwrap_or("main")),
+    };
+    let blocked = match changes {
+        Changes::None => return Ok(None),
+        Changes::Blocked(failure) => failure,
+        Changes::Checked(change) => match failure::unsigned(code, project, [&head, base]).await? {
+            Some(failure) => failure,
+            None => return Ok(Some(change)),
+        },
+    };
+    Err(Error::Failed(match blocked.category {
+        // The message is posted, and even the place of a secret helps someone who wants it.
+        Category::SecretScan => "a commit holds a secret, so nothing was pushed".to_owned(),
+        _ => blocked.to_string(),
+    }))
 }

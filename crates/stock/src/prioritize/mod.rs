@@ -1,8 +1,159 @@
-//! The prioritize agent.
+//! Prioritize: scores an issue by reach, impact, confidence and effort.
 
-pub(crate) fn build(
-    _def: &harness_model::agent::AgentDef,
-    _knobs: &mut crate::knobs::Knobs,
-) -> Box<dyn crate::Agent> {
-    Box::new(crate::Unbuilt)
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use futures_util::try_join;
+use harness_forge::Readers;
+use harness_model::agent::AgentDef;
+use harness_model::effect::{Board, Effect, FieldValue};
+use harness_model::plan::Plan;
+use harness_model::settings::Settings;
+use harness_model::{Env, ForgeKind, Item, ItemKind, Project, text};
+use serde::Deserialize;
+
+use crate::briefing::{self, Briefing};
+use crate::knobs::Knobs;
+use crate::{Agent, Error, Gathered, Planner, Run, Work, render};
+
+const SLOT: &str = "prioritize-agent";
+const SCORE_FIELD: &str = "RICE Score";
+
+/// A project board, as the settings name it.
+#[derive(Clone)]
+pub(crate) struct BoardSetting {
+    owner: Option<String>,
+    number: Option<u64>,
+}
+
+impl BoardSetting {
+    pub(crate) fn read(knobs: &mut Knobs) -> Self {
+        let number = knobs.count("board_number", "PROJECT_NUMBER");
+        Self { owner: knobs.text("board_owner", "ORG"), number }
+    }
+
+    /// One configuration may serve several trackers, and only some have boards.
+    pub(crate) fn of(&self, project: &Project) -> Option<Board> {
+        let has_boards = matches!(project.forge(), ForgeKind::GitHub | ForgeKind::Local);
+        let owner = self.owner.as_deref().unwrap_or(project.owner()).to_owned();
+        self.number.filter(|_| has_boards).map(|number| Board { owner, number })
+    }
+}
+
+struct Prioritize {
+    board: BoardSetting,
+    /// How many issues one sweep may score.
+    wip_limit: u64,
+}
+
+impl Prioritize {
+    fn read(knobs: &mut Knobs) -> Self {
+        let wip_limit = knobs.count("wip_limit", "PRIORITIZE_WIP_LIMIT").unwrap_or(5);
+        Self { board: BoardSetting::read(knobs), wip_limit }
+    }
+}
+
+pub(crate) fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+    Box::new(Prioritize::read(knobs))
+}
+
+/// What a scheduled sweep scores next: the project's open issues on the board that have no score.
+pub async fn unscored(
+    settings: &Settings,
+    env: &Env,
+    forges: &dyn Readers,
+    project: &Project,
+) -> Result<Vec<Item>, Error> {
+    let mut knobs = Knobs::new(settings, env);
+    let agent = Prioritize::read(&mut knobs);
+    knobs.finish().map_err(|problems| Error::Usage(problems.join("\n")))?;
+    let Some(board) = agent.board.of(project) else { return Ok(Vec::new()) };
+    let issues = forges.tracker(project)?.board(&board).await?.into_iter();
+    let waiting = issues.filter(|(item, fields)| {
+        item.project.same_as(project) && !fields.contains_key(SCORE_FIELD)
+    });
+    let limit = usize::try_from(agent.wip_limit).unwrap_or(usize::MAX);
+    Ok(waiting.map(|(item, _)| item).take(limit).collect())
+}
+
+#[async_trait]
+impl Agent for Prioritize {
+    async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error> {
+        let (item, tracker) = (run.item(ItemKind::Issue)?, run.tracker()?);
+        let (issue, comments, us) =
+            try_join!(tracker.issue(item), tracker.comments(item), tracker.identity())?;
+        if issue.item.kind != ItemKind::Issue {
+            return Err(run.wrong_target(ItemKind::Issue));
+        }
+        let mut brief = Briefing::new(format!("Score {item}.\n{}", briefing::instruction(run)));
+        brief.add("Issue", "issue.md", render::issue(&issue, run.forges.servers()), 16_000);
+        brief.add("Comments", "comments.md", render::comments(&comments, &us), 16_000);
+        Ok(Gathered::Proceed(brief.context(briefing::default_checkout(run))))
+    }
+
+    async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
+        let item = run.item(ItemKind::Issue)?;
+        let plan = plan(&work.parse()?, item, self.board.of(&item.project));
+        Ok(Box::new(move |_| Ok(plan.clone())))
+    }
+}
+
+#[derive(Deserialize)]
+struct Rice<T> {
+    reach: T,
+    impact: T,
+    confidence: T,
+    effort: T,
+}
+
+#[derive(Deserialize)]
+struct Scores {
+    #[serde(flatten)]
+    values: Rice<f64>,
+    reasoning: Rice<String>,
+}
+
+fn plan(Scores { values, reasoning }: &Scores, item: &Item, board: Option<Board>) -> Plan {
+    let Rice { reach, impact, confidence, effort } = *values;
+    let score = (reach * impact * confidence / effort * 100.0).round() / 100.0;
+    let rows = [
+        ("Reach", reach, &reasoning.reach),
+        ("Impact", impact, &reasoning.impact),
+        ("Confidence", confidence, &reasoning.confidence),
+        ("Effort", effort, &reasoning.effort),
+    ];
+    let mut plan = Plan::new("scored");
+    if let Some(board) = board {
+        let fields = rows.iter().map(|(name, value, _)| (format!("RICE {name}"), *value));
+        let fields = fields.chain([(SCORE_FIELD.to_owned(), score)]);
+        let values: BTreeMap<_, _> =
+            fields.map(|(name, n)| (name, FieldValue::Number(n))).collect();
+        plan.push("fields", item, Effect::SetFields { board, values });
+    }
+    let row = |(name, value, why): (&str, f64, &String)| {
+        format!("| {name} | {value} | {} |\n", text::inline(&without_tags(why)))
+    };
+    let body = format!(
+        "**RICE score: {score}**\n\n<details>\n<summary>How it was scored</summary>\n\n\
+         | Dimension | Value | Why |\n|---|---|---|\n{}\n\
+         {reach} × {impact} × {confidence} ÷ {effort} = {score} (reach × impact × confidence ÷ effort)\
+         \n\n</details>",
+        rows.map(row).concat(),
+    );
+    plan.push("comment", item, Effect::sticky(SLOT, body));
+    plan
+}
+
+/// Drops HTML tags, and keeps comparisons and types such as `Vec<String>`.
+fn without_tags(text: &str) -> String {
+    let (mut kept, mut done) = (String::new(), 0);
+    for at in text::find_outside_code(text, "<") {
+        let tag = text[at + 1..].split('<').next().unwrap_or_default();
+        let named = tag.trim_start_matches('/').starts_with(|c: char| c.is_ascii_lowercase());
+        if let Some(end) = tag.find('>').filter(|_| named) {
+            kept += &text[done..at];
+            done = at + end + 2;
+        }
+    }
+    kept + &text[done..]
 }

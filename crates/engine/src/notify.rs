@@ -1,0 +1,37 @@
+//! The notice to a team's Slack channel.
+
+use std::time::Duration;
+
+use harness_model::Secret;
+use harness_model::effect::Link;
+use harness_stock::scribe::WEBHOOK_VARIABLE;
+use serde_json::json;
+
+use crate::Host;
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The webhook's address is its credential, so no message repeats it.
+pub(crate) async fn send(host: &Host, text: &str, links: &[Link]) -> Result<(), String> {
+    let webhook =
+        host.env.get(WEBHOOK_VARIABLE).ok_or_else(|| format!("{WEBHOOK_VARIABLE} is not set"))?;
+    host.masker.add(Secret::new(webhook));
+    let address =
+        harness_forge::address(WEBHOOK_VARIABLE, webhook).map_err(|error| error.to_string())?;
+    let line = |Link { text, url }: &Link| {
+        format!("\n• <{}|{}>", escape(url).replace('|', "%7C"), escape(text))
+    };
+    let text = escape(text) + &links.iter().map(line).collect::<String>();
+    let message = json!({"text": text, "unfurl_links": false, "unfurl_media": false});
+    let http = host.outbound.http().map_err(|error| error.to_string())?;
+    match http.post(address).timeout(TIMEOUT).json(&message).send().await {
+        Ok(response) if response.status().is_success() => Ok(()),
+        Ok(response) => Err(format!("Slack answered {}", response.status())),
+        Err(error) => Err(format!("Slack could not be reached: {}", error.without_url())),
+    }
+}
+
+/// Slack reads `<…>` as a link or a mention.
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\n', " ")
+}

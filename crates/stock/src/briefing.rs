@@ -1,0 +1,79 @@
+//! Putting together a first message and its context folder.
+
+use harness_model::pull::Thread;
+use harness_model::text::{self, ClosingProject};
+use harness_model::tracker::{Identity, Issue};
+use harness_model::{Files, Item};
+
+use crate::{Checkout, Context, Run, render};
+
+const MENTIONED_ISSUES: usize = 3;
+
+pub(crate) struct Briefing {
+    task: String,
+    files: Files,
+}
+
+impl Briefing {
+    pub(crate) fn new(opening: String) -> Self {
+        Self { task: opening, files: Files::new() }
+    }
+
+    /// A section that is always a file, and is in the message too if it fits in `inline` bytes.
+    pub(crate) fn add(&mut self, heading: &str, file: &str, text: String, inline: usize) {
+        let text = if text.is_empty() { "None.\n".to_owned() } else { text };
+        let shown = render::inline_or_file(&text, inline, file);
+        self.task += &format!("\n## {heading} (`{file}`)\n{shown}");
+        self.file(file.to_owned(), text);
+    }
+
+    pub(crate) fn file(&mut self, name: String, text: String) {
+        self.files.insert(name, text.into_bytes().into());
+    }
+
+    pub(crate) fn context(self, checkout: Checkout) -> Context {
+        Context { task: self.task, files: self.files, checkout, ..Context::default() }
+    }
+}
+
+/// The default branch, for a target that has a repository.
+pub(crate) fn default_checkout(run: Run<'_>) -> Checkout {
+    if run.scope.code.is_some() { Checkout::DefaultBranch } else { Checkout::Nothing }
+}
+
+/// What the person who started the run asked for, as a paragraph.
+pub(crate) fn instruction(run: Run<'_>) -> String {
+    let asked =
+        run.job.trigger.instruction.as_deref().map(str::trim).filter(|text| !text.is_empty());
+    asked
+        .map(|text| format!("\nThe person who started this run asks:\n{text}\n"))
+        .unwrap_or_default()
+}
+
+/// The discussions on a diff.
+pub(crate) fn threads(threads: &[Thread], us: &Identity) -> String {
+    let one = |Thread { id, path, line, resolved, comments }: &Thread| {
+        let line = line.map(|line| format!(" line {line}")).unwrap_or_default();
+        let state = if *resolved { "resolved" } else { "open" };
+        let place = render::untrusted("by=\"the author\"", &format!("{path}{line}"));
+        format!("Thread {id}, {state}, on:\n{place}{}", render::comments(comments, us))
+    };
+    threads.iter().map(one).collect()
+}
+
+/// The first few issues of its own project that a pull request names, those it closes first.
+pub(crate) fn mentioned_issues(pull: &Issue) -> Vec<Item> {
+    let text = format!("{} {}", pull.title, harness_forge::apply::current_text(&pull.body));
+    let closed = text::closing_references(&text);
+    let closed = closed.iter().filter(|c| c.project == ClosingProject::Same).map(|c| c.number);
+    let named = text.split([' ', '\n', '(']).filter_map(|word| {
+        word.strip_prefix('#')?.trim_end_matches(|c: char| !c.is_alphanumeric()).parse().ok()
+    });
+    let mut items = Vec::new();
+    for item in closed.chain(named).map(|number| pull.item.project.issue(number)) {
+        if items.len() < MENTIONED_ISSUES && item.number > 0 && !items.contains(&item) {
+            items.push(item);
+        }
+    }
+    items
+}

@@ -1,0 +1,82 @@
+//! A pull request's diff: as text for a model, and as the places where a comment can go.
+
+use harness_model::pull::{ChangedFile, Diff, DiffLine, InlineComment};
+use harness_model::text;
+
+/// The files as one unified diff.
+pub(crate) fn unified<'a>(files: impl IntoIterator<Item = &'a ChangedFile>) -> String {
+    let one = |file: &ChangedFile| {
+        let old = file.old_path.as_ref().unwrap_or(&file.path);
+        let patch = file.patch.as_deref().unwrap_or("(binary or too large: use git to see it)");
+        format!("--- a/{old}\n+++ b/{}\n{}\n", file.path, patch.trim_end_matches('\n'))
+    };
+    files.into_iter().map(one).collect()
+}
+
+/// A comment on a line of the new file, or on the whole file if no hunk shows that line. `None` if
+/// the file is not in the diff.
+pub(crate) fn comment(
+    diff: &Diff,
+    path: &str,
+    line: u64,
+    body: &str,
+    suggestion: Option<&str>,
+) -> Option<InlineComment> {
+    let path = path.strip_prefix("./").unwrap_or(path);
+    let file = diff.files.iter().find(|file| file.path == path)?;
+    let place = file.patch.as_deref().and_then(|patch| place(patch, line));
+    let replaceable = matches!(place, Some(DiffLine::Added { .. } | DiffLine::Context { .. }));
+    let mut body = text::contained(body);
+    if place.is_none() {
+        body += &format!("\n\nThis is about line {line}, which is outside the diff.");
+    }
+    Some(InlineComment {
+        path: file.path.clone(),
+        old_path: file.old_path.clone(),
+        line: place,
+        body,
+        suggestion: suggestion.filter(|_| replaceable).map(str::to_owned),
+    })
+}
+
+/// The new file's line, or else the removed line of that number: a finding about deleted code has
+/// no other number to give.
+fn place(patch: &str, wanted: u64) -> Option<DiffLine> {
+    let (mut old, mut new, mut removed) = (0_u64, 0_u64, None);
+    for line in patch.lines() {
+        let (in_old, in_new) = match line.bytes().next() {
+            Some(b'@') => {
+                let start = |sign| line.split_once(sign)?.1.split([',', ' ']).next()?.parse().ok();
+                (old, new) = (start('-')?, start('+')?);
+                continue;
+            }
+            Some(b'\\') => continue,
+            Some(b'+') => (false, true),
+            Some(b'-') => (true, false),
+            _ => (true, true),
+        };
+        match (in_old, in_new) {
+            (true, true) if new == wanted => return Some(DiffLine::Context { old, new }),
+            (false, true) if new == wanted => return Some(DiffLine::Added { new }),
+            (true, false) if old == wanted => removed = Some(DiffLine::Removed { old }),
+            _ => {}
+        }
+        (old, new) = (old.saturating_add(in_old.into()), new.saturating_add(in_new.into()));
+    }
+    removed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_placed_from_the_hunks() {
+        let patch = "@@ -1,2 +1,3 @@ fn a() -> +1\n a\n+@@ b\n\n@@ -20,2 +20,0 @@\n-c\n-d\n\
+            \\ No newline at end of file";
+        assert_eq!(place(patch, 2), Some(DiffLine::Added { new: 2 }));
+        assert_eq!(place(patch, 3), Some(DiffLine::Context { old: 2, new: 3 }));
+        assert_eq!(place(patch, 21), Some(DiffLine::Removed { old: 21 }));
+        assert_eq!(place(patch, 4), None);
+    }
+}
