@@ -3,6 +3,7 @@
 
 mod code;
 mod config;
+mod custom;
 mod dispatch;
 mod fix;
 mod flows;
@@ -15,6 +16,7 @@ mod review;
 mod runtime;
 mod sandbox;
 mod scribe;
+mod stage;
 mod text;
 mod triage;
 

@@ -1,1 +1,113 @@
-//! Tests of retro.
+//! The retro agent.
+
+use harness_testkit::github::{MAINTAINER, REPO};
+use harness_testkit::traffic::Fault;
+use serde_json::{Value, json};
+
+use crate::stage::{AUTHOR, SHOW_CONTEXT, Stage, assert_holds, only_comment};
+
+fn retro(proposals: &[(&str, &str)]) -> Value {
+    let proposal = |(repo, title): &(&str, &str)| {
+        json!({
+            "target_repo": repo, "title": title, "what_happened": "First line.\nSecond line.",
+            "what_could_go_better": "Better.", "proposed_change": "Change.", "validation_criteria": "Proof.",
+        })
+    };
+    json!({"summary": "It went well.", "proposals": proposals.iter().map(proposal).collect::<Vec<_>>()})
+}
+
+#[test]
+fn the_agent_gets_the_whole_story_and_may_propose_nothing() {
+    let stage = Stage::new();
+    stage.issue().comment(MAINTAINER, "Seen it too.");
+    let pull = stage.pull(AUTHOR, &[("a", "a")]);
+    pull.review(MAINTAINER, "CHANGES_REQUESTED", "Add a test.");
+    let job = stage.repo.add_check(&pull.pull().head_sha, "tests", Some("failure"), "it broke");
+    pull.merge(MAINTAINER);
+    let shown = stage.inside(
+        "retro",
+        &pull.url(),
+        &format!("{SHOW_CONTEXT}; harness read log {job}"),
+        &retro(&[]),
+    );
+    assert_holds(
+        &shown,
+        &["Seen it too.", "Add a test.", "Merged", &format!("job {job}"), "it broke"],
+        &[],
+    );
+    assert!(only_comment(&pull).ends_with("It went well."));
+    assert_holds(
+        &stage.inside("retro", &pull.url(), SHOW_CONTEXT, &retro(&[])),
+        &["earlier-run-of=\"retro\" run="],
+        &[],
+    );
+}
+
+#[test]
+fn only_allowed_targets_get_an_issue() {
+    let stage = Stage::new();
+    let (issue, other) = (stage.issue(), stage.github.add_repo("acme/tools"));
+    let result = retro(&[(REPO, "Cache more"), ("acme/tools", "Lint more")]);
+    stage.run("retro", &issue.url(), &result, &[]).ok();
+    let filed = stage.newest_issue();
+    assert_holds(&filed.body, &["## What happened", "## Validation criteria", &issue.url()], &[]);
+    assert!(filed.labels == ["ready-for-triage"] && other.issues().is_empty());
+    let shown = ["Cache more", &stage.repo.item(2).url(), "Skipped proposals", "Lint more"];
+    assert_holds(&only_comment(&issue), &shown, &["Evidence"]);
+
+    stage
+        .world
+        .write("trusted/config.yaml", "create_issues:\n  allow_targets:\n    orgs: [acme]\n");
+    stage.run("retro", &issue.url(), &result, &["--config", "trusted"]).ok();
+    assert_eq!((stage.repo.issues().len(), other.issues().len()), (2, 1));
+}
+
+#[test]
+fn evidence_becomes_a_note() {
+    let stage = Stage::new();
+    let issue = stage.issue();
+    let run = |titles: [&str; 3]| {
+        stage.run("retro", &issue.url(), &retro(&titles.map(|title| (REPO, title))), &[]).ok()
+    };
+    run(["EVIDENCE FOR #12: x", "Evidence of !7", "Additional evidence on caching"]);
+    assert_holds(
+        &only_comment(&issue),
+        &["Evidence notes", "#12: x", "First line."],
+        &["Second line.", "Filed"],
+    );
+    run(["Evidence for better caching", "More evidence for #12", "evidence: flaky"]);
+    assert_eq!(stage.repo.issues().len(), 3);
+}
+
+#[test]
+fn one_bad_proposal_files_none() {
+    let stage = Stage::new();
+    let issue = stage.issue();
+    for bad in [
+        (REPO, ""),
+        ("widgets", "C"),
+        ("a/b/c", "C"),
+        ("a/..", "C"),
+        ("https://github.com/a/b", "C"),
+    ] {
+        stage.run("retro", &issue.url(), &retro(&[(REPO, "A"), (REPO, "B"), bad]), &[]).exits(1);
+    }
+    assert_eq!(stage.repo.issues().len(), 1);
+}
+
+#[test]
+fn only_a_lack_of_permission_for_the_summary_is_forgiven() {
+    let stage = Stage::new();
+    let issue = stage.issue();
+    for (path, status, exit) in
+        [("/comments", 401, 0), ("/comments", 403, 0), ("/comments", 422, 1), ("/issues", 403, 1)]
+    {
+        stage.github.traffic().inject(move |call| {
+            (call.write.is_some() && call.request.path.ends_with(path))
+                .then(|| Fault::status(status))
+        });
+        stage
+            .run("retro", &issue.url(), &retro(&[(REPO, &format!("{path} {status}"))]), &[])
+            .exits(exit);
+    }
+}

@@ -1,0 +1,264 @@
+//! What each verdict does to a pull request.
+
+use harness_testkit::github::{MAINTAINER, PERSON_LOGIN};
+use harness_testkit::traffic::Fault;
+use serde_json::json;
+
+use super::{Scene, bug, finding};
+use crate::stage::{AUTHOR, assert_holds, merged, only_comment};
+
+#[test]
+fn a_change_request_places_every_finding_and_does_not_repeat_itself() {
+    let scene = Scene::new();
+    let findings = [
+        merged(bug("high"), json!({"suggestion": "rows.first()"})),
+        finding("medium", "src/lib.rs", 2),
+        finding("low", "README.md", 1),
+        finding("info", "src/lib.rs", 21),
+    ];
+    scene.review("request-changes", &findings).ok();
+    let threads = scene.pull.pull().threads;
+    assert_eq!(threads.iter().map(|thread| thread.line).collect::<Vec<_>>(), [Some(20), None]);
+    assert_holds(
+        &threads[0].comments[0].body,
+        &["Trouble at 20.", "```suggestion\nrows.first()"],
+        &[],
+    );
+    assert_holds(&threads[1].comments[0].body, &["line 2,"], &[]);
+    let shown =
+        ["Trouble at 20.", "Trouble at 2.", "`README.md:1`", "Check first.", "`/fs-fix-stop`"];
+    assert_holds(&only_comment(&scene.pull), &shown, &["Trouble at 21."]);
+    assert!(scene.states() == ["CHANGES_REQUESTED"] && scene.pull.labels().is_empty());
+
+    scene.push("again");
+    scene.review("request-changes", &findings).ok();
+    assert_eq!(scene.pull.pull().threads.len(), 2);
+    assert!(scene.pull.pull().reviews[0].minimized);
+}
+
+#[test]
+fn each_verdict_withdraws_the_one_before() {
+    let scene = Scene::new();
+    scene.review("request-changes", &[bug("high")]).ok();
+    scene.review("approve", &[bug("info")]).ok();
+    assert!(
+        scene.states() == ["DISMISSED", "APPROVED"] && scene.pull.labels() == ["ready-for-merge"]
+    );
+
+    scene.stage.github.traffic().reset();
+    scene.review("approve", &[]).ok();
+    assert!(scene.stage.github.traffic().writes().iter().all(|write| !write.contains("labels")));
+
+    scene.review("comment", &[]).ok();
+    assert_eq!(scene.states(), ["DISMISSED"; 3]);
+    assert_eq!(scene.pull.labels(), ["requires-manual-review"]);
+    only_comment(&scene.pull);
+}
+
+#[test]
+fn a_failure_says_so_and_takes_the_label_back() {
+    let scene = Scene::new();
+    scene.review("approve", &[]).ok();
+    scene
+        .submit(
+            &json!({"action": "failure", "pr_number": 2, "repo": "a/b/c", "reason": "token-limit"}),
+            &[],
+        )
+        .ok();
+    assert_holds(&only_comment(&scene.pull), &["No review took place", "token-limit"], &[]);
+    assert!(scene.pull.labels().is_empty());
+}
+
+#[test]
+fn a_draft_is_never_ready_for_merge() {
+    let scene = Scene::new();
+    scene.pull.with_pull(|pull| pull.draft = true);
+    scene.review("approve", &[]).ok();
+    assert!(scene.states() == ["APPROVED"] && scene.pull.labels() == ["requires-manual-review"]);
+}
+
+#[test]
+fn protected_paths_need_a_person() {
+    let mut scene = Scene::by(AUTHOR, &[(".github/x.yml", "on: push")]);
+    scene.review("approve", &[]).ok();
+    assert_holds(&only_comment(&scene.pull), &["`.github/x.yml`", "human approval"], &[]);
+    assert!(scene.states().is_empty() && scene.pull.labels() == ["requires-manual-review"]);
+
+    scene.stage.world.set("REVIEW_PROTECTED_PATHS", ",,");
+    scene.review("approve", &[]).exits(2).says("REVIEW_PROTECTED_PATHS");
+    scene.stage.world.set("REVIEW_PROTECTED_PATHS", "");
+    scene.review("approve", &[]).ok();
+    assert!(scene.states().is_empty());
+    for (list, approvals) in [(" deploy/ ,,k8s/", 1), ("none", 2)] {
+        scene.stage.world.set("REVIEW_PROTECTED_PATHS", list);
+        scene.review("approve", &[]).ok();
+        assert_eq!(scene.states(), vec!["APPROVED"; approvals]);
+    }
+}
+
+#[test]
+fn a_file_moved_out_of_a_protected_path_still_counts() {
+    let mut scene = Scene::new();
+    let (repo, checkout) = (&scene.stage.repo, scene.stage.world.path("checkout"));
+    repo.clone_to(&checkout);
+    harness_testkit::git::git(&checkout, &["mv", "src/lib.rs", "moved.rs"]);
+    harness_testkit::git::commit(&checkout, "Move", &[]);
+    repo.push(&checkout, "moved");
+    scene.pull = repo.open_pull(AUTHOR, "moved", "Move it", "");
+    scene.stage.world.set("REVIEW_PROTECTED_PATHS", "src/");
+    scene.review("approve", &[]).ok();
+    assert_holds(&only_comment(&scene.pull), &["`src/lib.rs`"], &[]);
+    assert!(scene.states().is_empty());
+}
+
+#[test]
+fn an_unknown_list_of_files_bars_approval() {
+    let scene = Scene::new();
+    let result = scene.result("approve", &[]);
+    scene.submit(&result, &["--dry-run", "--out", "run"]).ok();
+    scene
+        .stage
+        .github
+        .traffic()
+        .inject(|call| call.request.path.ends_with("/files").then(|| Fault::status(404)));
+    scene.stage.world.run(&["apply", "run"]).exits(1).says("cannot approve");
+    assert!(scene.states().is_empty() && scene.pull.labels().is_empty());
+}
+
+#[test]
+fn the_threshold_softens_a_verdict_but_never_into_approval() {
+    let mut scene = Scene::new();
+    scene.stage.world.set("REVIEW_FINDING_SEVERITY_THRESHOLD", "severe");
+    scene.review("approve", &[]).exits(2);
+    scene.stage.world.set("REVIEW_FINDING_SEVERITY_THRESHOLD", "high");
+    scene.review("reject", &[bug("medium")]).ok();
+    assert!(
+        scene.pull.get().open
+            && scene.states().is_empty()
+            && scene.pull.labels() == ["requires-manual-review"]
+    );
+    scene.review("approve", &[bug("low")]).ok();
+    assert_eq!(scene.states(), ["APPROVED"]);
+
+    scene.submit(&scene.result("reject", &[bug("medium"), bug("high")]), &["--out", "run"]).ok();
+    assert!(!scene.pull.get().open && scene.pull.labels() == ["rejected"]);
+    assert_eq!(scene.states(), ["DISMISSED", "CHANGES_REQUESTED"]);
+    scene.stage.github.traffic().reset();
+    scene.stage.world.run(&["apply", "run"]).ok();
+    assert_eq!(scene.stage.github.traffic().writes(), [""; 0]);
+}
+
+#[test]
+fn a_head_that_moves_twice_gets_no_verdict_and_one_request() {
+    let scene = Scene::new();
+    scene.pull.label(MAINTAINER, "requires-manual-review");
+    let first = scene.pull.pull().head_sha;
+    scene.submit(&scene.result("approve", &[]), &["--dry-run", "--out", "run"]).ok();
+    scene.push("one");
+    scene.stage.world.run(&["apply", "run"]).ok();
+    let (result, second) = (scene.result("approve", &[]), scene.pull.pull().head_sha);
+    assert_holds(&scene.pull.comments()[0].body, &["stale-head", &first, &second], &[]);
+    scene.push("two");
+    assert_eq!(scene.submit(&result, &[]).ok().json()["outcome"], "stale-head-waiting");
+    let [_, request] = scene.pull.comments().try_into().unwrap();
+    assert_holds(
+        &request.body,
+        &["<!-- harness:stale-head-redispatch -->", &second],
+        &["Previous"],
+    );
+    assert!(scene.states().is_empty() && scene.pull.labels() == ["requires-manual-review"]);
+
+    scene.pull.with(|pull| pull.comments[1].updated_at -= jiff::SignedDuration::from_secs(301));
+    assert_eq!(scene.submit(&result, &[]).ok().json()["outcome"], "stale-head");
+    let shouted = merged(result, json!({"head_sha": scene.pull.pull().head_sha.to_uppercase()}));
+    assert_eq!(scene.submit(&shouted, &[]).ok().json()["outcome"], "approve");
+}
+
+#[test]
+fn a_merged_or_listed_pull_request_is_skipped() {
+    let mut scene = Scene::new();
+    let result = scene.result("approve", &[]);
+    scene.submit(&result, &["--dry-run", "--out", "run"]).ok();
+    scene.stage.world.set("REVIEW_SKIP_AUTHORS", "auth, AUTHOR ");
+    assert_eq!(scene.submit(&result, &[]).ok().json()["status"], "skipped");
+    scene.pull.merge(MAINTAINER);
+    scene.stage.world.run(&["apply", "run"]).ok();
+    scene.submit(&result, &[]).ok().says("already merged");
+    let [listed, merged] = scene.pull.comments().try_into().unwrap();
+    assert!(listed.body.contains("skip list") && merged.body.contains("already merged"));
+    assert!(scene.states().is_empty() && scene.pull.labels().is_empty());
+}
+
+#[test]
+fn an_unreadable_pull_request_gets_nothing() {
+    let scene = Scene::new();
+    scene.submit(&scene.result("approve", &[]), &["--dry-run", "--out", "run"]).ok();
+    scene
+        .stage
+        .github
+        .traffic()
+        .inject(|call| call.request.path.ends_with("/pulls/2").then(|| Fault::status(404)));
+    scene.stage.world.run(&["apply", "run"]).ok().says("posted nothing");
+    assert_eq!(scene.stage.github.traffic().writes(), [""; 0]);
+}
+
+#[test]
+fn bad_label_actions_are_left_out() {
+    let scene = Scene::new();
+    scene.stage.repo.add_labels(&["area/api"]);
+    let actions = ["Ready-For-Merge", "unknown", "x\n::error::y", "area/api"]
+        .map(|label| json!({"action": "add", "label": label}));
+    let labels = json!({"label_actions": {"reason": "It is the API.", "actions": actions}});
+    scene
+        .submit(&merged(scene.result("request-changes", &[bug("high")]), labels), &[])
+        .ok()
+        .never_says("\n::error");
+    assert!(scene.states() == ["CHANGES_REQUESTED"] && scene.pull.labels() == ["area/api"]);
+}
+
+#[test]
+fn an_invalid_result_is_no_review() {
+    let scene = Scene::new();
+    let protected = merged(bug("info"), json!({"category": "protected-path"}));
+    for result in [
+        merged(scene.result("approve", &[]), json!({"head_sha": "abc1234"})),
+        merged(scene.result("approve", &[]), json!({"head_sha": "z".repeat(40)})),
+        scene.result("reject", &[]),
+        scene.result("approve", &[bug("high")]),
+        scene.result("approve", &[protected]),
+    ] {
+        scene.submit(&result, &[]).exits(1).says("no valid result");
+    }
+    assert!(
+        scene.pull.comments().iter().all(|comment| comment.body.contains("No review took place"))
+    );
+    assert!(scene.states().is_empty() && !scene.pull.comments().is_empty());
+}
+
+#[test]
+fn a_review_of_our_own_pull_request_still_records_its_verdict() {
+    let scene = Scene::by(PERSON_LOGIN, &[]);
+    assert_eq!(
+        scene.review("request-changes", &[bug("high")]).ok().json()["outcome"],
+        "request-changes"
+    );
+    let pull = scene.pull.pull();
+    assert_eq!(scene.states(), ["COMMENTED"]);
+    assert_holds(
+        &pull.reviews[0].body,
+        &["verdict=request-changes", &format!("head={}", pull.head_sha)],
+        &[],
+    );
+}
+
+#[test]
+fn a_review_is_written_once_whichever_reply_is_lost() {
+    for write in 1..=2 {
+        let scene = Scene::new();
+        scene.stage.github.traffic().on_write(write, Fault::LoseReply);
+        scene.submit(&scene.result("request-changes", &[bug("high")]), &["--out", "run"]).ok();
+        scene.stage.world.run(&["apply", "run"]).ok();
+        only_comment(&scene.pull);
+        assert!(scene.states() == ["CHANGES_REQUESTED"] && scene.pull.pull().threads.len() == 1);
+    }
+}

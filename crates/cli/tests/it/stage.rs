@@ -1,0 +1,86 @@
+//! A fake GitHub, and a way to hand any agent's result to the binary.
+
+use harness_testkit::github::state::Issue;
+use harness_testkit::github::{Auth, GitHub, ItemHandle, RepoHandle};
+use harness_testkit::{Output, World};
+use serde_json::Value;
+
+pub(crate) const AUTHOR: &str = "author";
+
+pub(crate) struct Stage {
+    pub world: World,
+    pub github: GitHub,
+    pub repo: RepoHandle,
+}
+
+impl Stage {
+    pub(crate) fn new() -> Self {
+        let (mut world, github) = (crate::world(), GitHub::start());
+        github.connect(&mut world, Auth::Personal);
+        Self { repo: github.repo(), world, github }
+    }
+
+    pub(crate) fn issue(&self) -> ItemHandle {
+        self.repo.open_issue(AUTHOR, "Export crashes", "Exporting an empty list panics.")
+    }
+
+    /// A pull request from the branch `topic`.
+    pub(crate) fn pull(&self, author: &str, files: &[(&str, &str)]) -> ItemHandle {
+        self.repo.commit("topic", "Work", files);
+        self.repo.open_pull(author, "topic", "Guard the exporter", "Fixes #1")
+    }
+
+    pub(crate) fn configure(&self, files: &[(&str, &str)]) {
+        let paths: Vec<_> = files.iter().map(|(path, _)| format!(".harness/{path}")).collect();
+        let files: Vec<_> =
+            paths.iter().zip(files).map(|(path, (_, text))| (&**path, *text)).collect();
+        self.repo.commit("main", "Configure", &files);
+    }
+
+    pub(crate) fn run(&self, agent: &str, target: &str, result: &Value, flags: &[&str]) -> Output {
+        self.world.write("result.json", result.to_string());
+        self.world
+            .run(&[&["run", agent, target, "--json", "--result", "result.json"], flags].concat())
+    }
+
+    /// Runs a shell line as the agent, which then hands in `result`. Returns what it printed.
+    #[track_caller]
+    pub(crate) fn inside(&self, agent: &str, target: &str, shell: &str, result: &Value) -> String {
+        let line =
+            format!("({shell}) 2>&1; echo '{result}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\"");
+        let run = self.world.run(&["run", agent, target, "--json", "--command", &line]).ok().json();
+        let transcript =
+            self.world.read(&format!("{}/transcript.jsonl", run["run_dir"].as_str().unwrap()));
+        let lines = transcript.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        lines.filter_map(|line| Some(format!("{}\n", line["text"].as_str()?))).collect()
+    }
+
+    pub(crate) fn newest_issue(&self) -> Issue {
+        self.repo.issues().into_iter().max_by_key(|issue| issue.number).unwrap()
+    }
+}
+
+/// Prints the first message and every context file.
+pub(crate) const SHOW_CONTEXT: &str =
+    "cat \"$HARNESS_TASK_FILE\"; find \"$HARNESS_CONTEXT_DIR\" -type f -exec cat {} +";
+
+#[track_caller]
+pub(crate) fn only_comment(item: &ItemHandle) -> String {
+    let [comment] = item.comments().try_into().unwrap();
+    comment.body
+}
+
+pub(crate) fn merged(mut base: Value, fields: Value) -> Value {
+    base.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    base
+}
+
+#[track_caller]
+pub(crate) fn assert_holds(text: &str, present: &[&str], absent: &[&str]) {
+    for part in present {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+    for part in absent {
+        assert!(!text.contains(part), "{part:?} is in:\n{text}");
+    }
+}
