@@ -189,7 +189,7 @@ impl Gate {
     }
 
     fn wait(&self, until: impl Fn(&GateState) -> bool) -> bool {
-        let (state, patience) = (self.0.0.lock().unwrap(), Duration::from_secs(120));
+        let (state, patience) = (self.0.0.lock().unwrap(), Duration::from_secs(60));
         !self.0.1.wait_timeout_while(state, patience, |state| !until(state)).unwrap().1.timed_out()
     }
 }

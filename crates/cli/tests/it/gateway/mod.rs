@@ -5,6 +5,7 @@ mod choosing;
 mod no_way_out;
 mod offline;
 mod providers;
+mod runs;
 
 use std::time::Duration;
 

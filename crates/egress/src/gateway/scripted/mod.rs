@@ -3,6 +3,7 @@
 mod wires;
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_model::inference::{Call, Model, Rates, Script, Thinking, Turn};
 use serde_json::{Value, json};
@@ -44,6 +45,8 @@ pub(super) fn models(caller: Caller<'_>) -> Vec<Model> {
 
 pub(super) struct Scripted {
     prompt: String,
+    /// Whether a request has held that prompt. A `command` need not send it.
+    sends_prompt: AtomicBool,
     turns: Vec<Turn>,
     /// The agent goes through its turns once, over all of its attempts.
     next: Mutex<usize>,
@@ -66,6 +69,7 @@ impl Scripted {
         });
         Ok(Self {
             prompt: caller.mind.prompt.trim().to_owned(),
+            sends_prompt: AtomicBool::new(false),
             turns: part.turns.clone(),
             next: Mutex::new(0),
             sub_agents: sub_agents.collect(),
@@ -105,14 +109,20 @@ impl Scripted {
         (number, turn)
     }
 
+    /// `None` if the request is the agent's own.
     fn sub_agent_turns(&self, request: &Screened) -> Option<&[Turn]> {
         let is_given = |prompt: &str| {
             !prompt.is_empty() && request.instructions().any(|text| text.contains(prompt))
         };
+        let has_own = is_given(&self.prompt);
+        let sends_prompt = self.sends_prompt.fetch_or(has_own, Ordering::Relaxed);
         let given = self.sub_agents.iter().filter(|(prompt, _)| is_given(prompt));
-        let (prompt, turns) = given.max_by_key(|(prompt, _)| prompt.len())?;
-        // A runtime with no sub-agents adds their prompts to the agent's own.
-        (!is_given(&self.prompt) || prompt.contains(&self.prompt)).then_some(turns)
+        match given.max_by_key(|(prompt, _)| prompt.len()) {
+            // A runtime with no sub-agents adds their prompts to the agent's own.
+            Some((prompt, turns)) => (!has_own || prompt.contains(&self.prompt)).then_some(turns),
+            // One of the runtime's own helpers, which no script names.
+            None => (sends_prompt && !has_own).then_some(&[]),
+        }
     }
 }
 
