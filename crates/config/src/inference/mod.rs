@@ -91,7 +91,8 @@ pub fn check(config: &Config) -> Diagnostics {
 /// The variables that hold, or name the file of, some provider's credential.
 pub fn key_variables(config: &Config) -> Vec<String> {
     let presets = provider::presets(&config.trusted()).unwrap_or_default();
-    let keys = presets.iter().flat_map(Preset::key_variables);
+    let keys =
+        presets.iter().flat_map(|preset| preset.key_variables().chain(preset.header_variables()));
     keys.chain([provider::AWS_SECRET, provider::AWS_TOKEN]).map(str::to_owned).collect()
 }
 

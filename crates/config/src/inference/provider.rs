@@ -157,6 +157,10 @@ impl Preset {
         self.file.keys.iter().map(|key| key.variable.as_str())
     }
 
+    pub(super) fn header_variables(&self) -> impl Iterator<Item = &str> {
+        self.file.headers.values().flat_map(Templates::all).flat_map(|text| variables(text))
+    }
+
     /// A preferred provider counts too, so that its missing key is reported and no other is billed.
     pub(super) fn has_key(&self, env: &Env) -> bool {
         self.is_preferred(env) || self.key_variables().any(|name| env.get(name).is_some())

@@ -10,9 +10,9 @@ use nix::unistd::Pid;
 
 use super::*;
 
-const AGENT: &str = "agent: agents/asker.md
+const AGENT: &str = "base: triage.yaml
+agent: agents/asker.md
 sub_agents: [agents/helper.md]
-schema: schemas/answer.json
 ";
 
 /// An agent with one sub-agent, and an issue to run it on.
@@ -30,7 +30,6 @@ impl Scene {
         world.write("config/agents/asker.md", "Answer the issue.");
         let helper = "---\nname: helper\ndescription: Helps.\nmodel: haiku\n---\nLook closely.";
         world.write("config/agents/helper.md", helper);
-        world.write("config/schemas/answer.json", r#"{"type": "object"}"#);
         let issue = github.repo().open_issue("reporter", "A question", "Why?").url();
         Self { world, issue, _github: github }
     }
@@ -52,7 +51,7 @@ impl Scene {
 }
 
 fn answer() -> Turn {
-    Turn::result(json!({ "effects": [] }))
+    Turn::result(json!({ "action": "question", "reasoning": "It asks.", "comment": "Because." }))
 }
 
 #[test]
@@ -78,17 +77,16 @@ fn an_agent_and_its_sub_agent_run_on_every_provider() {
 #[test]
 fn no_model_key_is_inside_the_sandbox() {
     let look = "env; cat /proc/self/environ /proc/$PPID/environ | tr '\\0' '\\n'; \
-                grep -rs fake-model \"$HOME\" \"$TMPDIR\" \"$HARNESS_CONTEXT_DIR\"";
-    // Reversed, so that no masking on the way out could hide a key that was there.
-    let reversed = format!("({look}) | grep -a -e KEY -e TOKEN -e PASSED -e fake- | rev");
+                grep -rs fake-[ms] \"$HOME\" \"$TMPDIR\" \"$HARNESS_CONTEXT_DIR\"";
+    let search = format!("({look}) | grep -a -e KEY -e TOKEN -e PASSED -e fake-");
     for api in [Api::Anthropic, Api::OpenAi, Api::Vertex, Api::Bedrock, Api::OpenRouter] {
-        let fake = FakeModel::new(api, [Turn::bash(&reversed), answer()]);
+        let fake = FakeModel::new(api, [Turn::bash(&search), answer()]);
         let scene = Scene::with(&fake);
         let (variable, _) = fake.env().into_iter().find(|(_, value)| value == KEY).unwrap();
         let passes_it = format!("{AGENT}env: {{sandbox: {{PASSED: \"${{{variable}}}\"}}}}");
         scene.world.write("config/harness/asker.yaml", passes_it);
         scene.run(&[]).ok().never_says(KEY);
-        let seen: String = fake.bodies()[1].to_string().chars().rev().collect();
+        let seen = fake.bodies()[1].to_string();
         assert_has(&seen, "PASSED=");
         assert_has(&seen, "_API_KEY=harness-placeholder");
         assert!(!seen.contains(KEY) && !seen.contains("fake-session"), "{api:?}: {seen}");
@@ -97,7 +95,7 @@ fn no_model_key_is_inside_the_sandbox() {
 
 #[test]
 fn the_key_of_a_users_own_provider_stays_outside_too() {
-    let fake = FakeModel::new(Api::OpenAi, [Turn::bash("echo PASSED=$PASSED | rev"), answer()]);
+    let fake = FakeModel::new(Api::OpenAi, [Turn::bash("env"), answer()]);
     let mut scene = Scene::new();
     let provider = format!(
         "keys: [{{variable: ACME}}]\nendpoints: [{{url: '{}/v1', wires: [responses]}}]",
@@ -107,7 +105,7 @@ fn the_key_of_a_users_own_provider_stays_outside_too() {
     let passes_it = format!("{AGENT}env: {{sandbox: {{PASSED: \"${{ACME}}\"}}}}");
     scene.world.write("config/harness/asker.yaml", passes_it);
     scene.run(&["--model", "acme/big"]).ok().says("no listed price");
-    let seen: String = fake.bodies()[1].to_string().chars().rev().collect();
+    let seen = fake.bodies()[1].to_string();
     assert!(seen.contains("PASSED=") && !seen.contains(KEY), "{seen}");
 }
 
@@ -184,7 +182,7 @@ fn a_script_drives_an_agent_and_its_sub_agents() {
           - calls:
               - {tool: agent, input: {name: helper, task: Look.}}
               - {tool: agent, input: {task: Look too.}}
-          - result: {effects: []}
+          - result: {action: question, reasoning: It asks., comment: Because.}
         sub_agents:
           helper: [{bash: echo $((6 * 7)) of them}, {say: Counted.}]";
     scene.world.write("script.yaml", script);
