@@ -15,7 +15,13 @@ endpoints:
       - https://bedrock-runtime.${region}.amazonaws.com
     wires: [messages]
 # It rejects a request that names a beta which it does not know.
-betas: [interleaved-thinking, context-management, context-1m, fine-grained-tool-streaming]
+betas:
+  - context-1m
+  - context-management
+  - fine-grained-tool-streaming
+  - interleaved-thinking
+  - structured-outputs
+  - thinking-binding-controls
 default_model: global.anthropic.claude-sonnet-5-5
 aliases:
   opus: global.anthropic.claude-opus-5-5

@@ -15,6 +15,12 @@ endpoints:
   - {url: "https://aiplatform.${region}.rep.googleapis.com/v1", regions: [us, eu], wires: [messages]}
   - {url: "https://${region}-aiplatform.googleapis.com/v1", wires: [messages]}
 # It rejects a request that names a beta which it does not know.
-betas: [interleaved-thinking, context-management, context-1m, fine-grained-tool-streaming]
+betas:
+  - context-1m
+  - context-management
+  - fine-grained-tool-streaming
+  - interleaved-thinking
+  - structured-outputs
+  - thinking-binding-controls
 default_model: claude-sonnet-5-6
 aliases: {opus: claude-opus-5-6, sonnet: claude-sonnet-5-6, haiku: claude-haiku-5-5}

@@ -14,6 +14,11 @@ use super::screen::Screened;
 /// Bounds the connections and buffers that an agent can make us hold.
 const MAX_OPEN_REQUESTS: usize = 32;
 
+/// So that others can run beside it, one answer may take only this part of the money that is left,
+/// or `AMPLE_OUTPUT` tokens if that is more.
+const OUTPUT_SHARE: f64 = 0.125;
+const AMPLE_OUTPUT: u64 = 32_000;
+
 pub(super) struct Ledger {
     budget: Budget,
     books: Mutex<Books>,
@@ -63,6 +68,8 @@ impl Ledger {
         let cache_read = cached.min(request.input_tokens);
         let uncached = request.input_tokens - cache_read;
         let likely = Tokens { uncached, cache_read, ..Tokens::default() };
+        let share = (self.budget.max_cost_usd - books.spent.cost_usd) * OUTPUT_SHARE;
+        request.lower_output_limit(times(share, output_price(request)).max(AMPLE_OUTPUT));
         if books.open.is_empty() {
             let output = self.affordable_output(books.spent, likely, request)?;
             request.lower_output_limit(output);
@@ -98,9 +105,7 @@ impl Ledger {
             return Err(Refusal::Spent(limit.explain(self.budget, spent)));
         }
         let before = after(0);
-        let rates = request.model.rates(request.input_tokens);
-        let price = rates.map_or(0.0, |rates| rates.output / 1e6);
-        let by_cost = times(self.budget.max_cost_usd - before.cost_usd, price);
+        let by_cost = times(self.budget.max_cost_usd - before.cost_usd, output_price(request));
         Ok(by_cost.min(self.budget.max_tokens - before.tokens()).max(least))
     }
 
@@ -123,6 +128,10 @@ impl Ledger {
             (!within).then_some(Limit::Cost)
         }
     }
+}
+
+fn output_price(request: &Screened) -> f64 {
+    request.model.rates(request.input_tokens).map_or(0.0, |rates| rates.output / 1e6)
 }
 
 /// How many times `price` goes into `money`.

@@ -125,6 +125,16 @@ async fn parallel_requests_run_together_while_the_budget_allows() {
 }
 
 #[tokio::test]
+async fn one_large_output_limit_leaves_room_for_other_requests() {
+    let fake = FakeModel::new(Api::Anthropic, []);
+    for (max_cost_usd, limit) in [(2.0, 32_000), (100.0, 128_000)] {
+        let client = Setup { budget: dollars(max_cost_usd), ..Setup::sonnet(&fake) }.start();
+        client.ask(json!({ "max_tokens": 128_000 })).await;
+        assert_eq!(fake.bodies().last().unwrap()["max_tokens"], limit);
+    }
+}
+
+#[tokio::test]
 async fn hanging_up_does_not_escape_the_meter() {
     let gate = Gate::default();
     let fake = FakeModel::new(Api::OpenAi, [Turn::say("a").usage(100, 900).held(&gate)]);
