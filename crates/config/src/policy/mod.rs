@@ -198,3 +198,73 @@ pub(crate) fn substitute(env: &Env, mut text: &str) -> Result<String, String> {
     }
     Ok(done + text)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Layer, Trust, yaml};
+
+    const ENDPOINT: &str = "endpoints: [{host: a.test, port: 443, protocol: rest, access: full}]";
+
+    /// Resolves what a harness file names, with `files` beside it in a repository.
+    fn load(trust: Trust, names: &str, files: &[(&str, &str)]) -> Result<Policy, Diagnostics> {
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default)]
+        struct Names {
+            policy: Option<Located<String>>,
+            providers: Vec<Located<String>>,
+        }
+        let files =
+            files.iter().map(|(path, text)| (path.to_string(), text.as_bytes().to_vec().into()));
+        let config = Config::new([Layer::from_files(".harness", files.collect(), trust)]);
+        let names: Names = yaml::parse(&File::from_text("a.yaml", names, trust))?;
+        resolve(
+            &config,
+            &Env::from_iter([("KEY", "value")]),
+            names.policy.as_ref(),
+            &[],
+            &names.providers,
+        )
+    }
+
+    #[test]
+    fn an_untrusted_repository_adds_no_endpoint_and_reads_no_host_file_or_variable() {
+        let network = format!("version: 1\nnetwork_policies: {{a: {{{ENDPOINT}}}}}");
+        let profile = format!("id: package-registries\n{ENDPOINT}");
+        for (names, path, text) in [
+            ("policy: p.yaml", "p.yaml", network.as_str()),
+            ("policy: p.yaml", "p.yaml", "version: 1\nfilesystem_policy: {read_only: [/home]}"),
+            ("policy: p.yaml", "p.yaml", "version: 1\nfilesystem_policy: {read_write: [/etc]}"),
+            ("providers: [package-registries]", "profiles/package-registries.yaml", &profile),
+            (
+                "providers: [a]",
+                "providers/b.yml",
+                "{name: a, type: github-ro, config: {A: '${KEY}'}}",
+            ),
+            ("providers: [github-ro]", "unused", ""),
+        ] {
+            load(Trust::Trusted, names, &[(path, text)]).unwrap();
+            let problems = load(Trust::Untrusted, names, &[(path, text)]).unwrap_err();
+            assert!(problems.iter().all(|problem| problem.code() == "untrusted"), "{problems}");
+        }
+        let narrower =
+            "version: 1\nfilesystem_policy: {read_only: [/usr]}\nprocess: {binaries: [sh]}";
+        load(Trust::Untrusted, "policy: p.yaml", &[("p.yaml", narrower)]).unwrap();
+    }
+
+    #[test]
+    fn a_provider_opens_no_way_around_the_gateway() {
+        let profile = format!("id: llm\ncategory: inference\n{ENDPOINT}");
+        let files = [
+            ("profiles/any.yaml", profile.as_str()),
+            ("providers/llm.yaml", "{name: llm, type: llm}"),
+        ];
+        assert!(load(Trust::Trusted, "providers: [llm]", &files).unwrap().network.is_empty());
+    }
+
+    #[test]
+    fn the_stock_files_are_valid() {
+        let problems = validate(&Config::stock());
+        assert!(problems.is_empty(), "{problems}");
+    }
+}

@@ -99,7 +99,8 @@ fn go() {
     );
     company.world.write("../home/.config/go/env", format!("GOPROXY=https://{HOST}\n"));
     company.world.write("../home/.netrc", format!("machine {HOST} login me password {SECRET}\n"));
-    company.world.set("GONOSUMDB", "corp.test");
+    let path = format!("{}:/usr/bin:/bin", tool("toolchains/env/go/bin").display());
+    company.world.set("PATH", path).set("GONOSUMDB", "corp.test");
     installs(
         &company,
         "go mod download corp.test/a@v1.0.0; cat $(go env GOMODCACHE)/corp.test/a@v1.0.0/a.go",
