@@ -20,7 +20,7 @@ use self::provider::{Profile, Provider};
 pub(crate) use self::tokens::is_forge;
 pub use self::tokens::{placeholder, shield};
 use crate::yaml::{Located, Node};
-use crate::{Config, Diagnostic, Diagnostics, File};
+use crate::{Config, Diagnostic, Diagnostics, File, inference};
 
 /// What a harness file names: paths in the configuration, or for a provider its bare name.
 pub fn resolve(
@@ -54,6 +54,7 @@ pub fn resolve(
         };
         policy.network.extend(problems.take(open()).flatten());
     }
+    tokens::withhold(&mut policy, env, &inference::key_variables(config));
     problems.or(policy)
 }
 
@@ -260,6 +261,17 @@ mod tests {
             ("providers/llm.yaml", "{name: llm, type: llm}"),
         ];
         assert!(load(Trust::Trusted, "providers: [llm]", &files).unwrap().network.is_empty());
+    }
+
+    #[test]
+    fn the_key_of_a_users_own_model_provider_goes_nowhere() {
+        let files = [(
+            "providers/models/own.yaml",
+            "{keys: [{variable: KEY}], endpoints: [{url: 'https://a.test', wires: [chat]}]}",
+        )];
+        let mut policy = load(Trust::Trusted, "{}", &files).unwrap();
+        assert_eq!(shield(&mut policy, &Env::default(), "value"), "harness-placeholder-KEY-0");
+        assert!(policy.network[0].credentials[0].audience.is_empty());
     }
 
     #[test]

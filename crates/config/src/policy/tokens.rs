@@ -57,12 +57,10 @@ const MIN_EMBEDDED_BYTES: usize = 8;
 impl Forge {
     fn configured(&self, env: &Env) -> Option<Vec<Audience>> {
         let urls: Vec<&str> = self.servers.iter().filter_map(|name| env.get(name)).collect();
-        let hosted = urls.iter().all(|url| {
-            self.defaults.iter().any(|default| {
-                url.starts_with(default)
-                    && matches!(url.as_bytes().get(default.len()), None | Some(b'/'))
-            })
-        });
+        let is_default = |url: &&str| {
+            self.defaults.contains(&url.trim_end_matches("/graphql").trim_end_matches('/'))
+        };
+        let hosted = urls.iter().all(is_default);
         (!urls.is_empty()).then(|| audience(if hosted { self.defaults } else { &urls }))
     }
 
@@ -162,6 +160,13 @@ pub fn placeholder(
     let placeholder = credential.placeholder.clone();
     add(policy, vec![credential]);
     Some(placeholder)
+}
+
+/// Makes `shield` replace the values of these variables, with placeholders that are never swapped.
+pub(super) fn withhold(policy: &mut Policy, env: &Env, variables: &[String]) {
+    let known = |name: &&String| known(env).any(|it| Some(it.secret.expose()) == env.get(name));
+    let credential = |name: &String| Some(Credential::new(name, env.secret(name)?, Vec::new()));
+    add(policy, variables.iter().filter(|name| !known(name)).filter_map(credential).collect());
 }
 
 /// The rule has no endpoint, so it opens nothing.

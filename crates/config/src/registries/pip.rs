@@ -17,17 +17,18 @@ pub(super) fn discover(found: &mut Found<'_>) {
         .filter_map(read)
         .map(|text| unfold(&text))
         .collect();
+    let written = |key: &str| {
+        let all = texts.iter().flat_map(|text| settings(text));
+        all.filter(|(name, _)| name.replace('_', "-") == key).last().map(|(_, value)| value)
+    };
+    // Without this, pip passes over a mirror that has no TLS.
+    if let Some(hosts) = env.get("PIP_TRUSTED_HOST").or(written("trusted-host")) {
+        found.set("PIP_TRUSTED_HOST", hosts);
+    }
     for key in ["index-url", "extra-index-url"] {
         let suffix = key.to_uppercase().replace('-', "_");
         let variables = [format!("PIP_{suffix}"), format!("UV_{suffix}")];
-        let written = texts
-            .iter()
-            .flat_map(|text| settings(text))
-            .filter(|(name, _)| name.replace('_', "-") == key);
-        let value = variables
-            .iter()
-            .find_map(|name| env.get(name))
-            .or(written.last().map(|(_, value)| value));
+        let value = variables.iter().find_map(|name| env.get(name)).or(written(key));
         let urls = value
             .unwrap_or_default()
             .split_whitespace()
@@ -39,9 +40,10 @@ pub(super) fn discover(found: &mut Found<'_>) {
     }
 }
 
-/// Joins a value that goes on over indented lines.
+/// Joins a value that goes on over indented lines, and reads `key: value` as `key = value`.
 fn unfold(text: &str) -> String {
     let continues =
         |line: &str| line.starts_with([' ', '\t']) && line.trim_start().starts_with("http");
+    let text = text.replace("url: ", "url = ").replace("host: ", "host = ");
     text.lines().flat_map(|line| [if continues(line) { " " } else { "\n" }, line]).collect()
 }

@@ -144,7 +144,9 @@ impl Request<'_> {
             return Err(denied("matches"));
         }
         let on_path = inspection.path.as_ref().is_none_or(|glob| glob.matches(&self.path.judged));
-        if !on_path || self.path.has_encoded_slash && !inspection.allow_encoded_slash {
+        // The messages of a WebSocket would escape the rules of any other protocol.
+        let fits = self.is_websocket() == (inspection.protocol == Protocol::Websocket);
+        if !on_path || !fits || self.path.has_encoded_slash && !inspection.allow_encoded_slash {
             return Err(self.unlisted());
         }
         match &operations {
@@ -158,9 +160,6 @@ impl Request<'_> {
         let method = &self.head.method;
         let reads = matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS);
         let writes = matches!(*method, Method::POST | Method::PUT | Method::PATCH);
-        if self.is_websocket() != (inspection.protocol == Protocol::Websocket) {
-            return false;
-        }
         match &inspection.allow {
             Allow::Access(Access::ReadOnly) => reads,
             Allow::Access(Access::ReadWrite) => reads || writes,

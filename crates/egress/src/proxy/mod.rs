@@ -86,7 +86,9 @@ impl Shared {
     }
 
     fn named_loopback(&self) -> impl Iterator<Item = Authority> {
-        self.named().filter(|to| LOOPBACK_HOSTS.contains(&to.host.as_str()))
+        self.named().filter(|to| {
+            LOOPBACK_HOSTS.contains(&to.host.as_str()) || to.host.ends_with(".localhost")
+        })
     }
 }
 

@@ -208,7 +208,9 @@ impl Session {
 
     /// Answers for a server on the host's loopback, which the client dialled directly.
     async fn stand_in(self: &Arc<Self>, client: TcpStream, port: u16) {
-        let names: Vec<_> = LOOPBACK_HOSTS.map(|host| Authority { host: host.into(), port }).into();
+        let mut names = Vec::from(LOOPBACK_HOSTS.map(|host| Authority { host: host.into(), port }));
+        names
+            .extend(self.shared.named_loopback().filter(|to| to.port == port && !to.is_loopback()));
         let open: Vec<_> =
             names.iter().filter_map(|to| Some((to, self.openings(to).ok()?))).collect();
         let opaque = open.iter().all(|(_, openings)| is_opaque(openings));

@@ -125,12 +125,13 @@ fn java() {
 fn gh_and_git_read_github_with_a_token_that_they_never_hold() {
     let mut company =
         Company::new(|request| match (request.header("authorization"), request.path.as_str()) {
-            (_, "/a/b/info/refs") => {
+            (Some("Basic dG9rZW46Y2FuYXJ5LTViMGU0MWQ3"), "/a/b/info/refs") => {
                 Reply::new(200, format!("{}\trefs/heads/served\n", "1".repeat(40)))
             }
             (Some(token), _) if token.ends_with(SECRET) => {
                 Reply::json(200, &serde_json::json!({"data": request.path}))
             }
+            (None, _) => Reply::new(401, "").header("www-authenticate", "Basic realm=\"git\""),
             _ => Reply::new(404, ""),
         });
     company.world.set("GITHUB_TOKEN", SECRET);

@@ -76,8 +76,14 @@ fn a_websocket_carries_only_the_messages_that_its_access_allows() {
 }
 
 #[test]
-fn a_rest_endpoint_opens_no_websocket() {
+fn no_other_protocol_opens_a_websocket() {
     let server = server();
-    let cases = [(request_with(&server, "GET /", "Upgrade: websocket", ""), 403)];
-    judged(&server, &policy(server.port(), "protocol: rest, access: read-only"), &cases);
+    let cases = [(request_with(&server, "GET /?query=%7Ba%7D", "Upgrade: websocket", ""), 403)];
+    for protocol in ["rest", "graphql"] {
+        judged(
+            &server,
+            &policy(server.port(), &format!("protocol: {protocol}, access: full")),
+            &cases,
+        );
+    }
 }
