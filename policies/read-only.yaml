@@ -7,7 +7,7 @@ process:
   # A name that is not installed is passed over.
   binaries: [
     # The shell tool.
-    sh, bash, env, xargs, timeout, sleep, test, "true", "false", echo, printf, expr, seq, which,
+    sh, bash, env, xargs, timeout, sleep, test, "[", "true", "false", echo, printf, expr, seq, which,
     # History.
     git,
     # Searching.

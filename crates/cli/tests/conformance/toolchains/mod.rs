@@ -84,6 +84,24 @@ fn curl() {
 }
 
 #[test]
+fn another_host_cannot_be_named_inside_an_allowed_connection() {
+    let company = Company::new(|_| Reply::new(200, ""));
+    let script = "curl -s -H 'Host: other.test' https://api.github.com/
+        ! curl -sk --connect-to ::api.github.com:443 https://other.test/";
+    company.run(&["--profile", "github-ro"], script, |output| {
+        output.ok().says("the request names another host").says("handshake names another host")
+    });
+    assert!(company.proxy.asked().is_empty());
+}
+
+#[test]
+fn many_connections_at_once_are_all_served() {
+    let company = Company::new(|_| Reply::new(200, "x"));
+    let script = "curl -sf --parallel --parallel-immediate --parallel-max 100 'https://api.github.com/[1-500]' | wc -c";
+    company.run(&["--profile", "github-ro"], script, |output| output.ok().says("500"));
+}
+
+#[test]
 fn python() {
     let program = "import sys, urllib.request\nprint(urllib.request.urlopen(sys.argv[1]).read())";
     fetches("python3 get.py", &[("get.py", program)]);

@@ -171,3 +171,12 @@ fn binaries_name_the_connecting_program_itself() {
     under(&world, &only("bash"), &format!("cp $BASH bash; ./bash -c '{connect}'"))
         .says("HTTP/1.1 403");
 }
+
+#[test]
+fn the_proxys_own_address_leads_only_to_its_services() {
+    let start = ["/none", "@HTTP_PROXY@/none"];
+    let cases =
+        start.map(|target| (format!("GET {target} HTTP/1.1\r\nConnection: close\r\n\r\n"), 403));
+    let responses = exchange(&world(), &[], &cases);
+    assert!(responses.iter().all(|response| response.contains("nothing is served at this path")));
+}
