@@ -14,12 +14,21 @@ pub(crate) fn print(report: &Report, json: bool) -> ExitCode {
     if json {
         print_json(report);
     } else if report.run_dir.is_some() {
-        std::io::stdout().write_all(text::log_block(&render(report)).as_bytes()).ok();
+        say(&render(report));
     }
     if let (Status::Failed, Some(reason)) = (report.status, &report.reason) {
-        writeln!(std::io::stderr(), "error: {}", text::log_block(reason).trim_end()).ok();
+        complain(&format!("error: {reason}"));
     }
     ExitCode::from(report.exit_status())
+}
+
+/// Prints lines in which no terminal or CI log finds a command.
+pub(crate) fn say(lines: &str) {
+    writeln!(std::io::stdout(), "{}", text::log_block(lines).trim_end()).ok();
+}
+
+pub(crate) fn complain(lines: &str) {
+    writeln!(std::io::stderr(), "{}", text::log_block(lines).trim_end()).ok();
 }
 
 /// One line of JSON in which no CI log finds a command.

@@ -1,4 +1,7 @@
 //! Files to model values, with located diagnostics.
+//!
+//! Each kind of file has one module, which adds its reader to [`Config`]. A reader takes a
+//! [`File`] through [`yaml`] into types of its own, and converts those to the model's.
 
 mod agent;
 mod diagnostic;

@@ -10,10 +10,7 @@ use serde::Deserialize;
 
 use crate::agent::tools::{self, Toolsets};
 use crate::yaml::{Located, Node, OneOrMany, Value};
-use crate::{Config, Diagnostics};
-
-/// Keys that widen what a run may read or whom it believes.
-const NEED_TRUST: [&str; 4] = ["bots", "create_issues", "jira", "may_publish_from"];
+use crate::{Config, Diagnostics, Trust};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -32,7 +29,7 @@ pub struct Repository {
     pub status_notifications: StatusNotifications,
     pub rate_limit: RateLimit,
     pub bots: Vec<String>,
-    create_issues: CreateIssues,
+    create_issues: Option<Located<CreateIssues>>,
     may_publish_from: Vec<String>,
     jira: BTreeMap<String, JiraProject>,
 }
@@ -124,6 +121,23 @@ impl Repository {
     }
 }
 
+/// An untrusted file may open its owner's other repositories, and nobody else's.
+fn allow_targets(keys: Located<CreateIssues>, project: &Project) -> AllowTargets {
+    let mut targets = keys.value.allow_targets;
+    if keys.place.file.trust() == Trust::Untrusted {
+        let own = |name: &String| {
+            name.trim()
+                .split('/')
+                .next()
+                .is_some_and(|owner| owner.eq_ignore_ascii_case(project.owner()))
+        };
+        targets.orgs.retain(own);
+        targets.repos.retain(own);
+        targets.jira_projects.clear();
+    }
+    targets
+}
+
 fn covers(role: &str, agent: &str) -> bool {
     role.eq_ignore_ascii_case(agent) || (role == "coder" && matches!(agent, "code" | "fix"))
 }
@@ -140,10 +154,8 @@ impl Config {
         let mut merged: Option<Node> = None;
         for file in self.yaml_files("config") {
             let Some(mut node) = problems.take(Node::parse(&file)) else { continue };
-            for (key, _) in
-                node.entries().iter().filter(|(key, _)| NEED_TRUST.contains(&key.as_str()))
-            {
-                problems.take(key.place.require_trust(&format!("set `{}`", key.value)));
+            if let Some(sources) = node.get("may_publish_from") {
+                problems.take(sources.place.require_trust("set `may_publish_from`"));
             }
             let earlier = merged.iter().flat_map(Node::entries);
             let kept: Vec<_> =
@@ -182,7 +194,10 @@ impl Config {
         Ok(Scope {
             code,
             namespace: Namespace::Harness,
-            allow_targets: repository.create_issues.allow_targets,
+            allow_targets: repository
+                .create_issues
+                .map(|keys| allow_targets(keys, project))
+                .unwrap_or_default(),
             bots: repository.bots,
             may_publish_from: repository.may_publish_from,
         })

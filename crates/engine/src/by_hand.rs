@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use harness_forge::Readers;
-use harness_model::Target;
 use harness_model::job::Trigger;
+use harness_model::target::Servers;
+use harness_model::{ForgeKind, Project, Target};
+use url::Url;
 
-use crate::{Error, Host, Needs, Options, Report, Site, new_job};
+use crate::{Error, Host, Needs, Options, Report, Site, flow, new_job};
 
 /// A target as it was typed.
 pub enum Named {
@@ -18,7 +20,10 @@ pub enum Named {
 
 impl Named {
     pub fn read(text: &str) -> Self {
-        Self::Address(text.to_owned())
+        match harness_forge::local::locate(std::path::Path::new(text.trim())) {
+            Some((forge, target)) => Self::Local(target, forge),
+            None => Self::Address(text.to_owned()),
+        }
     }
 
     pub fn local_forge(&self) -> Option<PathBuf> {
@@ -36,15 +41,48 @@ pub async fn by_hand(
     prompt: Option<String>,
     options: &Options,
 ) -> Result<Report, Error> {
-    let target = match target {
-        Some(Named::Local(target, _)) => target,
-        Some(Named::Address(address)) => {
-            host.forges.servers().parse(&address).map_err(Error::usage)?
-        }
-        None => return Err(Error::Usage(format!("{name} needs a target, such as an issue's URL"))),
+    let target = match harness_stock::scribe::target_from(&host.env) {
+        Some(project) if name == "scribe" && target.is_none() => project.map_err(Error::usage)?,
+        _ => self::target(host, target, options).await?,
     };
     let job = new_job(name, target, Trigger::by_hand(prompt));
     let needs = if options.result.is_some() { Needs::ConfigOnly } else { Needs::Repository };
     let site = Site::open(host, &job.target, options, needs).await?;
+    if flow::is_flow(&site.config, name)? {
+        return Ok(flow::run_by_hand(&site, job, options).await);
+    }
     Ok(crate::run(&site, site.agent(name)?, job, options).await)
+}
+
+/// What was named, or else the project that the checkout's `origin` is.
+pub(crate) async fn target(
+    host: &Host,
+    named: Option<Named>,
+    options: &Options,
+) -> Result<Target, Error> {
+    let servers = host.forges.servers();
+    match named {
+        Some(Named::Local(target, _)) => return Ok(target),
+        Some(Named::Address(address)) => return servers.parse(&address).map_err(Error::usage),
+        None => {}
+    }
+    let mut git = tokio::process::Command::new("git");
+    git.args(["config", "--get", "remote.origin.url"])
+        .current_dir(options.repo.as_ref().unwrap_or(&host.current_dir));
+    let remote = git.output().await.map(|output| output.stdout).unwrap_or_default();
+    project_of(String::from_utf8_lossy(&remote).trim(), servers).map(Target::Project).ok_or_else(
+        || Error::usage("this is no checkout of a repository on a configured forge; give its URL"),
+    )
+}
+
+/// Reads a remote's address, be it HTTPS or SSH.
+fn project_of(remote: &str, servers: &Servers) -> Option<Project> {
+    let url = Url::parse(remote).ok().filter(Url::has_host);
+    let url =
+        url.or_else(|| Url::parse(&format!("ssh://{}", remote.replacen(':', "/", 1))).ok())?;
+    [ForgeKind::GitHub, ForgeKind::GitLab].into_iter().find_map(|forge| {
+        let server = servers.url(forge).filter(|server| server.host_str() == url.host_str())?;
+        let path = url.path().strip_prefix(server.path()).unwrap_or(url.path()).trim_matches('/');
+        Project::new(forge, path.strip_suffix(".git").unwrap_or(path)).ok()
+    })
 }

@@ -74,22 +74,30 @@ pub struct RunDir(PathBuf);
 impl RunDir {
     /// Claims `path`, or a new directory under the user's state folder, for a job.
     pub fn create(path: Option<&Path>, job: &Job, env: &Env) -> Result<Self, Error> {
-        let dir = match path {
-            Some(path) => {
-                make_private(path)
-                    .map_err(|error| Error::usage(Error::io("create", path, &error)))?;
-                Self(path.canonicalize().map_err(|error| Error::io("open", path, &error))?)
-            }
-            None => Self::in_state_folder(job, env)?,
-        };
-        if dir.0.join(RECORD).exists() {
-            let path = dir.0.display();
-            return Err(Error::Usage(format!(
-                "{path} holds an earlier run; give another --out, or remove it"
-            )));
-        }
+        let dir = Self::without(crate::flow::state::FILE, path, job, env)?;
+        dir.refuse(RECORD)?;
         dir.save(job, Stage::Started)?;
         Ok(dir)
+    }
+
+    /// As `create`, for a flow, which may find its own earlier run there.
+    pub(crate) fn for_flow(path: Option<&Path>, job: &Job, env: &Env) -> Result<Self, Error> {
+        Self::without(RECORD, path, job, env)
+    }
+
+    fn without(record: &str, path: Option<&Path>, job: &Job, env: &Env) -> Result<Self, Error> {
+        let Some(path) = path else { return Self::in_state_folder(job, env) };
+        make_private(path).map_err(|error| Error::usage(Error::io("create", path, &error)))?;
+        let dir = Self(path.canonicalize().map_err(|error| Error::io("open", path, &error))?);
+        dir.refuse(record).map(|()| dir)
+    }
+
+    fn refuse(&self, record: &str) -> Result<(), Error> {
+        if !self.0.join(record).exists() {
+            return Ok(());
+        }
+        let path = self.0.display();
+        Err(Error::Usage(format!("{path} holds an earlier run; give another --out, or remove it")))
     }
 
     fn in_state_folder(job: &Job, env: &Env) -> Result<Self, Error> {

@@ -13,6 +13,8 @@ use crate::tracker::{Label, Permission};
 #[derive(Debug, Clone, Default)]
 pub struct Flows {
     pub flows: Vec<Flow>,
+    /// Each agent, as a routine of one step.
+    pub agents: Vec<Routine>,
     /// Labels that the flows use, besides the stock ones.
     pub labels: Vec<Label>,
     /// The most runs in one line of hand-offs.
@@ -24,10 +26,20 @@ impl Flows {
         self.flows.iter().flat_map(|flow| &flow.rules)
     }
 
-    /// What running the flow `name` by hand does.
+    /// Patterns for the labels that hand over to a rule which needs more than `authority`.
+    pub fn labels_above(&self, authority: Permission) -> Vec<String> {
+        let above = self
+            .rules()
+            .filter(|rule| rule.gate.from != Starter::People && rule.gate.permission > authority);
+        above.filter_map(|rule| rule.when.label.as_deref().map(globset::escape)).collect()
+    }
+
+    /// What running `name` by hand does. An agent wins over a flow of the same name.
     pub fn by_hand(&self, name: &str) -> Option<&Routine> {
-        let flow = self.flows.iter().find(|flow| flow.name == name)?;
-        flow.routine.as_ref().or(flow.rules.first().map(|rule| &rule.routine))
+        self.agents.iter().find(|agent| agent.name == name).or_else(|| {
+            let flow = self.flows.iter().find(|flow| flow.name == name)?;
+            flow.routine.as_ref().or(flow.rules.first().map(|rule| &rule.routine))
+        })
     }
 }
 
@@ -205,14 +217,25 @@ pub enum Action {
 }
 
 impl Action {
-    pub fn may_commit(&self) -> bool {
+    pub fn needs_sandbox(&self) -> bool {
         matches!(
             self,
             Self::Agent { .. }
-                | Self::Ask { edits: true, .. }
-                | Self::Commands { .. }
+                | Self::Ask { .. }
+                | Self::Commands { on_host: false, .. }
                 | Self::Checks
         )
+    }
+
+    pub fn may_commit(&self) -> bool {
+        self.needs_sandbox() && !matches!(self, Self::Ask { edits: false, .. })
+    }
+
+    pub fn brief(&self) -> Option<&Brief> {
+        match self {
+            Self::Agent { brief, .. } | Self::Ask { brief, .. } => Some(brief),
+            _ => None,
+        }
     }
 }
 
@@ -269,6 +292,16 @@ impl Routine {
             Action::Agent { name, .. } => Some(name.as_str()),
             _ => None,
         })
+    }
+
+    /// The verdicts of `step` that it expects, or that a later step has a case for.
+    pub fn verdicts(&self, step: usize) -> Vec<String> {
+        let named = self.steps.iter().enumerate().flat_map(|(index, other)| match &other.action {
+            Action::Ask { expect, .. } if index == step => expect.iter().collect(),
+            Action::OnOutcome { of, cases } if *of == step => cases.keys().collect(),
+            _ => Vec::new(),
+        });
+        named.filter(|word| *word != "_").cloned().collect()
     }
 
     /// The last step before `step` that it depends on and that `fits`.

@@ -1,14 +1,144 @@
 //! The commands that CI runs, and those that set CI up.
 
-use std::process::ExitCode;
+mod init;
+mod report;
+pub(crate) mod workflow;
 
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use harness_engine::dispatch::{self, Match, Request, Stage};
+use harness_engine::{Error, Host, Named, Options, Report};
 use harness_model::Env;
+use serde_json::json;
+
+use crate::run::flags::{AgentFlags, Places};
+use crate::session::with_host;
+use crate::summary::{complain, headline, print_json, say};
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Route a CI event, and run what it matches
+    Dispatch(Box<Dispatch>),
+    /// Write the CI workflow
+    Init(init::Init),
+    /// Manage the labels that steer the agents
+    #[command(subcommand)]
+    Labels(Labels),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Dispatch {
+    /// The event's payload [default: $GITHUB_EVENT_PATH]
+    #[arg(long, value_name = "FILE")]
+    event: Option<PathBuf>,
+    /// Such as issues or issue_comment [default: $GITHUB_EVENT_NAME]
+    #[arg(long, value_name = "NAME")]
+    event_name: Option<String>,
+    /// Run nothing; say what matched, and why the rest did not
+    #[arg(long, conflicts_with = "stage")]
+    dry_run: bool,
+    /// Do one CI job's part: route, agent or apply [default: all of it]
+    #[arg(long, value_parser = |word: &str| serde_json::from_value::<Stage>(word.into()))]
+    stage: Option<Stage>,
+    /// Run only this entry of the route stage's `matches`
+    #[arg(long = "match", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Match>(text))]
+    only: Option<Match>,
+    #[command(flatten)]
+    places: Places,
+    /// The folder for the run directories [default: ~/.local/state/harness/runs]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Copy here what CI may keep of the run directories
+    #[arg(long, value_name = "DIR")]
+    artifact: Option<PathBuf>,
+    /// Print one JSON object, on failure too
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Labels {
+    /// Create the stock labels that are missing, and bring those of flows.yml up to date
+    Sync {
+        /// The repository's URL [default: that of the current checkout]
+        target: Option<String>,
+        #[command(flatten)]
+        places: Places,
+        /// List the changes, and make none
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
 
 impl Command {
-    pub(crate) fn run(self, _env: Env) -> ExitCode {
-        match self {}
+    pub(crate) fn run(self, env: Env) -> ExitCode {
+        let json = matches!(&self, Self::Dispatch(dispatch) if dispatch.json);
+        let status = match self {
+            Self::Dispatch(dispatch) => dispatch.run(env),
+            Self::Init(init) => init.run().map(|()| 0),
+            Self::Labels(labels) => labels.run(env).map(|()| 0),
+        };
+        ExitCode::from(status.unwrap_or_else(|error| {
+            if json {
+                print_json(&json!({"matches": [], "reason": error.to_string()}));
+            }
+            complain(&format!("error: {error}"));
+            Report::from_error(&error).exit_status()
+        }))
+    }
+}
+
+impl Dispatch {
+    fn run(self, env: Env) -> Result<u8, Error> {
+        let event = self.event.or_else(|| env.get("GITHUB_EVENT_PATH").map(Into::into));
+        let name = self.event_name.or_else(|| env.get("GITHUB_EVENT_NAME").map(Into::into));
+        let (event, event_name) = event.zip(name).ok_or_else(|| {
+            Error::usage("there is no event; outside CI, give --event FILE and --event-name NAME")
+        })?;
+        let request = Request {
+            event,
+            event_name: event_name.trim().to_lowercase(),
+            stage: if self.dry_run { Some(Stage::Route) } else { self.stage },
+            only: self.only,
+            artifact: self.artifact,
+            options: self.agent.over(Options { out: self.out, ..self.places.options() })?,
+        };
+        let work = async |host: &Arc<Host>| dispatch::dispatch(host, &request).await;
+        let ended = with_host(env.clone(), self.places.local_forge, work);
+        if let Some(dir) = request.artifact.filter(|dir| dir.exists()) {
+            report::append(&env, "GITHUB_OUTPUT", &format!("artifact={}", dir.display()))?;
+        }
+        let (routed, reports) = ended?;
+        if self.json {
+            print_json(&report::as_json(&routed, &reports));
+        } else {
+            report::print(&routed, &reports, request.stage == Some(Stage::Route));
+        }
+        report::print_failures(&reports);
+        report::append(&env, "GITHUB_OUTPUT", &format!("matches={}", json!(routed.matches)))?;
+        report::append(&env, "GITHUB_STEP_SUMMARY", &report::step_summary(&routed, &reports))?;
+        Ok(reports.iter().map(Report::exit_status).max().unwrap_or(0))
+    }
+}
+
+impl Labels {
+    fn run(self, env: Env) -> Result<(), Error> {
+        let Self::Sync { target, places, dry_run } = self;
+        let (target, options) =
+            (target.map(|text| Named::read(&text)), Options { dry_run, ..places.options() });
+        let local_forge = target.as_ref().and_then(Named::local_forge).or(places.local_forge);
+        let work = async |host: &Arc<Host>| dispatch::sync_labels(host, target, &options).await;
+        let changes = with_host(env, local_forge, work)?;
+        changes.iter().filter(|_| dry_run).for_each(|change| say(&headline(change)));
+        say(&format!(
+            "Labels {}: {}",
+            if dry_run { "to change" } else { "changed" },
+            changes.len()
+        ));
+        Ok(())
     }
 }

@@ -95,7 +95,8 @@ impl Run {
     fn start(self, env: Env) -> Result<(Report, Option<String>), Error> {
         let Self { name, target, prompt, places, out, result, dry_run, agent, .. } = self;
         let options = agent.over(Options { out, result, dry_run, ..places.options() })?;
-        if target.is_none() {
+        let is_scribes = name == "scribe" && harness_stock::scribe::target_from(&env).is_some();
+        if target.is_none() && !is_scribes {
             let laptop = Laptop::new(&env)?;
             let work = async |host: &Arc<Host>| laptop.run(host, &name, prompt, &options).await;
             let (report, printout) = with_host(env, Some(laptop.forge()), work)?;
@@ -115,7 +116,7 @@ impl Apply {
     fn start(self, env: Env) -> Result<Report, Error> {
         let options = Options { dry_run: self.dry_run, ..self.places.options() };
         let work = async |host: &Arc<Host>| {
-            Ok(harness_engine::apply(host, &self.run_dir, &options, None).await)
+            Ok(harness_engine::flow::apply(host, &self.run_dir, &options).await)
         };
         with_host(env, self.places.local_forge.clone(), work)
     }

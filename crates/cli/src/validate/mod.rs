@@ -1,14 +1,126 @@
 //! The commands that check and explain configuration.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use harness_config::{Config, Diagnostic, Diagnostics, Layer, Validated};
 use harness_model::Env;
+use harness_model::agent::AgentDef;
+use harness_model::flow::{Action, Flows};
+use serde_json::json;
+
+use crate::dispatch::workflow;
+use crate::summary::{complain, print_json, say};
+
+/// A folder that holds one of these is a configuration folder itself.
+const SIGNS: [&str; 6] =
+    ["harness", "config.yaml", "config.yml", "flows.yml", "flows.yaml", "agents"];
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Check a repository's configuration, and report every fault
+    Validate {
+        /// A repository, or a configuration folder
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Use no network
+        #[arg(long)]
+        offline: bool,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+}
 
 impl Command {
     pub(crate) fn run(self, _env: Env) -> ExitCode {
-        match self {}
+        let Self::Validate { dir, offline: _, json } = self;
+        let (agents, flows, problems) = match open(&dir) {
+            Ok(config) => check(&config, &dir),
+            Err(problems) => (Vec::new(), Vec::new(), problems),
+        };
+        if json {
+            print_json(&json!({"agents": agents, "flows": flows, "diagnostics": problems}));
+        } else if !problems.is_empty() {
+            complain(&format!("{problems}\n"));
+        }
+        if problems.has_errors() {
+            return ExitCode::from(2);
+        }
+        if !json {
+            say(&format!(
+                "The configuration is valid.\nAgents: {}\nFlows: {}",
+                agents.join(", "),
+                flows.join(", ")
+            ));
+        }
+        ExitCode::SUCCESS
     }
+}
+
+/// The configuration in a repository's working tree, or in a folder of its own.
+pub(crate) fn open(dir: &Path) -> Result<Config, Diagnostics> {
+    let own = dir.join(".harness");
+    let layer =
+        Layer::from_dir(if own.exists() { own.strip_prefix(".").unwrap_or(&own) } else { dir })?;
+    // At the top of a repository, such names are as likely to be another program's.
+    let signs = if dir.join(".git").exists() { &SIGNS[..1] } else { &SIGNS };
+    let configured = own.exists() || signs.iter().any(|name| dir.join(name).exists());
+    Ok(Config::new(configured.then_some(layer)))
+}
+
+fn check(config: &Config, dir: &Path) -> (Vec<String>, Vec<String>, Diagnostics) {
+    let Validated { agents, flows, mut problems } = config.validate();
+    problems.extend(agents.iter().flat_map(faults));
+    problems.extend(host_commands(&flows));
+    if !problems.has_errors() {
+        problems.extend(outdated_workflow(&flows, dir));
+    }
+    (config.agent_names(), flows.flows.into_iter().map(|flow| flow.name).collect(), problems)
+}
+
+/// What only the agent's own code and its runtime can judge.
+fn faults(agent: &AgentDef) -> Vec<Diagnostic> {
+    let about = |text: String| format!("{}: {text}", agent.name);
+    let settings = harness_stock::build(agent, &Env::default()).err().unwrap_or_default();
+    let schema =
+        agent.schema.as_ref().and_then(|schema| harness_runtime::ResultSchema::new(schema).err());
+    let shortcomings = harness_runtime::shortcomings(agent.runtime, &agent.mind);
+    (settings.into_iter().map(|fault| Diagnostic::error("invalid-setting", fault)))
+        .chain(schema.map(|fault| Diagnostic::error("invalid-schema", about(fault.to_string()))))
+        .chain(shortcomings.into_iter().map(|lack| Diagnostic::warning("runtime", about(lack))))
+        .collect()
+}
+
+fn host_commands(flows: &Flows) -> impl Iterator<Item = Diagnostic> {
+    let on_host = flows.flows.iter().filter(|flow| {
+        let routines = flow.routine.iter().chain(flow.rules.iter().map(|rule| &rule.routine));
+        routines
+            .flat_map(|routine| &routine.steps)
+            .any(|step| matches!(step.action, Action::Commands { on_host: true, .. }))
+    });
+    on_host.map(|flow| {
+        Diagnostic::warning(
+            "host-commands",
+            format!("the flow {} runs commands on the host", flow.name),
+        )
+        .help(
+            "they are trusted code, with every secret of the job, that no sandbox or guard covers",
+        )
+    })
+}
+
+fn outdated_workflow(flows: &Flows, dir: &Path) -> Option<Diagnostic> {
+    let file = harness_config::File::read(&dir.join(workflow::PATH));
+    let heading = file.text().ok()?.lines().next()?;
+    (heading.contains(workflow::HEADING) && !heading.contains(&workflow::fingerprint(flows))).then(
+        || {
+            Diagnostic::warning(
+                "outdated-workflow",
+                "the rules have changed which events they need",
+            )
+            .at(&file.start())
+            .help("run `harness init --force`")
+        },
+    )
 }

@@ -45,7 +45,7 @@ pub(super) fn read(
         );
         Policy::default()
     });
-    let mut reader = Reader { policy, host, problems };
+    let mut reader = Reader { config, policy, host, problems };
     let env = reader.variables(&keys.env.sandbox);
     let mcp =
         keys.mcp.iter().map(|(name, keys)| (name.clone(), reader.server(name, keys))).collect();
@@ -53,6 +53,7 @@ pub(super) fn read(
 }
 
 struct Reader<'a> {
+    config: &'a Config,
     policy: Policy,
     host: Option<&'a Env>,
     problems: &'a mut Diagnostics,
@@ -148,6 +149,11 @@ impl Reader<'_> {
             text.error(UNSET[0], format!("{name} is not set")).help("set it, if only to nothing")
         })?;
         let placeholder = policy::placeholder(&mut self.policy, host, name, server);
+        let is_key = |key: &String| host.get(key) == Some(value.trim());
+        if placeholder.is_none() && crate::inference::key_variables(self.config).iter().any(is_key)
+        {
+            return Ok(Some(harness_model::inference::PLACEHOLDER_KEY.to_owned()));
+        }
         Ok(Some(placeholder.unwrap_or_else(|| policy::shield(&mut self.policy, host, value))))
     }
 }

@@ -30,9 +30,6 @@ const DEFAULT_ATTEMPTS: u32 = 2;
 const MAX_ATTEMPTS: u32 = 10;
 pub(crate) const STEP_AGENT: &str = "_step";
 
-pub(crate) const STOCK: [&str; 7] =
-    ["code", "fix", "prioritize", "retro", "review", "scribe", "triage"];
-
 /// Stock agents whose settings name files and servers outside the sandbox.
 const READ_THE_HOST: [&str; 1] = ["scribe"];
 

@@ -48,6 +48,7 @@ impl Config {
         }
         let mut flows: Vec<Flow> =
             named.iter().map(|(name, keys)| flow(name, keys, &mut builder)).collect();
+        let agents = builder.agents.iter().map(|name| Routine::of_agent(name)).collect();
         let mut problems = builder.problems;
         for (agent, source) in self.triggers(&mut problems) {
             let Some(trigger) = problems.take(when::expression(&source)) else { continue };
@@ -64,7 +65,7 @@ impl Config {
             flows.push(Flow { name, description, routine: None, rules: vec![rule] });
         }
         let max_hand_offs = defaults.max_hand_offs.unwrap_or(DEFAULT_MAX_HAND_OFFS).into();
-        problems.or(Flows { flows, labels, max_hand_offs })
+        problems.or(Flows { flows, agents, labels, max_hand_offs })
     }
 }
 

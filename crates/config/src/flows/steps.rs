@@ -21,7 +21,7 @@ type Keys = Located<StepKeys>;
 pub(super) struct Builder<'a> {
     config: &'a Config,
     defaults: &'a Defaults,
-    agents: Vec<String>,
+    pub agents: Vec<String>,
     /// No key has been set aside as faulty.
     whole: bool,
     pub problems: Diagnostics,
@@ -143,7 +143,7 @@ impl<'a> Builder<'a> {
         };
         let mut actions = Vec::new();
         if let Some(name) = &keys.agent {
-            if !self.agents.contains(name) && !agent::STOCK.contains(&name.as_str()) {
+            if !self.agents.contains(name) {
                 let problem =
                     name.error("unknown-agent", format!("there is no agent `{}`", name.value));
                 self.problems.push(problem.suggest(name, &self.agents));
@@ -198,6 +198,9 @@ impl<'a> Builder<'a> {
             |action: &Action| matches!(action, Action::Agent { .. } | Action::Ask { .. });
         let (judge, author) = (routine.nearest(index, has_verdict), routine.author_for(index));
         let commits = routine.nearest(index, Action::may_commit);
+        let iterates = routine.steps[index].on_failure == OnFailure::Iterate;
+        let mends = iterates
+            && author.is_some_and(|author| self.writes_code(&routine.steps[author].action));
         let step = &mut routine.steps[index];
         let problem = match (&mut step.action, judge) {
             (Action::OnOutcome { of, .. }, Some(judge)) => return *of = judge,
@@ -205,12 +208,25 @@ impl<'a> Builder<'a> {
             (Action::OpenPr, _) if commits.is_none() => {
                 "`open_pr` follows no step that makes commits"
             }
-            _ if step.on_failure == OnFailure::Iterate && author.is_none() => {
-                "`iterate` follows no agent, nor a prompt or skill with `edits: true`"
+            _ if iterates && !mends => {
+                "`iterate` follows no agent that may push, nor a prompt or skill with `edits: true`"
             }
             _ => return,
         };
         self.lacks(&keys.place, problem, "put this step after one, or name one in `depends_on`");
+    }
+
+    fn writes_code(&self, action: &Action) -> bool {
+        match action {
+            // Known without reading its files, which no event should have to wait for.
+            Action::Agent { name, .. } if name != "code" => {
+                let agent = self.config.agent_outline(name, harness_model::ForgeKind::GitHub);
+                agent.ok().is_none_or(|agent| {
+                    agent.grant.0.contains_key(&harness_model::effect::EffectKind::Push)
+                })
+            }
+            _ => true,
+        }
     }
 
     /// Work that no `open_pr` follows would be paid for and thrown away.

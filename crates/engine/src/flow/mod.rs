@@ -1,1 +1,248 @@
-//! The step executor.
+//! Flows: steps on one target, sharing one chain of commits.
+//!
+//! A step that adds to the chain has no post phase. The `open_pr` step runs one for them all.
+
+mod bare;
+mod executor;
+mod host_commands;
+pub(crate) mod state;
+mod step;
+pub(crate) mod writes;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use harness_config::Config;
+use harness_model::ItemKind;
+use harness_model::agent::AgentDef;
+use harness_model::effect::EffectKind;
+use harness_model::flow::{Action, Flows, Routine, Step};
+use harness_model::job::Job;
+use harness_model::tracker::Permission;
+
+use self::executor::Executor;
+use self::state::State;
+use crate::run_dir::RunDir;
+use crate::{Error, Host, Needs, Options, Report, Site};
+
+/// An agent wins over a flow of the same name.
+pub(crate) fn is_flow(config: &Config, name: &str) -> Result<bool, Error> {
+    let is_agent = config.agent_names().iter().any(|agent| agent == name);
+    Ok(!is_agent && config.flows()?.by_hand(name).is_some())
+}
+
+fn is_flow_dir(path: &Path) -> bool {
+    path.join(state::FILE).exists()
+}
+
+/// Runs the flow that `job` names. If `--out` holds an unfinished run of it, that one goes on.
+pub(crate) async fn run_by_hand(site: &Site, job: Job, options: &Options) -> Report {
+    let ran = async { Flow::new(site, &site.config.flows()?, None, &job, options)?.run().await };
+    ran.await.map_or_else(|error| Report::from_error(&error), |ran| ran.report)
+}
+
+/// Makes the writes that a directory calls for, be it a flow's or one agent's.
+pub async fn apply(host: &Arc<Host>, path: &Path, options: &Options) -> Report {
+    if !is_flow_dir(path) {
+        return crate::apply(host, path, options, None).await;
+    }
+    let ran = async {
+        let State { job, rule, .. } = State::read(path)?;
+        let job = Job { pins: Default::default(), ..job };
+        let site = Site::open(host, &job.target, options, Needs::ConfigOnly).await?;
+        Flow::new(&site, &site.config.flows()?, rule.as_deref(), &job, options)?.apply(path).await
+    };
+    ran.await.map_or_else(|error| Report::from_error(&error), |ran| ran.report)
+}
+
+#[derive(Default)]
+pub(crate) struct Ran {
+    pub report: Report,
+    /// The review agent's verdict, which the forge may have no event for.
+    pub review: Option<String>,
+}
+
+impl Ran {
+    fn of(report: Report, reviews: bool) -> Self {
+        Self { review: report.outcome.clone().filter(|_| reviews), report }
+    }
+
+    fn absorb(&mut self, step: &mut Report, reviews: bool) {
+        let whole = &mut self.report;
+        whole.effects.append(&mut step.effects);
+        whole.warnings.append(&mut step.warnings);
+        whole.usage += step.usage;
+        whole.outcome = step.outcome.clone().or(whole.outcome.take());
+        whole.model = whole.model.take().or(step.model.take());
+        whole.sandbox = whole.sandbox.take().or(step.sandbox.take());
+        whole.timings.pre_ms += step.timings.pre_ms;
+        whole.timings.agent_ms += step.timings.agent_ms;
+        whole.timings.post_ms += step.timings.post_ms;
+        if reviews {
+            self.review = step.outcome.clone();
+        }
+    }
+}
+
+/// A routine that is ready to run: every step's agent has been loaded.
+pub(crate) struct Flow<'a> {
+    site: &'a Site,
+    routine: &'a Routine,
+    rule: Option<&'a str>,
+    job: &'a Job,
+    options: &'a Options,
+    /// By step; `None` for one that only writes.
+    defs: Vec<Option<AgentDef>>,
+    /// Labels that would start a rule above the job's authority.
+    denied: Vec<String>,
+}
+
+impl<'a> Flow<'a> {
+    /// The steps of `rule`, or with none, of the flow that the job names.
+    pub(crate) fn new(
+        site: &'a Site,
+        flows: &'a Flows,
+        rule: Option<&'a str>,
+        job: &'a Job,
+        options: &'a Options,
+    ) -> Result<Self, Error> {
+        let routine = match rule {
+            Some(id) => flows.rules().find(|rule| rule.id == id).map(|rule| &rule.routine),
+            None => flows.by_hand(&job.agent),
+        };
+        let missing = || Error::Usage(format!("flows.yml has no `{}`", rule.unwrap_or(&job.agent)));
+        let (routine, denied) =
+            (routine.ok_or_else(missing)?, flows.labels_above(job.trigger.authority));
+        let mut flow = Self { site, routine, rule, job, options, defs: Vec::new(), denied };
+        flow.defs =
+            (0..routine.steps.len()).map(|index| flow.load(index)).collect::<Result<_, _>>()?;
+        Ok(flow)
+    }
+
+    fn load(&self, index: usize) -> Result<Option<AgentDef>, Error> {
+        let Self { site, job, .. } = *self;
+        let Step { action, timeout, .. } = &self.routine.steps[index];
+        let bare = |source| {
+            let def = site.config.step_agent(source, site.project.forge(), &site.host.env)?;
+            Ok::<_, Error>(AgentDef { name: self.routine.name.clone(), ..def })
+        };
+        let on_pull = job.target.item().is_some_and(|item| item.kind == ItemKind::Pull);
+        let mut def = match action {
+            Action::Agent { name, .. } => site.agent(name)?,
+            Action::Ask { source, edits: true, .. } => bare(Some(source))?,
+            Action::Ask { source, .. } => {
+                AgentDef { readonly_repo: true, grant: Default::default(), ..bare(Some(source))? }
+            }
+            Action::OpenPr if job.trigger.authority < Permission::Write => {
+                return Err(Error::Usage(format!(
+                    "only someone with write access can start {}",
+                    self.routine.name
+                )));
+            }
+            Action::OpenPr if !on_pull => site.agent("code")?,
+            Action::OpenPr | Action::Commands { .. } | Action::Checks => bare(None)?,
+            Action::Write(_) | Action::OnOutcome { .. } => return Ok(None),
+        };
+        def.timeout = timeout.unwrap_or(def.timeout);
+        def.mind.model = action.brief().and_then(|brief| brief.model.clone()).or(def.mind.model);
+        // The forge's events do not say on whose authority we wrote, so a write that would start
+        // a rule must itself have needed that rule's level.
+        for kind in [EffectKind::AddLabels, EffectKind::CreateIssue] {
+            def.grant
+                .0
+                .entry(kind)
+                .and_modify(|allowance| allowance.denied.extend(self.denied.clone()));
+        }
+        if job.trigger.authority < Permission::Write {
+            def.grant.0.retain(|kind, _| !matches!(kind, EffectKind::Push | EffectKind::OpenPr));
+        }
+        Ok(Some(def))
+    }
+
+    fn def(&self, index: usize) -> Result<AgentDef, Error> {
+        self.defs[index].clone().ok_or_else(|| Error::failed("this step runs no agent"))
+    }
+
+    /// Whether a step adds to the chain of commits, and so leaves its writes to `open_pr`.
+    fn chained(&self, index: usize) -> bool {
+        let pushes = self.defs[index]
+            .as_ref()
+            .is_some_and(|def| def.grant.0.contains_key(&EffectKind::Push));
+        pushes && self.routine.steps[index].action.may_commit() && self.routine.is_published(index)
+    }
+
+    fn reviews(&self, index: usize) -> bool {
+        self.defs[index].as_ref().is_some_and(|def| def.stock.as_deref() == Some("review"))
+    }
+
+    /// Whether any step reads notes, which are private even on a public repository.
+    pub(crate) fn reads_notes(&self) -> bool {
+        self.defs.iter().flatten().any(|def| def.stock.as_deref() == Some("scribe"))
+    }
+
+    /// The job of a routine that is one agent and nothing more. Its directory is that run's own.
+    fn lone_job(&self) -> Option<Job> {
+        match self.routine.steps.as_slice() {
+            [Step { action: Action::Agent { name, brief }, retries: 0, .. }]
+                if brief.instruction.is_none() =>
+            {
+                Some(Job { agent: name.clone(), ..self.job.clone() })
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) async fn run(&self) -> Result<Ran, Error> {
+        let fresh = Job { pins: Default::default(), ..self.job.clone() };
+        if let Some(job) = self.lone_job() {
+            let job = Job { agent: job.agent, ..fresh };
+            return Ok(Ran::of(
+                crate::run(self.site, self.def(0)?, job, self.options).await,
+                self.reviews(0),
+            ));
+        }
+        let dir = RunDir::for_flow(self.options.out.as_deref(), self.job, &self.site.host.env)?;
+        let state = match is_flow_dir(dir.path()) {
+            true => State::read(dir.path())?,
+            false => State::new(fresh, self.rule.map(str::to_owned)),
+        };
+        let (earlier, asked) = (&state.job, &self.job.trigger.instruction);
+        let same_task = asked.is_none() || *asked == earlier.trigger.instruction;
+        if (&earlier.agent, &earlier.target) != (&self.job.agent, &self.job.target) || !same_task {
+            let path = dir.path().display();
+            return Err(Error::Usage(format!(
+                "{path} holds another flow's run; give another --out, or remove it"
+            )));
+        }
+        dir.write_json(state::FILE, &state)?;
+        Ok(Executor::new(self, dir, state, None).resumed().run().await)
+    }
+
+    /// Believes the directory only about what the sandboxes said and made. The rest is `self.job`'s.
+    pub(crate) async fn apply(&self, path: &Path) -> Result<Ran, Error> {
+        let host = &self.site.host;
+        if let Some(job) = self.lone_job() {
+            return Ok(Ran::of(
+                crate::apply(host, path, self.options, Some(&job)).await,
+                self.reviews(0),
+            ));
+        }
+        let mut state = State::read(path)?;
+        let (claimed, expected) = (&state.job, self.job);
+        let moved = state.tip.is_some()
+            && expected.pins.head.is_some()
+            && claimed.pins.head != expected.pins.head;
+        if moved
+            || (&claimed.run, &claimed.target, &claimed.trigger)
+                != (&expected.run, &expected.target, &expected.trigger)
+        {
+            return Err(Error::failed(format!(
+                "the directory is not that of the dispatched {} run",
+                expected.agent
+            )));
+        }
+        state.job = Job { pins: claimed.pins.clone(), ..expected.clone() };
+        let dir = RunDir::for_flow(Some(path), self.job, &host.env)?;
+        Ok(Executor::new(self, dir, state, Some(expected.pins.clone())).run().await)
+    }
+}

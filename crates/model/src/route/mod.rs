@@ -7,7 +7,7 @@ mod expression;
 
 pub use self::expression::Expression;
 use crate::event::{Chain, Command, Event, Subject, Transition};
-use crate::flow::{Opener, Relation, Rule, Starter, When};
+use crate::flow::{Flows, Opener, Relation, Rule, Starter, When};
 use crate::job::{Cause, Trigger};
 use crate::labels;
 use crate::marker::Marker;
@@ -26,8 +26,35 @@ pub enum Actor {
     Clock,
 }
 
-/// Whether the event itself allows `rule` to match, or else why not.
-pub fn screen(rule: &Rule, event: &Event) -> Result<(), String> {
+/// A rule that an event may start, as far as the event itself can say.
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    pub event: Event,
+    /// It stands for a label's event that may have been lost, and its actor is yet to be found.
+    pub recovered: bool,
+}
+
+/// Every rule, with what it could run on or why it does not match.
+pub fn screen<'a>(flows: &'a Flows, event: &Event) -> Vec<(&'a Rule, Result<Candidate, String>)> {
+    let typed = event.remark().and_then(|remark| Command::parse(&remark.body));
+    let mut commands = flows.rules().filter_map(|rule| rule.when.command.as_deref());
+    let is_command =
+        typed.is_some_and(|typed| commands.any(|word| typed.word.eq_ignore_ascii_case(word)));
+    let judge = |rule: &Rule| {
+        if let Some(lost) =
+            lost_label_event(rule, event).filter(|lost| conditions(&rule.when, lost).is_ok())
+        {
+            return Ok(Candidate { event: lost, recovered: true });
+        }
+        may_match(rule, event)?;
+        let takes_commands = rule.when.command.is_some() || rule.when.trigger.is_some();
+        check(!is_command || takes_commands, || "the comment is another rule's command".into())?;
+        Ok(Candidate { event: event.clone(), recovered: false })
+    };
+    flows.rules().map(|rule| (rule, judge(rule))).collect()
+}
+
+fn may_match(rule: &Rule, event: &Event) -> Result<(), String> {
     conditions(&rule.when, event)?;
     if let Some(remark) = event.remark() {
         check(!event.actor.bot, || "bots' comments start nothing".into())?;
@@ -98,7 +125,7 @@ pub fn admit(
 
 /// When labels land together, CI may drop all of their events but one. This is the event that
 /// `rule` would then have missed; who added the label is for the item's history to say.
-pub fn lost_label_event(rule: &Rule, event: &Event) -> Option<Event> {
+fn lost_label_event(rule: &Rule, event: &Event) -> Option<Event> {
     let (Transition::Labeled(seen) | Transition::Unlabeled(seen)) = &event.transition else {
         return None;
     };
@@ -193,8 +220,10 @@ fn happening(when: &When, event: &Event) -> Result<(), String> {
         };
         check(concerns, || format!("the event is not about the label `{wanted}`"))?;
     }
-    let typed = event.remark().and_then(|remark| Command::parse(&remark.body));
     if let Some(wanted) = &when.command {
+        // A note on a line of the diff is a command only for a rule that asks for such notes.
+        let remark = event.remark().filter(|remark| !remark.inline || !when.events.is_empty());
+        let typed = remark.and_then(|remark| Command::parse(&remark.body));
         let typed = typed.filter(|command| command.word.eq_ignore_ascii_case(wanted));
         check(typed.is_some(), || format!("there is no {wanted} command"))?;
         check(!when.alone || typed.is_some_and(|command| command.instruction().is_none()), || {

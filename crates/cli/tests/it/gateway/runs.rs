@@ -94,6 +94,22 @@ fn no_model_key_is_inside_the_sandbox() {
 }
 
 #[test]
+fn the_key_of_a_users_own_provider_stays_outside_too() {
+    let fake = FakeModel::new(Api::OpenAi, [Turn::bash("env"), answer()]);
+    let mut scene = Scene::new();
+    let provider = format!(
+        "keys: [{{variable: ACME}}]\nendpoints: [{{url: '{}/v1', wires: [responses]}}]",
+        fake.url()
+    );
+    scene.world.set("ACME", KEY).write("config/providers/models/acme.yaml", provider);
+    let passes_it = format!("{AGENT}env: {{sandbox: {{PASSED: \"${{ACME}}\"}}}}");
+    scene.world.write("config/harness/asker.yaml", passes_it);
+    scene.run(&["--model", "acme/big"]).ok().says("no listed price");
+    let seen = fake.bodies()[1].to_string();
+    assert!(seen.contains("PASSED=") && !seen.contains(KEY), "{seen}");
+}
+
+#[test]
 fn a_program_that_the_agent_starts_is_bound_by_the_same_budget() {
     let call = r#"port=${ANTHROPIC_BASE_URL##*:}; exec 3<>/dev/tcp/127.0.0.1/${port%/*}
         body='{"model":"'$HARNESS_MODEL'","max_tokens":9,"messages":[{"role":"user","content":"Hi"}]}'

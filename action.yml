@@ -1,0 +1,74 @@
+name: harness
+description: Routes this workflow's event to agents, and runs them in a sandbox
+inputs:
+  stage:
+    description: >-
+      `route` only lists what matches; `agent` runs a match and writes nothing; `apply` makes that
+      run's writes. Left empty, the action does everything.
+    default: ""
+  match:
+    description: One entry of an earlier job's `matches`, as JSON
+    default: ""
+  token:
+    description: The token for reading and writing, unless an App is configured
+    default: ${{ github.token }}
+  sha256:
+    description: The binary's expected checksum, in place of the one that its release lists
+    default: ""
+outputs:
+  matches:
+    description: What the event matched, as a JSON list for a job matrix
+    value: ${{ steps.dispatch.outputs.matches }}
+runs:
+  using: composite
+  steps:
+    - id: download
+      name: Download harness
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/scripts/action/download.sh"'
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
+        SHA256: ${{ inputs.sha256 }}
+    - id: cache
+      if: steps.download.outputs.sources
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ runner.temp }}/harness-bin
+        key: harness-${{ runner.arch }}-${{ steps.download.outputs.sources }}
+    - id: build
+      name: Build harness
+      if: steps.download.outputs.sources && steps.cache.outputs.cache-hit != 'true'
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/scripts/action/build.sh"'
+    - if: steps.build.outcome == 'success'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ runner.temp }}/harness-bin
+        key: harness-${{ runner.arch }}-${{ steps.download.outputs.sources }}
+    # Always the default branch: the change under review configures nothing.
+    - uses: actions/checkout@v6
+      with:
+        ref: ${{ github.event.repository.default_branch }}
+        sparse-checkout: ${{ inputs.stage == 'route' && '.harness' || '' }}
+        persist-credentials: false
+    - if: inputs.stage == 'apply'
+      uses: actions/download-artifact@v7
+      with:
+        name: ${{ fromJSON(inputs.match).artifact }}
+        path: ${{ runner.temp }}/harness-runs
+    - id: dispatch
+      name: Dispatch
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/scripts/action/dispatch.sh"'
+      env:
+        GITHUB_TOKEN: ${{ inputs.token }}
+        STAGE: ${{ inputs.stage }}
+        MATCH: ${{ inputs.match }}
+    - if: always() && steps.dispatch.outputs.artifact && inputs.stage != 'apply'
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ inputs.match && fromJSON(inputs.match).artifact || 'harness' }}
+        path: ${{ steps.dispatch.outputs.artifact }}
+        retention-days: 14
+        overwrite: true

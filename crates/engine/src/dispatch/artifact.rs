@@ -1,0 +1,28 @@
+//! What CI may keep of the run directories.
+
+use std::fs;
+use std::path::Path;
+
+use crate::{Error, changes, flow, run_dir};
+
+/// Commits that were blocked for a secret.
+const WITHHELD: &str = "withheld";
+
+/// Copies the regular files below `from`: for a public repository, only those that `apply` needs.
+pub(super) fn copy(from: &Path, to: &Path, public: bool) -> Result<(), Error> {
+    let needed = |path: &Path| {
+        let names = [run_dir::RECORD, harness_runtime::RESULT_FILE, flow::state::FILE];
+        names.iter().chain(&changes::FOR_APPLY).any(|name| path.ends_with(name))
+    };
+    for entry in fs::read_dir(from).into_iter().flatten().flatten() {
+        let (name, source) = (entry.file_name(), entry.path());
+        let Ok(kind) = entry.file_type() else { continue };
+        if kind.is_dir() && name != WITHHELD && !(public && name == run_dir::CONTEXT) {
+            copy(&source, &to.join(&name), public)?;
+        } else if kind.is_file() && (!public || needed(&source)) {
+            let copied = fs::create_dir_all(to).and_then(|()| fs::copy(&source, to.join(&name)));
+            copied.map_err(|error| Error::io("copy", &source, &error))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! Running what matched, and then whatever those runs hand over to.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::path::Path;
+
+use harness_config::repository::Notify;
+use harness_model::effect::{Effect, Reaction};
+use harness_model::job::{Cause, Job};
+use harness_model::plan::Plan;
+use harness_model::tracker::Visibility;
+use harness_model::{labels, text};
+
+use super::{Match, Request, Router, Stage, artifact};
+use crate::flow::{Flow, Ran, writes};
+use crate::{Error, Options, Progress, Report, Status};
+
+/// Left for the apply job when the agent job found that there was no longer anything to do.
+const STOOD_DOWN: &str = "stood-down";
+
+impl Router<'_> {
+    /// `command` is the comment that asked for the first matches, if one did.
+    pub(super) async fn run_all(
+        &self,
+        matches: Vec<Match>,
+        command: Option<u64>,
+        request: &Request,
+    ) -> Vec<Report> {
+        let mut started: BTreeSet<String> =
+            matches.iter().map(|found| found.job.run.clone()).collect();
+        let (mut queue, mut reports) = (VecDeque::from(matches), Vec::new());
+        while let Some(found) = queue.pop_front().filter(|_| !self.site.host.is_stopping()) {
+            let writes = request.stage != Some(Stage::Agent);
+            if writes {
+                self.announce(&found.job, command).await;
+            }
+            let ran = self.run_one(&found, request).await;
+            let mut ran = ran.unwrap_or_else(|error| {
+                let (agent, target) = (Some(found.job.agent.clone()), Some(found.url.clone()));
+                Ran { report: Report { agent, target, ..Report::from_error(&error) }, review: None }
+            });
+            self.site.host.forges.forget();
+            if writes && ran.report.status != Status::Failed {
+                match self.follow(&found, &ran, request, &mut started).await {
+                    Ok(next) => queue.extend(next),
+                    Err(error) => {
+                        ran.report.fail(&Error::failed(format!("the hand-off failed: {error}")))
+                    }
+                }
+            }
+            if writes {
+                self.sign_off(&found.job, &ran.report).await;
+            }
+            reports.push(ran.report);
+        }
+        reports
+    }
+
+    async fn run_one(&self, found: &Match, request: &Request) -> Result<Ran, Error> {
+        let name = format!("{}-{}", found.job.agent, found.job.run);
+        let out = request.options.out.as_ref().map(|root| root.join(&name));
+        let options = Options {
+            out,
+            dry_run: request.stage == Some(Stage::Agent),
+            ..request.options.clone()
+        };
+        let flow = Flow::new(self.site, &self.flows, found.rule.as_deref(), &found.job, &options)?;
+        if request.stage == Some(Stage::Apply) {
+            return flow.apply(options.out.as_deref().unwrap_or(Path::new(&name))).await;
+        }
+        let project = self.tracker()?.project(&self.site.project).await?;
+        let public = project.visibility != Visibility::Private;
+        let publishable = !(public && flow.reads_notes());
+        if !publishable && request.stage == Some(Stage::Agent) {
+            return Err(Error::usage(
+                "a public repository's artifact may not hold meeting notes; run scribe without --split",
+            ));
+        }
+        let ran = flow.run().await?;
+        if let (Some(from), Some(to), true) = (&ran.report.run_dir, &request.artifact, publishable)
+        {
+            artifact::copy(from, &to.join(name), public)?;
+        }
+        Ok(ran)
+    }
+
+    /// The matches that `ran` hands over to in this process.
+    async fn follow(
+        &self,
+        found: &Match,
+        ran: &Ran,
+        request: &Request,
+        started: &mut BTreeSet<String>,
+    ) -> Result<Vec<Match>, Error> {
+        let mut next = Vec::new();
+        for hand_off in self.hand_offs(&found.job, found.length, ran).await? {
+            let mut routed = self.route_hand_off(&hand_off).await?;
+            if routed.capped {
+                self.ask_for_a_person(&found.job, &routed.reason()).await;
+                return Ok(Vec::new());
+            }
+            routed.matches.retain(|found| started.insert(found.job.run.clone()));
+            if request.stage != Some(Stage::Apply) {
+                next.extend(routed.matches);
+            } else if !routed.matches.is_empty() {
+                self.send(&found.job, &hand_off).await?;
+            }
+        }
+        Ok(next)
+    }
+
+    async fn ask_for_a_person(&self, job: &Job, why: &str) {
+        self.site.host.progress(&job.agent, Progress::Warning(why));
+        self.courtesy(
+            job,
+            "cap-label",
+            Effect::AddLabels { labels: vec![labels::NEEDS_HUMAN.into()] },
+        )
+        .await;
+        self.courtesy(
+            job,
+            "cap",
+            Effect::comment(format!(
+                "The agents have stopped, because {why}. A command starts them again."
+            )),
+        )
+        .await;
+    }
+
+    async fn announce(&self, job: &Job, command: Option<u64>) {
+        if job.trigger.cause == Cause::Command && command.is_some() {
+            self.courtesy(
+                job,
+                "seen",
+                Effect::React { reaction: Reaction::Eyes, comment: command, remove: false },
+            )
+            .await;
+        }
+        if self.repository.status_notifications.comment.start == Notify::Enabled {
+            self.courtesy(
+                job,
+                "started",
+                Effect::comment(format!("The {} run has started.{}", job.agent, self.link())),
+            )
+            .await;
+        }
+    }
+
+    async fn sign_off(&self, job: &Job, report: &Report) {
+        let reason = report.reason.as_deref().unwrap_or_default();
+        if report.status == Status::Failed && report.run_dir.is_none() {
+            // It failed before it had begun, so nothing else has told the forge.
+            let body = format!(
+                "**The {} run could not start.**\n\n{}\n\nA maintainer needs to correct the set-up.{}",
+                job.agent,
+                text::fenced("text", text::truncate(reason, 4000)),
+                self.link()
+            );
+            self.courtesy(job, harness_forge::apply::FAILURE_KEY, Effect::comment(body)).await;
+        } else if report.status != Status::Failed
+            && self.repository.status_notifications.comment.completion == Notify::Enabled
+        {
+            let body = format!(
+                "The {} run has finished: {}.{}",
+                job.agent,
+                text::inline(reason),
+                self.link()
+            );
+            self.courtesy(job, "finished", Effect::comment(body)).await;
+        }
+    }
+
+    fn link(&self) -> String {
+        self.site
+            .host
+            .ci_link()
+            .map(|link| format!(" [Its log]({link}) has more."))
+            .unwrap_or_default()
+    }
+
+    /// A write on the job's item whose failure stops nothing.
+    async fn courtesy(&self, job: &Job, key: &str, effect: Effect) {
+        let plan: Option<Plan> = job.target.item().map(|item| writes::only(key, item, effect));
+        if let Err(error) = writes::post(self.site, job, plan.unwrap_or_default(), &[], false).await
+        {
+            self.site.host.progress(
+                &job.agent,
+                Progress::Warning(&self.site.host.masker.mask(&error.to_string())),
+            );
+        }
+    }
+}
+
+/// The apply job always downloads an artifact, so the agent job always leaves one.
+pub(super) fn stand_down(request: &Request) -> Result<(), Error> {
+    let dir =
+        request.artifact.iter().filter(|dir| request.stage == Some(Stage::Agent) && !dir.exists());
+    dir.into_iter().try_for_each(|dir| crate::run_dir::write_files(dir, [(STOOD_DOWN, &b"\n"[..])]))
+}
+
+pub(super) fn stood_down(request: &Request) -> bool {
+    request.options.out.as_ref().is_some_and(|dir| dir.join(STOOD_DOWN).exists())
+}

@@ -1,0 +1,194 @@
+//! A run's own effects, as events for the same router.
+
+use harness_forge::Readers;
+use harness_model::effect::{Effect, WorkflowRun};
+use harness_model::event::{Chain, Event, Transition};
+use harness_model::job::Job;
+use harness_model::plan::{Plan, Subject};
+use harness_model::pull::Verdict;
+use harness_model::tracker::Permission;
+use harness_model::{Item, ItemKind, labels};
+use serde::{Deserialize, Serialize};
+
+use super::{Router, digest};
+use crate::Error;
+use crate::flow::{Ran, writes};
+
+const VERSION: u32 = 1;
+
+/// Something that a run did. Between CI jobs it travels as a workflow's input.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HandOff {
+    version: u32,
+    kind: ItemKind,
+    number: u64,
+    transition: Transition,
+    chain: Chain,
+    /// The forge has no event for it, whatever the token.
+    pub silent: bool,
+}
+
+impl HandOff {
+    pub(super) fn read(sent: &str) -> Result<Self, Error> {
+        let mut hand_off = serde_json::from_str::<Self>(sent)
+            .ok()
+            .filter(|read| read.version == VERSION)
+            .ok_or_else(|| {
+                Error::usage(
+                    "the input `hand_off` is not one that this harness wrote; leave it empty",
+                )
+            })?;
+        // Starting a workflow takes write access, and proves no more.
+        hand_off.chain.authority = hand_off.chain.authority.min(Permission::Write);
+        Ok(hand_off)
+    }
+
+    pub(super) fn length(&self) -> u32 {
+        self.chain.length
+    }
+}
+
+impl Router<'_> {
+    /// What `ran` did in this project. Nothing, once it has asked for a person.
+    pub(super) async fn hand_offs(
+        &self,
+        job: &Job,
+        length: u32,
+        ran: &Ran,
+    ) -> Result<Vec<HandOff>, Error> {
+        let (forges, project) = (&self.site.host.forges, &self.site.project);
+        let mut happened: Vec<(Item, Transition, bool)> = Vec::new();
+        for record in &ran.report.effects {
+            let made = |key: &str| {
+                ran.report.effects.iter().find(|other| other.step.key == key)?.created.clone()
+            };
+            let on = match (&record.step.on, &record.step.effect) {
+                (_, Effect::Push { branch, .. }) => forges
+                    .code(project)?
+                    .pull_from(project, branch)
+                    .await?
+                    .map(|pull| pull.issue.item),
+                (Subject::Item(item), _) => Some(item.clone()),
+                (Subject::Created(key), _) => made(key),
+                (Subject::Project(_), _) => record.created.clone(),
+            };
+            let Some(item) = on.filter(|item| item.project.same_as(project)) else { continue };
+            let each = |labels: &[String], make: fn(String) -> Transition| {
+                labels.iter().cloned().map(make).collect::<Vec<_>>()
+            };
+            let transitions = match &record.step.effect {
+                Effect::AddLabels { labels } if labels::contains(labels, labels::NEEDS_HUMAN) => {
+                    return Ok(Vec::new());
+                }
+                Effect::AddLabels { labels } => each(labels, Transition::Labeled),
+                Effect::RemoveLabels { labels } => each(labels, Transition::Unlabeled),
+                Effect::CreateIssue { labels, .. } => {
+                    [vec![Transition::Opened], each(labels, Transition::Labeled)].concat()
+                }
+                Effect::OpenPr(_) => vec![Transition::Opened],
+                Effect::Push { .. } => vec![Transition::Synchronized],
+                Effect::Close { .. } => vec![Transition::Closed],
+                _ => Vec::new(),
+            };
+            happened.extend(
+                transitions.into_iter().map(|transition| (item.clone(), transition, false)),
+            );
+        }
+        if let Some(pull) = job.target.item().filter(|item| item.kind == ItemKind::Pull) {
+            happened.extend(
+                self.review_events(pull, ran)
+                    .await?
+                    .map(|(transition, silent)| (pull.clone(), transition, silent)),
+            );
+        }
+        let chain = Chain {
+            authority: job.trigger.authority,
+            authorised_at: job.trigger.authorised_at.or(Some(job.started_at)),
+            length: length + 1,
+        };
+        let hand_off = |(item, transition, silent): (Item, _, _)| HandOff {
+            version: VERSION,
+            kind: item.kind,
+            number: item.number,
+            transition,
+            chain: chain.clone(),
+            silent,
+        };
+        Ok(happened.into_iter().map(hand_off).collect())
+    }
+
+    /// The forge takes our verdict on our own pull request as a mere comment, and cannot tell a
+    /// personal token's from its owner's, so then it has no event that would start a fix.
+    async fn review_events(
+        &self,
+        pull: &Item,
+        ran: &Ran,
+    ) -> Result<Option<(Transition, bool)>, Error> {
+        let review = ran.report.effects.iter().find_map(|record| match &record.step.effect {
+            Effect::Review(review) => Some(review),
+            _ => None,
+        });
+        let verdict = match (ran.review.as_deref(), review) {
+            (Some("stale-head"), _) => return Ok(Some((Transition::Synchronized, true))),
+            (Some("request-changes"), _) => Verdict::RequestChanges,
+            (Some("reject"), _) | (_, None) => return Ok(None),
+            (_, Some(review)) => review.verdict,
+        };
+        let (tracker, code) = (self.tracker()?, self.site.host.forges.code(&pull.project)?);
+        let (us, now, reviews) =
+            futures_util::try_join!(tracker.identity(), code.pull(pull), code.reviews(pull))?;
+        let id = reviews
+            .iter()
+            .rfind(|review| review.author.same_as(&us.user))
+            .map_or(0, |review| review.id);
+        let silent =
+            verdict != Verdict::Comment && (!us.user.bot || us.user.same_as(&now.issue.author));
+        Ok(Some((
+            Transition::Reviewed { id, verdict, head: review.map(|review| review.head.clone()) },
+            silent,
+        )))
+    }
+
+    /// `None` if the item is gone.
+    pub(super) async fn event_of(&self, hand_off: &HandOff) -> Result<Option<Event>, Error> {
+        let project = self.site.project.clone();
+        let item = Item { project: project.clone(), kind: hand_off.kind, number: hand_off.number };
+        let Some(subject) = self.current(&item).await? else { return Ok(None) };
+        let mut event = Event {
+            project,
+            native: Default::default(),
+            transition: hand_off.transition.clone(),
+            subject: Some(subject),
+            actor: self.tracker()?.identity().await?.user,
+            at: Some(jiff::Timestamp::now()),
+            chain: Some(hand_off.chain.clone()),
+        };
+        let (name, action) = event.names();
+        event.native = (name.into(), Some(action.into()));
+        Ok(Some(event))
+    }
+
+    /// A job that can write runs no agent, so it starts its own workflow again. That is the one
+    /// thing that a job token can start.
+    pub(super) async fn send(&self, job: &Job, hand_off: &HandOff) -> Result<(), Error> {
+        let (site, project) = (self.site, &self.site.project);
+        let workflow = site
+            .host
+            .env
+            .get("GITHUB_WORKFLOW_REF")
+            .and_then(|path| path.split('@').next()?.rsplit('/').next());
+        let sent = serde_json::to_string(hand_off).map_err(Error::failed)?;
+        let mut plan = Plan::default();
+        plan.push(
+            format!("hand-off-{}", digest(&[&sent])),
+            project,
+            Effect::StartWorkflow(WorkflowRun {
+                name: workflow.unwrap_or("harness.yml").to_owned(),
+                branch: self.tracker()?.project(project).await?.default_branch.unwrap_or_default(),
+                inputs: [("hand_off".to_owned(), sent)].into(),
+            }),
+        );
+        writes::post(site, job, plan, &[], false).await.map(drop)
+    }
+}

@@ -1,0 +1,193 @@
+//! From a delivery to the jobs that it starts.
+
+use harness_config::repository::Repository;
+use harness_forge::Readers;
+use harness_model::event::{Event, Transition};
+use harness_model::flow::{Each, Flows, Rule};
+use harness_model::job::{Job, Trigger};
+use harness_model::tracker::{Query, State, User};
+use harness_model::{Item, ItemKind, Target, route};
+
+use super::hand_off::HandOff;
+use super::{Delivery, Match, Routed, digest};
+use crate::{Error, Site};
+
+/// GitHub runs at most 256 jobs of one matrix.
+const MAX_MATCHES: usize = 256;
+/// How many of the newest open issues a schedule looks through.
+const SWEPT: usize = 500;
+
+pub(super) struct Router<'a> {
+    pub site: &'a Site,
+    pub flows: Flows,
+    pub repository: Repository,
+}
+
+impl<'a> Router<'a> {
+    pub(super) fn new(site: &'a Site) -> Result<Self, Error> {
+        Ok(Self { site, flows: site.config.flows()?, repository: site.config.repository()? })
+    }
+
+    pub(super) async fn route(&self, delivery: &Delivery) -> Result<Routed, Error> {
+        match delivery {
+            _ if self.repository.kill_switch => Ok(Routed::nothing(super::KILLED)),
+            Delivery::Nothing(why) => Ok(Routed::nothing(why)),
+            Delivery::Event(event) => self.route_event(event, |_| true).await,
+            Delivery::HandOff { sent, .. } => self.route_hand_off(&HandOff::read(sent)?).await,
+            Delivery::Manual { run, target, instruction, actor, .. } => {
+                self.route_manual(run, target.as_deref(), instruction.clone(), actor.clone()).await
+            }
+        }
+    }
+
+    /// Leaves out the rules that will hear of it from the forge, so that none starts twice.
+    pub(super) async fn route_hand_off(&self, hand_off: &HandOff) -> Result<Routed, Error> {
+        let us = self.tracker()?.identity().await?;
+        let ours_to_start = |rule: &Rule| hand_off.silent || Self::is_continuous(rule, &us);
+        if !self.flows.rules().any(ours_to_start) {
+            return Ok(Routed::nothing("the forge delivers this event"));
+        }
+        let Some(event) = self.event_of(hand_off).await? else {
+            return Ok(Routed::nothing("the item is gone"));
+        };
+        let mut routed = self.route_event(&event, ours_to_start).await?;
+        if hand_off.length() >= self.flows.max_hand_offs && !routed.matches.is_empty() {
+            let cap = self.flows.max_hand_offs;
+            routed = Routed {
+                capped: true,
+                ..Routed::nothing(&format!("the chain has reached its cap of {cap} runs"))
+            };
+        }
+        Ok(routed)
+    }
+
+    async fn route_event(
+        &self,
+        event: &Event,
+        open: impl Fn(&Rule) -> bool,
+    ) -> Result<Routed, Error> {
+        let mut routed = Routed::default();
+        let length = event.chain.as_ref().map_or(0, |chain| chain.length);
+        for (rule, screened) in
+            route::screen(&self.flows, event).into_iter().filter(|(rule, _)| open(rule))
+        {
+            let disabled = rule.routine.agents().find_map(|agent| self.repository.disables(agent));
+            let near = screened.is_ok();
+            let verdict = match (screened, disabled) {
+                (Err(why), _) | (_, Some(why)) => Err(why),
+                (Ok(candidate), None) => self.judge(rule, candidate).await?,
+            };
+            let jobs = match (verdict, &rule.each) {
+                (Ok(job), Some(each)) => Ok(self.fan_out(rule, each, &job).await?),
+                (verdict, _) => verdict.map(|job| vec![job]),
+            };
+            let jobs = jobs.and_then(|mut jobs| {
+                let found = jobs.len();
+                jobs.retain(|job| routed.matches.iter().all(|earlier| earlier.job.run != job.run));
+                jobs.truncate(MAX_MATCHES - routed.matches.len());
+                let why = if found == 0 {
+                    "no issue needs it"
+                } else {
+                    "an earlier rule starts the same run"
+                };
+                if jobs.is_empty() { Err(why.to_owned()) } else { Ok(jobs) }
+            });
+            routed.note(rule, jobs.as_ref().err(), near);
+            // A person's push makes the review under way worthless. Our own push is that job's last act.
+            let pushed = event.transition == Transition::Synchronized && !event.actor.bot;
+            let supersedes = pushed && rule.routine.name == "review";
+            for job in jobs.unwrap_or_default() {
+                routed.matches.push(self.ticket(job, Some(rule), length, supersedes).await?);
+            }
+        }
+        Ok(routed)
+    }
+
+    async fn fan_out(&self, rule: &Rule, each: &Each, whole: &Job) -> Result<Vec<Job>, Error> {
+        let site = self.site;
+        let items: Vec<Item> = if each.unscored {
+            let settings = site.agent("prioritize")?.settings;
+            harness_stock::prioritize::unscored(
+                &settings,
+                &site.host.env,
+                &site.host.forges,
+                &site.project,
+            )
+            .await?
+        } else {
+            let query = Query {
+                state: Some(State::Open),
+                label: each.label.clone(),
+                ..Query::newest(ItemKind::Issue, SWEPT)
+            };
+            let issues = self.tracker()?.search(&site.project, &query).await?.into_iter();
+            let wanted = issues
+                .filter(|issue| !each.lacks_labels.iter().any(|label| issue.has_label(label)));
+            wanted.map(|issue| issue.item).collect()
+        };
+        let own = items
+            .into_iter()
+            .filter(|item| item.project.same_as(&site.project))
+            .take(each.limit.into());
+        Ok(own
+            .map(|item| self.job(rule, Target::Item(item), whole.trigger.clone(), &whole.run))
+            .collect())
+    }
+
+    /// Only someone with write access can start a workflow by hand.
+    async fn route_manual(
+        &self,
+        name: &str,
+        address: Option<&str>,
+        instruction: Option<String>,
+        actor: Option<User>,
+    ) -> Result<Routed, Error> {
+        let project = &self.site.project;
+        let target = match address {
+            Some(address) => {
+                self.site.host.forges.servers().parse(address).map_err(Error::usage)?
+            }
+            None => Target::Project(project.clone()),
+        };
+        if !target.project().same_as(project) {
+            return Err(Error::Usage(format!("the input `target` is not in {project}")));
+        }
+        let routine = self
+            .flows
+            .by_hand(name)
+            .ok_or_else(|| Error::Usage(format!("there is no agent or flow `{name}`")))?;
+        if let Some(why) = routine.agents().find_map(|agent| self.repository.disables(agent)) {
+            return Ok(Routed::nothing(&why));
+        }
+        let run = digest(&[name, &target.to_string(), &self.occasion()]);
+        let job = Job {
+            run,
+            ..crate::new_job(name, target, Trigger { actor, ..Trigger::by_hand(instruction) })
+        };
+        Ok(Routed { matches: vec![self.ticket(job, None, 0, false).await?], ..Routed::default() })
+    }
+
+    async fn ticket(
+        &self,
+        job: Job,
+        rule: Option<&Rule>,
+        length: u32,
+        supersedes: bool,
+    ) -> Result<Match, Error> {
+        let place = job
+            .target
+            .item()
+            .map_or_else(String::new, |item| item.reference_from(&self.site.project));
+        Ok(Match {
+            title: format!("{} {place}", job.agent).trim_end().to_owned(),
+            group: format!("harness-{}-{}", job.agent, job.target),
+            supersedes,
+            artifact: format!("harness-{}-{}", job.agent, job.run),
+            identity: self.tracker()?.identity().await?.user.login,
+            url: self.site.host.forges.servers().target_url(&job.target),
+            rule: rule.map(|rule| rule.id.clone()),
+            length,
+            job,
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! The reading and planning of a step that has no agent of its own.
+
+use async_trait::async_trait;
+use futures_util::try_join;
+use harness_model::ItemKind;
+use harness_model::change::Changes;
+use harness_model::effect::Effect;
+use harness_model::plan::Plan;
+use harness_stock::{Agent, Checkout, Context, Error, Gathered, Planner, Run, Work, render};
+
+const ISSUE_BYTES: usize = 24_000;
+const COMMENTS_BYTES: usize = 16_000;
+
+pub(super) struct Bare {
+    /// The verdicts that the flow tells apart.
+    pub verdicts: Vec<String>,
+    /// The code agent, if this step begins a chain of commits: it picks the branch, or says no.
+    pub opener: Option<Box<dyn Agent>>,
+    /// Earlier steps have made commits.
+    pub follows_commits: bool,
+    pub edits: bool,
+}
+
+impl Bare {
+    async fn place(&self, run: Run<'_>) -> Result<Gathered, Error> {
+        let pull = run.job.target.item().filter(|item| item.kind == ItemKind::Pull);
+        let checkout = match (pull, &run.job.pins.branch, &self.opener) {
+            (Some(pull), ..) => Checkout::Pull(Box::new(run.code()?.1.pull(pull).await?)),
+            (None, Some(branch), _) => Checkout::Branch(branch.clone()),
+            (None, None, Some(opener)) => return opener.gather(run).await,
+            (None, None, None) => Checkout::DefaultBranch,
+        };
+        Ok(Gathered::Proceed(Context { checkout, ..Context::default() }))
+    }
+}
+
+#[async_trait]
+impl Agent for Bare {
+    async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error> {
+        let mut context = match self.place(run).await? {
+            Gathered::Proceed(Context { checkout, pins, .. }) => {
+                Context { checkout, pins, ..Context::default() }
+            }
+            skip => return Ok(skip),
+        };
+        let mut task = String::new();
+        if let Some(item) = run.job.target.item() {
+            let tracker = run.tracker()?;
+            let (issue, comments, us) =
+                try_join!(tracker.issue(item), tracker.comments(item), tracker.identity())?;
+            for (heading, name, limit, text) in [
+                ("Subject", "subject.md", ISSUE_BYTES, render::issue(&issue, run.forges.servers())),
+                ("Comments", "comments.md", COMMENTS_BYTES, render::comments(&comments, &us)),
+            ] {
+                if !text.is_empty() {
+                    task +=
+                        &format!("# {heading}\n\n{}\n", render::inline_or_file(&text, limit, name));
+                    context.files.insert(name.into(), text.into_bytes().into());
+                }
+            }
+        }
+        task += "# This step\n\n";
+        task.extend(run.job.trigger.instruction.iter().map(|text| format!("{}\n\n", text.trim())));
+        let base = match &context.checkout {
+            Checkout::Pull(pull) => Some(&pull.base_sha),
+            _ => run.job.pins.base.as_ref().filter(|_| self.follows_commits),
+        };
+        task.extend(base.map(|base| {
+            format!("The change is checked out: `git diff {base}...HEAD` shows it.\n")
+        }));
+        task += if self.edits { "Commit your edits.\n" } else { "The repository is read-only.\n" };
+        if !self.verdicts.is_empty() {
+            task += &format!("Verdicts that the flow acts on: {}\n", self.verdicts.join(", "));
+        }
+        Ok(Gathered::Proceed(Context { task, ..context }))
+    }
+
+    /// Pushes the chain to the pull request that it began from.
+    async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
+        let (project, code) = run.code()?;
+        let pull = code.pull(run.item(ItemKind::Pull)?).await?;
+        let plan = match work.changes {
+            Changes::None => Plan::new("no-change"),
+            Changes::Blocked(failure) => return Err(Error::Failed(failure.to_string())),
+            Changes::Checked(_) if pull.fork != Some(false) => {
+                return Err(Error::Failed("commits cannot be pushed to a fork".into()));
+            }
+            Changes::Checked(change) => {
+                let mut plan = Plan::new("pushed");
+                let (branch, lease) = (pull.head_branch, run.job.pins.head.clone());
+                plan.push(
+                    "push",
+                    project,
+                    Effect::Push { branch, head: change.head, lease, paths: change.paths },
+                );
+                plan
+            }
+        };
+        Ok(Box::new(move |_| Ok(plan.clone())))
+    }
+}

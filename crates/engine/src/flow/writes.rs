@@ -1,0 +1,119 @@
+//! Writes that come from configuration and not from a model. They pass the guard like any other.
+
+use harness_forge::Readers;
+use harness_forge::apply::Applier;
+use harness_model::effect::{CloseReason, Effect};
+use harness_model::flow::{WriteTarget, Writes};
+use harness_model::grant::{Allowance, Grant};
+use harness_model::guard::Guard;
+use harness_model::job::Job;
+use harness_model::plan::{Creations, Plan};
+use harness_model::{Item, ItemKind, text};
+
+use crate::{EffectRecord, Error, Progress, Site};
+
+/// Applies a plan, or in a dry run only records it. `denied` holds labels that it may not add.
+pub(crate) async fn post(
+    site: &Site,
+    job: &Job,
+    plan: Plan,
+    denied: &[String],
+    dry_run: bool,
+) -> Result<Vec<EffectRecord>, Error> {
+    let host = &site.host;
+    let all = Allowance { max: Some(u32::MAX), any_item: true, ..Allowance::default() };
+    let allowance = |effect: &Effect| match effect {
+        Effect::AddLabels { .. } => Allowance { denied: denied.to_vec(), ..all.clone() },
+        Effect::StartWorkflow(run) => {
+            Allowance { allowed: Some(vec![run.name.clone()]), ..all.clone() }
+        }
+        _ => all.clone(),
+    };
+    let grant = Grant(
+        plan.steps.iter().map(|step| (step.effect.kind(), allowance(&step.effect))).collect(),
+    );
+    let guard = Guard { grant: &grant, job, scope: &site.scope, masker: &host.masker, stock: true };
+    let plan = guard.approve(plan).map_err(Error::failed)?;
+    let mut applier = Applier::new(&host.forges, job, site.scope.namespace);
+    let mut records = Vec::new();
+    for step in plan.steps() {
+        let mut record = EffectRecord { step: (**step).clone(), url: None, created: None };
+        if !dry_run {
+            let applied = applier.apply(step, &Creations::new()).await?;
+            if !applied.changed {
+                continue;
+            }
+            record.url = applied.url;
+            host.progress(&job.agent, Progress::Wrote(&record));
+        }
+        records.push(record);
+    }
+    Ok(records)
+}
+
+/// One effect on one item or project.
+pub(crate) fn only(key: &str, on: impl Into<harness_model::plan::Subject>, effect: Effect) -> Plan {
+    let mut plan = Plan::default();
+    plan.push(key, on, effect);
+    plan
+}
+
+/// `reason` is a model's text. With no item to write to, the plan is empty and says so.
+pub(super) async fn plan(
+    site: &Site,
+    job: &Job,
+    writes: &Writes,
+    reason: &str,
+) -> Result<Plan, Error> {
+    let mut plan = Plan::default();
+    let item = match (job.target.item(), writes.target) {
+        (Some(pull), WriteTarget::LinkedIssue) if pull.kind == ItemKind::Pull => {
+            linked_issue(site, pull).await?
+        }
+        (item, _) => item.cloned(),
+    };
+    let Some(item) = &item else {
+        plan.warn("a step was left out, since there is no issue for it to write to");
+        return Ok(plan);
+    };
+    let Writes { add_labels, remove_labels, comment, post_reason, close, .. } = writes.clone();
+    if !remove_labels.is_empty() {
+        plan.push("remove", item, Effect::RemoveLabels { labels: remove_labels });
+    }
+    if !add_labels.is_empty() {
+        plan.push("add", item, Effect::AddLabels { labels: add_labels });
+    }
+    let reason = (post_reason && !reason.trim().is_empty()).then(|| reason.to_owned());
+    if let Some(body) = reason.or(comment) {
+        plan.push("comment", item, Effect::comment(body));
+    }
+    if close {
+        plan.push(
+            "close",
+            item,
+            Effect::Close { reason: CloseReason::Completed, transition: None },
+        );
+    }
+    Ok(plan)
+}
+
+/// The issue of this project that a pull request says it closes, or else the first that it names.
+async fn linked_issue(site: &Site, pull: &Item) -> Result<Option<Item>, Error> {
+    let (project, tracker) = (&pull.project, site.host.forges.tracker(&pull.project)?);
+    let about = tracker.issue(pull).await?;
+    let words = format!("{}\n{}", about.title, about.body);
+    let closing = text::closing_references(&words).into_iter().find_map(|reference| {
+        let issue = project.issue(reference.number);
+        reference.names(&issue, project).then_some(issue)
+    });
+    let named = words.split(|c: char| c.is_whitespace() || c == '(').find_map(|word| {
+        let digits = word.strip_prefix('#')?.trim_end_matches(|c: char| c.is_ascii_punctuation());
+        harness_model::target::parse_number(digits).ok().map(|number| project.issue(number))
+    });
+    let Some(issue) = closing.or(named) else { return Ok(None) };
+    match tracker.issue(&issue).await {
+        Ok(found) => Ok((found.item.kind == ItemKind::Issue).then_some(issue)),
+        Err(harness_forge::ForgeError::NotFound(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}

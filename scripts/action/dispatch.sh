@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Runs `harness dispatch` in a checkout of the default branch.
+set -euo pipefail
+mkdir -p .harness
+arguments=(--config .harness --out "$RUNNER_TEMP/harness-runs" --artifact "$RUNNER_TEMP/harness-artifact")
+[[ -z $STAGE ]] || arguments+=(--stage "$STAGE")
+[[ -z $MATCH ]] || arguments+=(--match "$MATCH")
+exec "$RUNNER_TEMP/harness-bin/harness" dispatch "${arguments[@]}"
