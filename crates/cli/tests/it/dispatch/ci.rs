@@ -1,0 +1,217 @@
+//! `harness init`, and the workflows that it writes, run job by job.
+
+use harness_testkit::github::{APP_LOGIN, Auth, JOB_LOGIN, MAINTAINER};
+use serde_json::{Value, json};
+
+use super::runner::{self, Job};
+use super::{Event, STRANGER, Scene, assert_reviewed_pull, cast, played, user};
+
+fn initialised(flags: &[&str]) -> Scene {
+    let scene = Scene::new(Auth::Job);
+    for (agent, script) in cast() {
+        scene.repo.commit(
+            "main",
+            "Configure",
+            &[(&format!(".harness/harness/{agent}.yaml"), &played(&script))],
+        );
+    }
+    scene.repo.with(|repo| repo.workflows.insert("harness.yml".into()));
+    scene.world.run(&[&["init"], flags].concat()).ok();
+    scene
+}
+
+fn names(jobs: &[Job]) -> Vec<&str> {
+    jobs.iter().map(|job| job.name.as_str()).collect()
+}
+
+fn artifacts(scene: &Scene) -> String {
+    let listing = scene
+        .world
+        .program("find")
+        .arg(scene.world.root().join("artifacts"))
+        .args(["-type", "f", "-printf", "%f\n"])
+        .output();
+    let listing = String::from_utf8(listing.unwrap().stdout).unwrap();
+    Vec::from_iter(listing.lines().collect::<std::collections::BTreeSet<_>>()).join(" ")
+}
+
+fn started_by_hand(scene: &Scene, sender: &str, inputs: &Value) -> Event {
+    (
+        "workflow_dispatch",
+        json!({"repository": scene.repo.json(), "sender": user(sender), "inputs": inputs}),
+    )
+}
+
+#[test]
+fn init_says_what_is_left_and_replaces_nothing_unasked() {
+    let world = crate::world();
+    world
+        .run(&["init"])
+        .ok()
+        .says("ANTHROPIC_API_KEY")
+        .says("create and approve pull")
+        .says("CI will not start")
+        .says("--action");
+    world.run(&["init"]).ok();
+    world.run(&["init", "--split", "--action", "acme/harness@v1"]).exits(2).says("--force");
+    world
+        .run(&["init", "--split", "--action", "acme/harness@v1", "--force"])
+        .ok()
+        .never_says("no public address");
+
+    world.write(".harness/flows.yml", "flows: {weekly: {run: {agent: retro}, rules: [{id: weekly, when: {schedule: 0 9 * * 1}}]}}");
+    world.run(&["validate"]).ok().says("harness init --force");
+    world.run(&["init", "--force"]).ok();
+    world.run(&["validate"]).ok().never_says("warning");
+    let workflow = runner::yaml(&world.path(".github/workflows/harness.yml"));
+    assert_eq!(workflow["on"]["schedule"], json!([{"cron": "0 9 * * 1"}]));
+    assert_eq!(workflow["jobs"]["apply"]["steps"][0]["uses"], "acme/harness@v1");
+    assert_eq!(
+        (&workflow["permissions"], workflow["on"].get("pull_request_target")),
+        (&json!({}), None)
+    );
+}
+
+#[test]
+fn the_shipped_reusable_workflow_is_the_generated_one() {
+    let (world, path) = (crate::world(), ".github/workflows/reusable.yml");
+    world.run(&["init", "--reusable"]).ok();
+    let shipped = std::fs::read_to_string(runner::project_root().join(path)).unwrap();
+    assert_eq!(shipped, world.read(path), "delete it, and run `harness init --reusable`");
+}
+
+#[test]
+fn the_workflow_takes_an_issue_to_a_reviewed_pull_request() {
+    let scene = initialised(&[]);
+    let jobs = runner::run(&scene, &scene.opened(&scene.issue(MAINTAINER)), &json!({}));
+    assert_eq!(names(&jobs), ["route", "triage #1"]);
+    assert_reviewed_pull(&scene.repo);
+    assert_eq!(jobs[1].summary.matches("| done |").count(), 5, "{}", jobs[1].summary);
+    assert_eq!(artifacts(&scene), "agent-result.json changes.json commits.bundle run.json");
+}
+
+#[test]
+fn a_private_repository_keeps_the_whole_run_directory() {
+    let scene = initialised(&[]);
+    scene.repo.with(|repo| repo.visibility = "private".into());
+    let inputs = json!({"run": "review", "target": scene.pull(STRANGER, "").url()});
+    assert_eq!(
+        names(&runner::run(&scene, &started_by_hand(&scene, MAINTAINER, &inputs), &json!({}))),
+        ["route", "review #1"]
+    );
+    assert!(artifacts(&scene).contains("transcript.jsonl"));
+}
+
+#[test]
+fn the_filter_passes_commands_and_keeps_the_rest_out_of_every_queue() {
+    let scene = initialised(&[]);
+    let pull = scene.pull(MAINTAINER, "");
+    let run = |event: Event| runner::run(&scene, &event, &json!({}));
+    assert!(run(scene.comment(MAINTAINER, &pull, "Thanks.")).is_empty());
+    assert!(run(scene.comment(JOB_LOGIN, &pull, "/fs-fix")).is_empty());
+    for inert in ["/fs-fixture", "> /fs-fix"] {
+        let [route] = &run(scene.comment(MAINTAINER, &pull, inert))[..] else {
+            panic!("{inert} ran")
+        };
+        assert_eq!(route.group, "");
+    }
+    let jobs = run(scene.comment(MAINTAINER, &pull, "/FS-FIX\r\nrename x"));
+    assert_eq!((&*jobs[1].name, &*jobs[1].group), ("fix #1", "harness-fix-acme/widgets#1"));
+
+    pull.with_pull(|pull| pull.head_repo = Some("stranger/widgets".into()));
+    assert!(run(scene.opened(&pull)).is_empty());
+    assert_eq!(names(&run(scene.comment(MAINTAINER, &pull, "/fs-review"))), ["route", "review #1"]);
+}
+
+#[test]
+fn split_jobs_keep_the_write_token_from_the_agent_and_still_hand_over() {
+    let scene = initialised(&["--split"]);
+    let mut events = vec![scene.opened(&scene.issue(MAINTAINER))];
+    let mut ran = Vec::new();
+    while let Some(event) = events.pop() {
+        let [_, agent, apply] = &runner::run(&scene, &event, &json!({}))[..] else {
+            panic!("no three jobs")
+        };
+        assert!(agent.variables.iter().all(|name| !name.starts_with("HARNESS_APP_")));
+        assert!(apply.variables.iter().all(|name| !name.ends_with("API_KEY")));
+        ran.push(agent.name.clone());
+        let started = scene.repo.with(|repo| std::mem::take(&mut repo.dispatches));
+        events.extend(
+            started.iter().map(|(_, body)| started_by_hand(&scene, JOB_LOGIN, &body["inputs"])),
+        );
+    }
+    assert_eq!(ran, ["triage #1", "code #1", "review #2", "fix #2", "review #2"]);
+    assert_reviewed_pull(&scene.repo);
+    let workflow = runner::yaml(&scene.world.path(".github/workflows/harness.yml"));
+    assert!(
+        workflow["jobs"]["agent"]["permissions"]
+            .as_object()
+            .unwrap()
+            .values()
+            .all(|level| level == "read")
+    );
+}
+
+#[test]
+fn with_an_app_the_push_and_the_pull_request_are_the_apps() {
+    let scene = initialised(&["--split"]);
+    let secrets: Value = scene.github.env(Auth::App).into_iter().collect();
+    runner::run(
+        &scene,
+        &scene.label(MAINTAINER, &scene.issue(MAINTAINER), "ready-to-code"),
+        &secrets,
+    );
+    let [pull] = scene.repo.pulls().try_into().unwrap();
+    assert!(pull.author == APP_LOGIN && !pull.body.contains("CI will not start"));
+    let exchanges = scene.github.traffic().exchanges();
+    assert!(
+        exchanges.iter().filter(|exchange| exchange.line().contains("git-receive-pack")).count()
+            > 0
+    );
+    assert!(scene.github.state().minted.iter().any(|token| {
+        token.permissions.as_ref().unwrap().get("contents").is_some_and(|level| level == "write")
+    }));
+    assert!(scene.repo.with(|repo| repo.dispatches.is_empty()));
+}
+
+#[test]
+fn the_apply_job_refuses_a_directory_that_claims_more_than_was_dispatched() {
+    let mut scene = Scene::new(Auth::Job);
+    scene.play_all();
+    let issue = scene.issue(super::TRIAGER);
+    let (event, output) = (scene.opened(&issue), scene.world.path("output"));
+    scene.world.set("GITHUB_OUTPUT", output);
+    scene.dispatch(&event, &["--stage", "route"]).ok();
+    let matches: Value =
+        serde_json::from_str(scene.world.read("output").trim_start_matches("matches=")).unwrap();
+    let stage = |name| {
+        scene.dispatch(
+            &event,
+            &["--stage", name, "--match", &matches[0].to_string(), "--out", "runs"],
+        )
+    };
+    stage("agent").ok();
+    assert!(scene.github.traffic().writes().is_empty());
+    let record = format!("runs/triage-{}/run.json", matches[0]["job"]["run"].as_str().unwrap());
+    scene.world.write(
+        &record,
+        scene.world.read(&record).replace(r#""authority": "triage""#, r#""authority": "write""#),
+    );
+    stage("apply").exits(1).says("not that of the dispatched");
+    assert!(issue.labels().is_empty());
+}
+
+#[test]
+fn a_schedule_fans_out_as_one_job_for_each_issue() {
+    let scene = initialised(&[]);
+    let flows = "flows: {nudge: {run: {comment: 'Any news?'}, rules: [{id: nudge, when: {schedule: 0 9 * * 1}, each: {label: stale, lacks_labels: [hold]}}]}}";
+    scene.repo.commit("main", "Configure", &[(".harness/flows.yml", flows)]);
+    scene.world.write(".harness/flows.yml", flows);
+    scene.world.run(&["init", "--force"]).ok();
+    let issues = [(); 4].map(|()| scene.issue(STRANGER));
+    issues[..3].iter().for_each(|issue| _ = issue.label(MAINTAINER, "stale"));
+    issues[1].label(MAINTAINER, "hold");
+    let jobs = runner::run(&scene, &("schedule", json!({"schedule": "0 9 * * 1"})), &json!({}));
+    assert_eq!(names(&jobs), ["route", "nudge #3", "nudge #1"]);
+    assert_eq!(issues.map(|issue| issue.comments().len()), [1, 0, 1, 0]);
+}
