@@ -107,14 +107,14 @@ impl<'a> Draft<'a> {
             Asked::UpdateIssue { .. } if self.state.pull.is_some() && on.is_none() => {
                 return Err("the target is a pull request; use update_pr".into());
             }
-            _ => (self.subject(on.as_ref())?, self.on_item(asked)?),
+            _ => (self.subject(on.as_ref())?, self.on_item(asked, self.place(on.as_ref())?)?),
         };
         self.plan.push(key, subject, effect);
         Ok(())
     }
 
-    fn on_item(&self, asked: &Asked) -> Result<Effect> {
-        let expand = |text: &String| self.expand(text, self.home());
+    fn on_item(&self, asked: &Asked, place: &Project) -> Result<Effect> {
+        let expand = |text: &String| self.expand(text, place);
         let edit = |title: &Option<String>, body: &Option<String>| Edit {
             title: title.clone(),
             body: body.as_ref().map(expand),
@@ -235,6 +235,14 @@ impl<'a> Draft<'a> {
             .iter()
             .find(|(known, ..)| *known == id)
             .ok_or_else(|| format!("no new issue has the id {id:?}"))
+    }
+
+    /// The project that an effect's text is posted in.
+    fn place(&self, on: Option<&Reference>) -> Result<&Project> {
+        match on {
+            Some(Reference::Id(id)) => Ok(&self.new_issue(id)?.2),
+            _ => Ok(self.home()),
+        }
     }
 
     fn subject(&self, on: Option<&Reference>) -> Result<Subject> {

@@ -179,13 +179,13 @@ fn formal_review(
     let verdicts =
         [Verdict::Approve, Verdict::RequestChanges].into_iter().filter(|v| *v != verdict);
     let message = "Superseded by a newer review.".to_owned();
-    // A change request that cannot be dismissed holds nothing open, but a standing approval does.
+    // A protected branch may forbid dismissals, and the labels must still follow the verdict.
     plan.push(
         "withdraw",
         item,
         Effect::WithdrawReviews { verdicts: verdicts.collect(), message },
     )
-    .optional = verdict != Verdict::Comment;
+    .may_be_denied = true;
 
     let comments = match &state.diff {
         Ok(diff) => inline_comments(diff, findings, state),

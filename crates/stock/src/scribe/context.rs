@@ -52,6 +52,9 @@ pub(super) async fn gather(
     )?;
 
     let total = info.open_issues.unwrap_or(open.len() as u64);
+    // Some forges count open pull requests among the issues.
+    let unseen = total.saturating_sub((open.len() + pulls.len()) as u64);
+    let truncated = unseen > COUNT_SLACK || open.len() == BACKLOG;
     let cutoff = match query {
         NoteQuery::Drive { created_after, .. } => Some(created_after.strftime("%F").to_string()),
         NoteQuery::Paths(_) => None,
@@ -64,7 +67,7 @@ pub(super) async fn gather(
         "docs_skipped": skipped,
         "backlog_issues": open.len(),
         "open_issue_total": total,
-        "backlog_truncated": total > open.len() as u64 + COUNT_SLACK,
+        "backlog_truncated": truncated,
         "closed_issues": closed.len(),
         "open_prs": pulls.len(),
         "repo_docs": docs.len(),

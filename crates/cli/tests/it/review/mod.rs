@@ -4,6 +4,7 @@ mod reading;
 mod verdicts;
 
 use harness_testkit::Output;
+use harness_testkit::git::{commit, git};
 use harness_testkit::github::ItemHandle;
 use serde_json::{Value, json};
 
@@ -62,4 +63,24 @@ fn finding(severity: &str, file: &str, line: u64) -> Value {
 
 fn bug(severity: &str) -> Value {
     finding(severity, "src/lib.rs", 20)
+}
+
+#[test]
+fn the_local_forge_takes_a_review_too() {
+    let world = crate::world();
+    let checkout = world.path("checkout");
+    commit(&checkout, "Start", &[("src/lib.rs", "one\n")]);
+    git(&checkout, &["switch", "--quiet", "--create", "topic"]);
+    let head = commit(&checkout, "Work", &[("src/lib.rs", "one\nrows[0]\n")]);
+    git(&checkout, &["switch", "--quiet", "main"]);
+    world.write("forge/acme/widgets/pulls/1.md", "---\nhead: topic\n---\n# Work\n");
+    git(&checkout, &["clone", "--quiet", "--bare", ".", "../forge/acme/widgets/repo.git"]);
+    let findings = [finding("high", "src/lib.rs", 2)];
+    let result = json!({"action": "request-changes", "pr_number": 1, "repo": "acme/widgets", "head_sha": head, "body": "No.", "findings": findings});
+    world.write("result.json", result.to_string());
+    let target = ["local:acme/widgets/-/pulls/1", "--local-forge", "forge"];
+    world.run(&[&["run", "review", "--result", "result.json"], &target[..]].concat()).ok();
+    let posts = std::fs::read_dir(world.path("forge/acme/widgets/pulls/1")).unwrap();
+    let posts = posts.map(|post| std::fs::read_to_string(post.unwrap().path()).unwrap());
+    assert_eq!(posts.filter(|post| post.contains("Trouble at 2.")).count(), 2);
 }
