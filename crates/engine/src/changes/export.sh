@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Runs inside a sandbox, in a working tree that nobody trusts. Commits what was left uncommitted,
 # and writes the new objects to a pack. Only plumbing is used, so that no hook can get in the way.
 # Arguments: the output folder, the starting commit, `all` or `tracked`, and a commit message.
