@@ -258,9 +258,9 @@ pub(super) fn installation(base: &str, id: &str, permissions: &Permissions) -> V
     let installation = json!({
         "id": id.parse::<u64>().unwrap(), "app_id": super::auth::APP_ID, "app_slug": "harness-app",
         "target_type": "Organization", "repository_selection": "all", "events": [],
-        "account": user(base, "acme"), "permissions": permissions,
+        "permissions": permissions,
         "created_at": LONG_AGO, "updated_at": LONG_AGO,
     });
-    let nulls = "single_file_name suspended_by suspended_at";
+    let nulls = "account single_file_name suspended_by suspended_at";
     pad(installation, base, ["access_tokens html repositories", nulls, "target_id", ""])
 }

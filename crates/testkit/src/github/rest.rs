@@ -260,8 +260,11 @@ fn search(state: &State, request: &Request, token: &Token) -> Answer {
         .collect();
     found.sort_by_key(|(score, _, issue)| std::cmp::Reverse((*score, issue.id)));
     found.truncate(1000);
-    let show = |(_, repo, issue)| {
-        render::merge(render::issue(&state.url, repo, issue), json!({"score": 1}))
+    let show = |(_, repo, issue): (_, _, &Issue)| {
+        render::merge(
+            render::issue(&state.url, repo, issue),
+            json!({"score": 1, "body": issue.body}),
+        )
     };
     let wrap = |items, total| json!({"total_count": total, "incomplete_results": false, "search_type": "lexical", "items": items});
     paged(&state.url, request, found, show, wrap)
