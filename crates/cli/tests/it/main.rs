@@ -4,6 +4,7 @@
 mod code;
 mod config;
 mod custom;
+mod demo;
 mod dispatch;
 mod fix;
 mod flows;
