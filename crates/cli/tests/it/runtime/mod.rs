@@ -1,1 +1,7 @@
-//! Tests of runtime.
+//! The runtimes, through `harness run`, against fake model servers with scripted replies.
+
+mod conversation;
+mod helpers;
+mod programs;
+mod rig;
+mod tools;
