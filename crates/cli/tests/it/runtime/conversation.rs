@@ -62,7 +62,8 @@ fn overload_and_cut_streams_are_retried_and_their_calls_never_run() {
         let rig = Rig::new(wire, faults.into_iter().chain([append()]));
         rig.run(&[]).ok();
         assert_eq!(rig.outputs(), ["once\n", "Accepted."], "{wire}");
-        assert_eq!(rig.requests()[0], rig.requests()[3]);
+        let bodies = rig.model.bodies();
+        assert_eq!(history(&bodies[0]), history(&bodies[3]));
     }
 }
 
