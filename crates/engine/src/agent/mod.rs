@@ -87,7 +87,7 @@ impl<'a> Run<'a> {
         Ok(result)
     }
 
-    async fn workspace(
+    pub(crate) async fn workspace(
         &self,
         repository: &Repository,
         context: &Context,

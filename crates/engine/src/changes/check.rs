@@ -121,7 +121,11 @@ async fn ground<'a>(bench: &Bench<'a>, record: &Record) -> Result<Ground<'a>> {
     if tips.len() > 1 || names[2..].iter().any(|name| name.contains(['*', ':'])) {
         return Err(invalid("The run recorded a branch that cannot exist."));
     }
-    let remote = async { bench.forges.code(project)?.git_remote(project).await };
+    let remote = async {
+        // A token that ended before our clock expected is replaced only when the API refuses it.
+        bench.forges.tracker(project)?.labels(project).await.ok();
+        bench.forges.code(project)?.git_remote(project).await
+    };
     source.renew(remote.await.map_err(unreachable_forge)?).await;
     let fetched = source.fetch_branches(&names).await;
     let mut own = fetched.map_err(|error| Category::ApiError.because(error.to_string()))?;

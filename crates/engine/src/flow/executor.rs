@@ -54,6 +54,9 @@ impl<'a> Executor<'a> {
 
     pub(super) async fn run(mut self) -> Ran {
         let (flow, started) = (self.flow, Instant::now());
+        if self.replay.is_none() {
+            self.reopen_faulted();
+        }
         let mut pending = FuturesUnordered::new();
         loop {
             while let Some(index) = self.next_ready() {
@@ -261,62 +264,49 @@ impl<'a> Executor<'a> {
         } else {
             let breaker = if tripped { ", and the flow has used all its retries" } else { "" };
             output.report.reason = Some(format!("step {} failed{breaker}: {reason}", step.id));
-            self.send_back(
-                &[(index, reason)].into_iter().filter(|_| output.rejects).collect::<Vec<_>>(),
-                false,
-            );
+            if output.rejects {
+                self.send_back(index, &reason);
+            }
             self.stop.get_or_insert(output);
         }
         How::Failed
     }
 
     fn iterate(&mut self) {
-        let rejected = std::mem::take(&mut self.rejected);
-        self.send_back(&rejected, true);
+        for (index, fault) in std::mem::take(&mut self.rejected) {
+            self.send_back(index, &fault);
+        }
+        self.reopen_faulted();
     }
 
-    /// Gives each fault to the step that wrote the code. That step and all after it then start
-    /// again: `now`, or else when the flow is resumed.
-    fn send_back(&mut self, faults: &[(usize, String)], now: bool) {
-        let routine = self.flow.routine;
-        for (index, fault) in faults {
-            let step = &routine.steps[*index];
-            let Some(author) =
-                routine.author_for(*index).filter(|_| step.on_failure == OnFailure::Iterate)
-            else {
-                continue;
-            };
-            let feedback = self.state.feedback.entry(routine.steps[author].id.clone()).or_default();
-            *feedback += &format!(
-                "Your earlier commits are checked out, and the step `{}` turned them down. Mend what it \
-                 rightly found, in a new commit.\n{}",
-                step.id,
-                render::untrusted(&format!("step=\"{}\"", step.id), fault)
-            );
-            if now {
-                self.reopen(author);
+    /// Leaves a fault for the step that wrote the code to mend, now or when the flow is resumed.
+    fn send_back(&mut self, index: usize, fault: &str) {
+        let (routine, step) = (self.flow.routine, &self.flow.routine.steps[index]);
+        let Some(author) =
+            routine.author_for(index).filter(|_| step.on_failure == OnFailure::Iterate)
+        else {
+            return;
+        };
+        *self.state.feedback.entry(routine.steps[author].id.clone()).or_default() += &format!(
+            "Your earlier commits are checked out, and the step `{}` turned them down. Mend what it \
+             rightly found, in a new commit.\n{}",
+            step.id,
+            render::untrusted(&format!("step=\"{}\"", step.id), fault)
+        );
+    }
+
+    /// Has each step with something to mend start again, and every step that follows from it.
+    fn reopen_faulted(&mut self) {
+        let steps = &self.flow.routine.steps;
+        let mut reopened = vec![false; steps.len()];
+        for (index, step) in steps.iter().enumerate() {
+            let faulted = self.state.feedback.contains_key(&step.id);
+            reopened[index] = faulted || step.depends_on.iter().any(|&parent| reopened[parent]);
+            if reopened[index] {
+                self.settled[index] = false;
+                self.state.steps.remove(&step.id);
             }
         }
-    }
-
-    fn reopen(&mut self, author: usize) {
-        let routine = self.flow.routine;
-        for index in (author..routine.steps.len())
-            .filter(|&index| index == author || routine.ancestors(index)[author])
-        {
-            self.settled[index] = false;
-            self.state.steps.remove(&routine.steps[index].id);
-        }
-    }
-
-    /// Starts again each step that an earlier run of the flow left something to mend.
-    pub(super) fn resumed(mut self) -> Self {
-        for (index, step) in self.flow.routine.steps.iter().enumerate() {
-            if self.state.feedback.contains_key(&step.id) {
-                self.reopen(index);
-            }
-        }
-        self
     }
 
     fn warn(&mut self, warning: String) {

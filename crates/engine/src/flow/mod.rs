@@ -215,7 +215,7 @@ impl<'a> Flow<'a> {
             )));
         }
         dir.write_json(state::FILE, &state)?;
-        Ok(Executor::new(self, dir, state, None).resumed().run().await)
+        Ok(Executor::new(self, dir, state, None).run().await)
     }
 
     /// Believes the directory only about what the sandboxes said and made. The rest is `self.job`'s.

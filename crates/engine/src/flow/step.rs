@@ -13,7 +13,6 @@ use serde_json::json;
 
 use super::bare::Bare;
 use super::{Flow, host_commands, writes};
-use crate::git::{Wanted, Workspace};
 use crate::run_dir::{self, Stage};
 use crate::{Error, Options, Report, Run, Status, Worked, changes};
 
@@ -180,19 +179,11 @@ impl Flow<'_> {
             }
         };
         let repository = self.site.require_repository().await?;
-        let resume = match &input.tip {
-            Some(tip) => changes::resume(&repository.source, tip).await?,
-            None => None,
-        };
-        let wanted = Wanted {
-            checkout: &context.checkout,
-            pins: if run.job.pins == Pins::default() { &context.pins } else { &run.job.pins },
-            default_branch: &repository.default_branch,
-            author: &format!("{}-{}", self.site.scope.namespace, run.def.name),
-            resume: resume.as_deref(),
-            backend: self.options.backend,
-        };
-        let workspace = Workspace::create(&repository.source, &wanted).await?;
+        if run.job.pins == Pins::default() {
+            run.job.pins = context.pins.clone();
+        }
+        let workspace =
+            run.workspace(repository, &context, self.options, input.tip.as_deref()).await?;
         run.job.pins = workspace.pins().clone();
         repository.open_package_hosts(&mut run.def.policy, &self.site.host.env).await?;
         let bench = run.bench(repository);

@@ -33,9 +33,9 @@ fn generated_and_shipped_workflows_pass_actionlint() {
 
     // With the action beside it, actionlint checks its metadata and the inputs that it is given.
     let path = ".github/workflows/harness.yml";
-    let local = regex::Regex::new("uses: .*")
+    let local = regex::Regex::new(" uses: .*")
         .unwrap()
-        .replace_all(&world.read(path), "uses: ./")
+        .replace_all(&world.read(path), " uses: ./")
         .into_owned();
     world.write("action.yml", std::fs::read(project("action.yml")).unwrap());
     world.write(path, &local);
