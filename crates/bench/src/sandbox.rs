@@ -30,9 +30,9 @@ const NONO: &str = r#"{"meta": {"name": "bench"}, "network": {"allow_domain":
 /// Nothing listens there, so any status is the proxy's own, given inside TLS that it terminated.
 const POST: &str = "curl -so /dev/null -w %{http_code} --noproxy '' -X POST https://localhost/";
 
-/// 600 programs, and 3,000 files written, searched, read and removed. It prints its own nanoseconds.
+/// 200 programs, and 1,000 files written, searched, read and removed. It prints its own nanoseconds.
 const JOB: &str = r#"set -e; start=$(date +%s%N); cd "$(mktemp -d -p .)"
-for d in $(seq 300); do
+for d in $(seq 100); do
   mkdir $d; for f in 0 1 2 3 4 5 6 7 8 9; do echo "text $d $f" >$d/$f; done; cat $d/* >/dev/null
 done
 grep -rc text . >/dev/null; find . -type f -exec sha256sum {} + >/dev/null; rm -r "$PWD"
@@ -78,7 +78,9 @@ pub(crate) fn run(binary: &Path) {
         let output = Output::of(again.arg("sandbox").env(OFFLINE, "1")).ok();
         return print!("{}", output.stdout.trim_start_matches("\n## sandbox\n\n"));
     }
-    let world = World::new(binary);
+    let mut world = World::new(binary);
+    // The default inside. Loading a locale is a large part of starting a small program.
+    world.set("LANG", "C.UTF-8");
     world.write("inspect.yaml", POLICY);
     world.write("allowlist.yaml", ALLOWLIST.to_owned() + &POLICY.replace("version: 1", ""));
     let ours = |policy: &str| {
@@ -180,7 +182,7 @@ fn overhead(world: &World, ours: &[Sandbox; 2]) {
         let sample = |sandbox: &Sandbox| {
             Duration::from_nanos(sandbox.shell(world, job).ok().stdout.trim().parse().unwrap())
         };
-        let times = in_turn(&[&outside, &ours[0], &ours[1]], 11, sample);
+        let times = in_turn(&[&outside, &ours[0], &ours[1]], 31, sample);
         report(&format!("{what}: outside"), times[0], "ms", Goal::None);
         for (sandbox, time) in ours.iter().zip(&times[1..]) {
             report(&format!("  {} against outside", sandbox.name), time / times[0], "x", goal);
@@ -204,11 +206,7 @@ fn memory(world: &World, sandbox: &Sandbox) {
     let keeper = read(&supervisor, &format!("task/{supervisor}/children"));
     let what = format!("supervisor's peak memory: {}", sandbox.name);
     report(&what, megabytes(&supervisor, "VmHWM:"), "MB", Goal::AtMost(13.0));
-    report(
-        "  its keeper's, besides shared code",
-        megabytes(keeper.trim(), "RssAnon:"),
-        "MB",
-        Goal::None,
-    );
+    let own = megabytes(&supervisor, "RssAnon:") + megabytes(keeper.trim(), "RssAnon:");
+    report("  with its keeper's, without the code that processes share", own, "MB", Goal::None);
     child.wait().unwrap();
 }

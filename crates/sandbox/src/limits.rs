@@ -16,7 +16,7 @@ use crate::cgroup::Cgroup;
 use crate::processes::{descendants, field, signal_group_of};
 use crate::{Limit, Limits};
 
-pub(crate) const TICK_MILLIS: u16 = 10;
+pub(crate) const TICK_MILLIS: u16 = 20;
 const TICK: Duration = Duration::from_millis(TICK_MILLIS as u64);
 const RECOUNT: Duration = Duration::from_secs(1);
 

@@ -1,4 +1,5 @@
-//! Landlock: the whole file policy on the landlock backend, and a second wall on the other.
+//! Landlock: the whole file policy on the landlock backend, and on the other a second wall
+//! against writing, executing and connecting.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -26,7 +27,7 @@ pub(crate) fn enforce(spec: &Spec, abi: Option<u32>) -> Result<()> {
         (None, Backend::Landlock) => return Err(Error::Setup("the kernel has no Landlock".into())),
         (Some(abi), _) => ABI::from(abi as i32),
     };
-    let mut rules = Rules::new(spec.backend, abi).step("create a Landlock ruleset")?;
+    let mut rules = Rules::new(spec, abi).step("create a Landlock ruleset")?;
     let mut read = AccessFs::ReadFile | AccessFs::ReadDir;
     match &spec.programs {
         None => read |= AccessFs::Execute,
@@ -44,7 +45,6 @@ pub(crate) fn enforce(spec: &Spec, abi: Option<u32>) -> Result<()> {
     let hidden = match spec.backend {
         Backend::Landlock => expressible(spec).map(|()| spec.hidden.as_slice())?,
         Backend::Namespaces => {
-            rules.allow(Path::new("/"), AccessFs::ReadDir.into(), &[])?;
             rules.allow(Path::new("/dev/pts"), device, &[])?;
             PRIVATE.iter().try_for_each(|folder| rules.allow(Path::new(folder), write, &[]))?;
             &[]
@@ -89,23 +89,33 @@ fn expressible(spec: &Spec) -> Result<()> {
 struct Rules {
     created: RulesetCreated,
     abi: ABI,
+    handled: Rights,
 }
 
 impl Rules {
-    fn new(backend: Backend, abi: ABI) -> std::result::Result<Self, landlock::RulesetError> {
-        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
-        if backend == Backend::Landlock {
+    fn new(spec: &Spec, abi: ABI) -> std::result::Result<Self, landlock::RulesetError> {
+        // Each right makes `open` walk up the path until a rule grants it. Truncation is left to
+        // seccomp and to read-only mounts, as on older kernels, and what can be read in a private
+        // root is just what is in it.
+        let mut handled = AccessFs::from_all(abi) & !AccessFs::Truncate;
+        if spec.backend == Backend::Namespaces {
+            handled.remove(AccessFs::ReadFile | AccessFs::ReadDir);
+            handled.set(AccessFs::Execute, spec.programs.is_some());
+        }
+        let mut ruleset = Ruleset::default().handle_access(handled)?;
+        if spec.backend == Backend::Landlock {
             // The keeper makes every connection. On an older ABI these two are left out, and
             // seccomp alone does their work.
             ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
             ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
         }
-        Ok(Self { created: ruleset.create()?, abi })
+        Ok(Self { created: ruleset.create()?, abi, handled })
     }
 
     /// A folder that holds something hidden can be listed, and its other entries get `rights`.
     fn allow(&mut self, path: &Path, rights: Rights, hidden: &[PathBuf]) -> Result<()> {
-        if hidden.iter().any(|secret| path.starts_with(secret)) {
+        if !rights.intersects(self.handled) || hidden.iter().any(|secret| path.starts_with(secret))
+        {
             return Ok(());
         }
         let step = format_args!("allow {}", path.display());
@@ -131,7 +141,7 @@ impl Rules {
         file: impl std::os::fd::AsFd,
         rights: Rights,
     ) -> std::result::Result<(), landlock::RulesetError> {
-        let rule = PathBeneath::new(file, rights & AccessFs::from_all(self.abi));
+        let rule = PathBeneath::new(file, rights & self.handled);
         (&mut self.created).add_rule(rule).map(drop)
     }
 }

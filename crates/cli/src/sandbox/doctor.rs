@@ -83,11 +83,6 @@ fn protections(enforcement: Enforcement, overlay: bool) -> Vec<(&'static str, St
             .into(),
         _ => format!("Landlock ABI {abi}"),
     };
-    let metadata = pick(
-        abi >= 3,
-        "mode, owner and times are brokered",
-        "mode, owner, times and truncation are brokered",
-    );
     let sockets = pick(
         abi >= 9,
         "only the sandbox's own",
@@ -95,7 +90,7 @@ fn protections(enforcement: Enforcement, overlay: bool) -> Vec<(&'static str, St
     );
     let signals = pick(abi >= 6, "signals are scoped by Landlock", "signals are brokered");
     let others = [
-        ("metadata", pick(own, "read-only mounts", metadata)),
+        ("metadata", pick(own, "read-only mounts", "mode, owner, times and length are brokered")),
         (
             "network",
             pick(

@@ -41,9 +41,7 @@ impl<'a> Broker<'a> {
             number if number == libc::SYS_mmap || programs::START_UP.contains(&number) => {
                 programs::check(&call, self.spec)
             }
-            number if number == libc::SYS_truncate || files::CALLS.contains(&number) => {
-                files::change(&call, &self.spec.shares)
-            }
+            number if files::CALLS.contains(&number) => files::change(&call, &self.spec.shares),
             _ => signals::check(&call),
         };
         call.reply(reply);

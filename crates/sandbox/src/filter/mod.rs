@@ -65,10 +65,9 @@ pub(crate) fn install(spec: &Spec, landlock_abi: Option<u32>) -> Result<Option<O
             }
         }
         Backend::Landlock => {
-            let abi = landlock_abi.unwrap_or(0);
             on_the_hosts_network(&mut program);
-            on_the_hosts_files(&mut program, abi);
-            among_the_hosts_processes(&mut program, abi);
+            on_the_hosts_files(&mut program);
+            among_the_hosts_processes(&mut program, landlock_abi.unwrap_or(0));
         }
     }
     // Programs list the network's interfaces this way.
@@ -133,7 +132,7 @@ fn on_the_hosts_network(program: &mut Program) {
 }
 
 /// The changes to a file that Landlock does not see.
-fn on_the_hosts_files(program: &mut Program, abi: u32) {
+fn on_the_hosts_files(program: &mut Program) {
     const FS_IOC_FSSETXATTR: i32 = 0x401c_5820;
     const FS_IOC_ENABLE_VERITY: i32 = 0x4080_6685;
     program.rule(broker::files::CALLS, &[], Broker);
@@ -145,15 +144,12 @@ fn on_the_hosts_files(program: &mut Program, abi: u32) {
     for flags in [FS_IOC_SETFLAGS as i32, FS_IOC_FSSETXATTR, FS_IOC_ENABLE_VERITY] {
         program.rule(&[SYS_ioctl], &[is(1, flags)], Fail(EOPNOTSUPP));
     }
-    if abi < 3 {
-        program.rule(&[SYS_truncate], &[], Broker);
-        // Opening with O_TRUNC empties a file even without write access.
-        for mode in [O_RDONLY, O_ACCMODE] {
-            let emptying = |at| [masked(at, O_ACCMODE | O_TRUNC, mode | O_TRUNC)];
-            program.rule(&[SYS_openat], &emptying(2), Fail(EACCES));
-            #[cfg(target_arch = "x86_64")]
-            program.rule(&[SYS_open], &emptying(1), Fail(EACCES));
-        }
+    // Opening with O_TRUNC empties a file even without write access.
+    for mode in [O_RDONLY, O_ACCMODE] {
+        let emptying = |at| [masked(at, O_ACCMODE | O_TRUNC, mode | O_TRUNC)];
+        program.rule(&[SYS_openat], &emptying(2), Fail(EACCES));
+        #[cfg(target_arch = "x86_64")]
+        program.rule(&[SYS_open], &emptying(1), Fail(EACCES));
     }
 }
 
