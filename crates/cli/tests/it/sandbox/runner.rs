@@ -47,7 +47,10 @@ static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
 /// Says aloud what this kernel keeps the tests from showing. The project's CI makes it a failure.
 fn not_shown(what: &str) {
     assert!(std::env::var_os("REQUIRE_EVERY_SANDBOX").is_none(), "not tested: {what}");
-    writeln!(std::io::stderr(), "NOT TESTED on this machine: {what}").unwrap();
+    // Not `eprintln`, whose text is dropped when the test passes.
+    std::io::stderr()
+        .write_all(format!("NOT TESTED on this machine: {what}\n").as_bytes())
+        .unwrap();
 }
 
 pub(super) fn on_every_runner(test: impl Fn(&mut Runner)) {
@@ -59,6 +62,7 @@ pub(super) fn on_both_backends(test: impl Fn(&mut Runner)) {
     on("stranger container", "landlock", &test);
 }
 
+#[allow(clippy::print_stderr, reason = "names the runner of a failed test")]
 pub(super) fn on(traits: &'static str, backend: &'static str, test: impl Fn(&mut Runner)) {
     let has =
         |feature| Command::new(TOOLS.join("probe")).arg(feature).output().unwrap().status.success();
@@ -66,7 +70,8 @@ pub(super) fn on(traits: &'static str, backend: &'static str, test: impl Fn(&mut
     if backend != "none" && !has(backend) || by_namespace && !has("namespaces") {
         return not_shown(&format!("the {backend} backend on a `{traits}` runner"));
     }
-    println!("on a `{traits}` runner");
+    // Shown if the test fails.
+    eprintln!("on a `{traits}` runner");
     test(&mut Runner::new(traits, backend));
 }
 
