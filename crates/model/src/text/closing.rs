@@ -110,6 +110,10 @@ fn keyword(text: &str, at: usize) -> Option<usize> {
         return None;
     }
     let length = bytes[at..].iter().take_while(|b| b.is_ascii_alphanumeric()).count();
+    // As in `acme/fix#12`, the word may end a path.
+    if text[..at].ends_with('/') && text[at + length..].starts_with('#') {
+        return None;
+    }
     KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(&text[at..at + length])).then_some(length)
 }
 
@@ -137,7 +141,7 @@ fn after_noun(text: &str) -> Option<&str> {
 
 /// The reference that the text starts with: `#1`, `a/b#1`, `GH-1`, `KEY-1` or an issue's address.
 fn reference(text: &str) -> Option<Closing<'_>> {
-    let in_name = |b: &u8| b.is_ascii_alphanumeric() || b"_-./:".contains(b);
+    let in_name = |b: &u8| b.is_ascii_alphanumeric() || br"_-./:\".contains(b);
     let word = &text[..text.bytes().take(LONGEST_REFERENCE).take_while(in_name).count()];
     let address = word.split_once("://").and_then(|(_, address)| {
         let kinds = ["/issues/incident/", "/issues/", "/work_items/", "/pull/"];

@@ -105,7 +105,10 @@ impl Pass<'_> {
             '\\' if after.starts_with('<') => self.put("&lt;", 2),
             '\\' if after.starts_with(['\\', '`', '&']) => self.put(&rest[..2], 2),
             '`' if self.medium == Medium::Inline => self.put("\\`", 1),
-            '<' if !self.layout.autolinks.contains(&at) => self.tag(rest),
+            // An address that starts like a comment becomes one at the start of a line.
+            '<' if !self.layout.autolinks.contains(&at) || after.starts_with(['!', '?', '/']) => {
+                self.tag(rest)
+            }
             '&' if is_disguise(rest) => self.put("&amp;", 1),
             '!' if self.layout.images.contains(&at) => self.put("", 1),
             '!' if after.starts_with('[') => self.put("!\\", 1),

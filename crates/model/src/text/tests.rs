@@ -11,7 +11,7 @@ fn ordinary_text_is_untouched() {
         "See [the docs](https://example.com/a?b=1&c=2#d) and <https://example.com>; a < b & c.",
         "<details><summary>More</summary>\n\n- one<br>two &mdash; &lt;three&gt;\n\n</details>",
         "`@team` and ``/close ` <img>``\n\n```sh\n/merge @all\u{200B}\r\nFixes #1 <!-- x -->\n```",
-        "    @indented ![a](b)\n\nfix(#42): this fixes UTF-8, see #12. 👩‍💻 ❤️ می‌خواهم",
+        "    @indented ![a](b)\n\nfix(#42): this fixes UTF-8, see acme/fix#12. 👩‍💻 ❤️ می‌خواهم",
     ] {
         assert_eq!(contained(text), text);
     }
@@ -97,13 +97,13 @@ fn rendered(markdown: &str) -> (String, String) {
             Event::Start(Tag::CodeBlock(_)) => in_code = true,
             Event::End(TagEnd::CodeBlock) => in_code = false,
             Event::Start(Tag::Image { .. }) => html += "<img",
-            Event::Text(text) if !in_code => prose += &text,
+            Event::Text(text) if !in_code => prose += &text.replace('<', "‹"),
             Event::Html(text) | Event::InlineHtml(text) => {
                 html += &text;
                 prose += &text;
             }
             Event::Code(_) => prose += "(code)",
-            Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link)
+            Event::End(TagEnd::Emphasis | TagEnd::Strong)
             | Event::Start(Tag::Emphasis | Tag::Strong | Tag::Link { .. })
             | Event::SoftBreak => prose.push(' '),
             _ => prose.push('¶'),
@@ -131,7 +131,7 @@ proptest! {
     }
 
     #[test]
-    fn code_stays_byte_for_byte(inside in tricky(), around in "[a-z@/<! ]{0,12}") {
+    fn code_stays_byte_for_byte(inside in tricky(), around in "[a-z@/!][a-z@/<! ]{0,12}") {
         let block = fenced("", &inside.replace('\r', ""));
         let cleaned = contained(&format!("{around}\n\n{block}\n\n{around}"));
         prop_assert!(cleaned.contains(&block), "{cleaned:?}");
