@@ -42,3 +42,19 @@ pub(crate) fn check_folder(path: &str, sizes: impl ExactSizeIterator<Item = u64>
         MAX_FOLDER_BYTES >> 20
     )))
 }
+
+/// Turns "not found" into `None`.
+pub(crate) fn found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(ForgeError::NotFound(_)) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// For the short fields whose excess would fail the whole call.
+pub(crate) fn fit(text: &str, characters: usize) -> String {
+    match text.chars().nth(characters) {
+        Some(_) => text.chars().take(characters - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}

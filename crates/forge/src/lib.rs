@@ -10,6 +10,7 @@ pub mod connect;
 mod contract;
 mod error;
 mod github;
+mod gitlab;
 mod inline;
 pub mod local;
 mod read;

@@ -15,7 +15,11 @@ use harness_model::pull::{MergeMethod, Review};
 use harness_model::tracker::{Comment, Label};
 use harness_model::{Item, Project};
 
-use crate::Result;
+use crate::{ForgeError, Result};
+
+fn not_polled(project: &Project) -> ForgeError {
+    ForgeError::Unsupported(format!("{} is not polled", project.forge()))
+}
 
 #[async_trait]
 pub(crate) trait ForgeWrite: Send + Sync {
@@ -68,6 +72,20 @@ pub(crate) trait ForgeWrite: Send + Sync {
         board: &Board,
         values: &BTreeMap<String, FieldValue>,
     ) -> Result<()>;
+
+    /// What polls of a project remember, and its revision.
+    async fn load_ledger(&self, project: &Project) -> Result<Option<(String, String)>> {
+        Err(not_polled(project))
+    }
+    /// False, with nothing stored, if the ledger is no longer at the revision given.
+    async fn store_ledger(
+        &self,
+        project: &Project,
+        _text: &str,
+        _over: Option<&str>,
+    ) -> Result<bool> {
+        Err(not_polled(project))
+    }
 }
 
 #[async_trait]

@@ -150,6 +150,9 @@ pub enum Happened {
     /// The title changed; this holds the earlier one.
     Renamed(String),
     BodyEdited,
+    /// A pull request got commits. Only a forge that is polled reports this and the next.
+    Pushed,
+    MarkedReady,
 }
 
 /// Which issues or pull requests to list.

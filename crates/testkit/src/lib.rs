@@ -5,6 +5,7 @@
 
 pub mod git;
 pub mod github;
+pub mod gitlab;
 pub mod models;
 pub mod server;
 pub mod traffic;

@@ -130,7 +130,7 @@ impl Traffic {
         let show = |Exchange { request, status, reply, .. }: &Exchange| {
             serde_json::json!({
                 "method": request.method, "path": request.path, "query": request.query,
-                "body": request.json(), "status": status,
+                "body": request.json(), "form": crate::gitlab::form(request), "status": status,
                 "reply": serde_json::from_slice::<Value>(reply).unwrap_or_default(),
             })
         };

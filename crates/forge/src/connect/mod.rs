@@ -13,6 +13,7 @@ use harness_model::{Env, ForgeKind, Project, Secret};
 
 use self::memory::{Memory, Remembering};
 use crate::github::GitHub;
+use crate::gitlab::GitLab;
 use crate::local::LocalForge;
 use crate::transport::{Network, address};
 use crate::write::{CodeWrite, ForgeWrite};
@@ -75,6 +76,7 @@ impl Forges {
         }
         let network = Network::new(env, http)?;
         let (memory, keyring) = (Arc::<Memory>::default(), Arc::<Keyring>::default());
+        let gitlab = GitLab::new(env, &servers[1].1, network.clone(), &keyring);
         let github = GitHub::new(env, &servers[0].1, network, keyring.clone());
         let local = match local.or_else(|| env.get("HARNESS_LOCAL_FORGE").map(PathBuf::from)) {
             Some(folder) => LocalForge::open(&folder),
@@ -84,6 +86,7 @@ impl Forges {
         };
         let connections = BTreeMap::from([
             (ForgeKind::GitHub, github.map(|client| Connection::with_code(client, &memory))),
+            (ForgeKind::GitLab, gitlab.map(|client| Connection::with_code(client, &memory))),
             (ForgeKind::Local, local.map(|client| Connection::with_code(client, &memory))),
         ]);
         Ok(Self { servers: Servers::new(servers), connections, memory, keyring })
@@ -109,6 +112,21 @@ impl Forges {
     /// Names the one listener that hears of each credential made from now on, before its first use.
     pub fn on_new_secret(&self, listener: impl Fn(Secret) + Send + Sync + 'static) {
         self.keyring.listener.get_or_init(|| Box::new(listener));
+    }
+
+    /// What polls of a project remember, and its revision. No agent's text is ever in it.
+    pub async fn load_ledger(&self, project: &Project) -> Result<Option<(String, String)>> {
+        self.client(project)?.load_ledger(project).await
+    }
+
+    /// False, with nothing stored, if the ledger is no longer at the revision `over`.
+    pub async fn store_ledger(
+        &self,
+        project: &Project,
+        text: &str,
+        over: Option<&str>,
+    ) -> Result<bool> {
+        self.client(project)?.store_ledger(project, text, over).await
     }
 
     pub(crate) fn client(&self, project: &Project) -> Result<&dyn Client> {

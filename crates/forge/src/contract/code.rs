@@ -94,7 +94,8 @@ pub(super) async fn opens_and_finds_pull_requests(stage: &impl CodeStage) {
     assert!(!code.auto_merge(&item, None, &later).await.unwrap(), "it would merge at once");
 
     let issue = stage.open_issue("alice", "An issue", "");
-    assert_eq!(client.issue(&project.issue(item.number)).await.unwrap().item, item);
+    let by_number = client.issue(&project.issue(item.number)).await.ok().map(|it| it.item);
+    assert_eq!(by_number, (!stage.is_gitlab()).then(|| item.clone()));
     assert!(matches!(code.pull(&project.pull(issue.number)).await, Err(ForgeError::NotFound(_))));
     for (kind, expected) in
         [(ItemKind::Issue, vec![issue]), (ItemKind::Pull, vec![item.clone(), fork])]
@@ -133,20 +134,18 @@ pub(super) async fn reads_diffs_from_git(stage: &impl CodeStage) {
 
 pub(super) async fn links_open_pull_requests(stage: &impl CodeStage) {
     let (branches, issue) = (branches(stage), stage.open_issue("alice", "Bug", ""));
+    let bot = if stage.is_gitlab() { "group_7_bot_c0ffee" } else { "dependabot[bot]" };
     let pulls = ["Fixes #1.", "See #1", "Fixes #12 and other/repo#1", "Resolves #1"].map(|body| {
         let branch = format!("b{}", body.len());
         stage.push(branches.checkout.path(), &branch);
-        stage.open_pull("dependabot[bot]", &branch, body, false)
+        stage.open_pull(bot, &branch, body, false)
     });
     stage.open_issue("bob", "Not a pull request", "Fixes #1");
     stage.client().close(&pulls[3], &CloseReason::NotPlanned, None).await.unwrap();
     let linked = stage.client().linked_pulls(&issue).await.unwrap();
     let found: Vec<_> =
         linked.iter().map(|it| (&it.item, it.closes, &*it.author.login, it.author.bot)).collect();
-    assert_eq!(
-        found,
-        [(&pulls[0], true, "dependabot[bot]", true), (&pulls[1], false, "dependabot[bot]", true)]
-    );
+    assert_eq!(found, [(&pulls[0], true, bot, true), (&pulls[1], false, bot, true)]);
 }
 
 pub(super) async fn reads_a_folder(stage: &impl CodeStage) {

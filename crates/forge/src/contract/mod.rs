@@ -26,6 +26,15 @@ trait Stage {
     /// How many links to other issues are stored, in the whole project.
     fn links(&self) -> usize;
 
+    fn is_gitlab(&self) -> bool {
+        self.project().forge() == harness_model::ForgeKind::GitLab
+    }
+
+    /// A label's name in another case, where the forge takes that for the same label.
+    fn respelt(&self, label: &str) -> String {
+        if self.is_gitlab() { label.to_owned() } else { label.to_uppercase() }
+    }
+
     fn client(&self) -> &dyn Client {
         self.forges().client(&self.project()).unwrap()
     }
@@ -88,4 +97,6 @@ macro_rules! contract {
 }
 
 mod github;
+mod gitlab;
+mod hosted;
 mod local;

@@ -74,19 +74,17 @@ pub(super) async fn changes_labels_and_takes_repeats(stage: &impl Stage) {
         color: Some(color.to_owned()),
         description: Some("About: it".to_owned()),
     };
+    let (area, bug) = (stage.respelt("Area/UI #1?"), stage.respelt("bug"));
     client.create_label(&project, &label("Area/UI #1?", "0e8016")).await.unwrap();
-    client.create_label(&project, &label("area/ui #1?", "ffffff")).await.unwrap();
+    client.create_label(&project, &label(&area, "ffffff")).await.unwrap();
     assert_eq!(client.labels(&project).await.unwrap(), [label("Area/UI #1?", "0e8016")]);
-    client.update_label(&project, &label("area/ui #1?", "000123")).await.unwrap();
+    client.update_label(&project, &label(&area, "000123")).await.unwrap();
     assert_eq!(client.labels(&project).await.unwrap(), [label("Area/UI #1?", "000123")]);
     for _ in 0..2 {
         client.add_labels(&item, &strings(&["Area/UI #1?", "bug", "keep"])).await.unwrap();
     }
     for _ in 0..2 {
-        client
-            .remove_labels(&item, &strings(&["area/ui #1?", "BUG", "never", ".."]))
-            .await
-            .unwrap();
+        client.remove_labels(&item, &strings(&[&area, &bug, "never", ".."])).await.unwrap();
     }
     client.add_labels(&item, &[]).await.unwrap();
     assert_eq!(client.issue(&item).await.unwrap().labels, ["keep"]);
@@ -139,7 +137,8 @@ async fn numbers(stage: &impl Stage, query: Query) -> Vec<u64> {
 
 pub(super) async fn lists_without_the_index(stage: &impl Stage) {
     let (client, all) = (stage.client(), || Query::newest(ItemKind::Issue, 500));
-    let ours = client.create_issue(&stage.project(), "Ours", "", &strings(&["a,b"])).await.unwrap();
+    let label = if stage.is_gitlab() { "a&b" } else { "a,b" };
+    let ours = client.create_issue(&stage.project(), "Ours", "", &strings(&[label])).await.unwrap();
     let others: Vec<_> =
         (0..120).map(|n| stage.open_issue("alice", &format!("N{n}"), "")).collect();
     client.close(&others[0], &CloseReason::Completed, None).await.unwrap();
@@ -147,7 +146,10 @@ pub(super) async fn lists_without_the_index(stage: &impl Stage) {
     assert_eq!(numbers(stage, Query { limit: 2, ..all() }).await, [121, 120]);
     assert_eq!(numbers(stage, Query { state: Some(State::Closed), ..all() }).await, [2]);
     assert_eq!(numbers(stage, Query { state: Some(State::Open), ..all() }).await.len(), 120);
-    assert_eq!(numbers(stage, Query { label: Some("A,B".into()), ..all() }).await, [ours.number]);
+    assert_eq!(
+        numbers(stage, Query { label: Some(label.to_uppercase()), ..all() }).await,
+        [ours.number]
+    );
     let author = Some(client.identity().await.unwrap().user.login);
     assert_eq!(numbers(stage, Query { author, ..all() }).await, [ours.number]);
     let since = |hours| Some(jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours));
@@ -197,8 +199,10 @@ pub(super) async fn assigns_reacts_and_links(stage: &impl Stage) {
             assert_eq!(stage.reactions(&item, place), usize::from(on));
         }
     }
-    for relation in [Relation::Blocks, Relation::ParentOf, Relation::Blocks, Relation::ParentOf] {
-        client.link(&item, relation, &other).await.unwrap();
+    let child = stage.open_issue("alice", "Child", "");
+    for _ in 0..2 {
+        client.link(&item, Relation::Blocks, &other).await.unwrap();
+        client.link(&item, Relation::ParentOf, &child).await.unwrap();
     }
     assert_eq!(stage.links(), 2);
 }

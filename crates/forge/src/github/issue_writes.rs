@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::api::encode;
 use super::{GitHub, auth, shapes};
-use crate::common::BODY_LIMIT;
+use crate::common::{BODY_LIMIT, fit};
 use crate::write::ForgeWrite;
 use crate::{ForgeError, ForgeRead, Result};
 
@@ -278,12 +278,4 @@ fn present(fields: [(&str, Option<String>); 2]) -> Value {
 
 pub(super) fn fit_title(title: &str) -> String {
     fit(title, MAX_TITLE)
-}
-
-/// For the short fields whose excess would fail the whole call.
-pub(super) fn fit(text: &str, characters: usize) -> String {
-    match text.chars().nth(characters) {
-        Some(_) => text.chars().take(characters - 1).chain(['…']).collect(),
-        None => text.to_owned(),
-    }
 }

@@ -24,6 +24,7 @@ use url::Url;
 
 use self::api::{Api, Endpoint};
 use self::auth::{Credentials, Permissions, Reach};
+use crate::common::found;
 use crate::connect::Keyring;
 use crate::transport::{Network, address};
 use crate::{ForgeError, Result};
@@ -146,14 +147,6 @@ fn api_addresses(env: &Env, server: &Url) -> Result<(Url, Url)> {
 /// The GraphQL variables that name an item.
 fn naming(item: &Item) -> Value {
     json!({"owner": item.project.owner(), "name": item.project.name(), "number": item.number})
-}
-
-/// Turns "not found" into `None`.
-fn found<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(ForgeError::NotFound(_)) => Ok(None),
-        result => result.map(Some),
-    }
 }
 
 /// For what only GraphQL tells: a server that has none has nothing to tell.

@@ -11,9 +11,9 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::api::encode;
-use super::issue_writes::{fit, fit_title};
+use super::issue_writes::fit_title;
 use super::{GitHub, auth, naming, shapes};
-use crate::common::no_thread;
+use crate::common::{fit, no_thread};
 use crate::connect::{CodeClient, lock};
 use crate::write::CodeWrite;
 use crate::{CodeRead, ForgeError, Result};

@@ -14,12 +14,12 @@ use super::state::{Permissions, Repo, State, Token};
 use super::{APP_LOGIN, render};
 use crate::server::{Reply, Request};
 
-pub(super) const APP_ID: u64 = 4242;
+pub(crate) const APP_ID: u64 = 4242;
 const INSTALLATION: &str = "77";
 
 static KEY: LazyLock<KeyPair> = LazyLock::new(|| KeyPair::generate(KeySize::Rsa2048).unwrap());
 
-pub(super) fn private_key() -> String {
+pub(crate) fn private_key() -> String {
     let text = BASE64_STANDARD.encode(KEY.as_der().unwrap().as_ref());
     let lines: Vec<_> = text.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
     let label = "PRIVATE KEY-----";
@@ -27,25 +27,25 @@ pub(super) fn private_key() -> String {
 }
 
 /// Write access to the usual things and to some more.
-pub(super) fn writable(more: &[&str]) -> Permissions {
+pub(crate) fn writable(more: &[&str]) -> Permissions {
     let usual = ["actions", "checks", "contents", "issues", "pull_requests", "statuses"];
     let writable = usual.iter().chain(more).map(|name| ((*name).into(), "write".into()));
     writable.chain([("metadata".into(), "read".into())]).collect()
 }
 
-pub(super) fn issue(state: &mut State, prefix: &str, token: Token) -> String {
+pub(crate) fn issue(state: &mut State, prefix: &str, token: Token) -> String {
     let text = prefix.chars().chain(std::iter::repeat_with(fastrand::alphanumeric).take(36));
     let text: String = text.collect();
     state.tokens.insert(text.clone(), token);
     text
 }
 
-pub(super) fn bearer(request: &Request) -> Option<&str> {
+pub(crate) fn bearer(request: &Request) -> Option<&str> {
     let header = request.header("authorization")?;
     header.strip_prefix("Bearer ").or_else(|| header.strip_prefix("token "))
 }
 
-pub(super) fn authenticate(state: &State, text: Option<&str>) -> Result<Token, Reply> {
+pub(crate) fn authenticate(state: &State, text: Option<&str>) -> Result<Token, Reply> {
     let token = text.and_then(|text| state.tokens.get(text));
     let live = token.filter(|token| token.expires.is_none_or(|expires| state.now() < expires));
     live.cloned().ok_or_else(|| error(401, "Bad credentials"))
@@ -56,22 +56,22 @@ impl Token {
         self.repos.as_ref().is_none_or(|repos| repos.contains(&repo.name))
     }
 
-    pub(super) fn sees(&self, repo: &Repo) -> bool {
+    pub(crate) fn sees(&self, repo: &Repo) -> bool {
         repo.visibility == "public"
             || self.reaches(repo) && (self.permissions.is_some() || repo.rank(&self.login) > 0)
     }
 
-    pub(super) fn holds(&self, permission: &str, level: &str) -> bool {
+    pub(crate) fn holds(&self, permission: &str, level: &str) -> bool {
         self.permissions.as_ref().is_none_or(|held| grants(held, permission, level))
     }
 
-    pub(super) fn may_read(&self, repo: &Repo, permission: &str) -> Result<(), Reply> {
+    pub(crate) fn may_read(&self, repo: &Repo, permission: &str) -> Result<(), Reply> {
         let public = repo.visibility == "public" && permission != "actions";
         allowed(public || self.holds(permission, "read"), permission, "read")
     }
 
     /// An integration needs the permission, and a person needs the rank.
-    pub(super) fn may_write(
+    pub(crate) fn may_write(
         &self,
         repo: &Repo,
         permission: &str,
@@ -97,7 +97,7 @@ fn allowed(allowed: bool, permission: &str, level: &str) -> Result<(), Reply> {
 }
 
 /// The routes that take the App's own signature.
-pub(super) fn serve_app(state: &mut State, request: &Request, route: &[&str]) -> Answer {
+pub(crate) fn serve_app(state: &mut State, request: &Request, route: &[&str]) -> Answer {
     let claims = bearer(request).and_then(verified_claims);
     let claims = claims.ok_or_else(|| error(401, "A JSON web token could not be decoded"))?;
     let (now, time) =

@@ -50,7 +50,7 @@ fn feed(command: &mut Command, input: &[u8]) -> std::process::Output {
 }
 
 /// What git printed, if it succeeded.
-pub(super) fn run(dir: &Path, args: &[&str], input: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn run(dir: &Path, args: &[&str], input: &[u8]) -> Option<Vec<u8>> {
     let output = feed(command(dir).args(args), input);
     output.status.success().then_some(output.stdout)
 }
@@ -59,12 +59,13 @@ fn text(repo: &Repo, args: &[&str]) -> Option<String> {
     run(&repo.git_dir, args, b"").map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
-pub(super) fn init(dir: &Path) {
+pub(crate) fn init(dir: &Path) {
     for folder in ["objects", "refs"] {
         std::fs::create_dir_all(dir.join(folder)).unwrap();
     }
     let config = "[core]\nbare = true\nquotePath = false\n\
-        [receive]\nhideRefs = refs/pull\nfsckObjects = true\nautogc = false\n\
+        [receive]\nhideRefs = refs/pull\nhideRefs = refs/merge-requests\n\
+        fsckObjects = true\nautogc = false\n\
         [uploadpack]\nallowAnySHA1InWant = true\nallowFilter = true\n";
     let hook = "hooks/pre-receive";
     for (name, content) in
@@ -75,7 +76,7 @@ pub(super) fn init(dir: &Path) {
     std::fs::set_permissions(dir.join(hook), PermissionsExt::from_mode(0o755)).unwrap();
 }
 
-pub(super) fn branches(repo: &Repo) -> BTreeMap<String, String> {
+pub(crate) fn branches(repo: &Repo) -> BTreeMap<String, String> {
     let list =
         text(repo, &["for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/heads"]);
     let list = list.unwrap();
@@ -85,11 +86,11 @@ pub(super) fn branches(repo: &Repo) -> BTreeMap<String, String> {
         .collect()
 }
 
-pub(super) fn has_commit(repo: &Repo, sha: &str) -> bool {
+pub(crate) fn has_commit(repo: &Repo, sha: &str) -> bool {
     sha.len() == 40 && text(repo, &["cat-file", "-e", &format!("{sha}^{{commit}}")]).is_some()
 }
 
-pub(super) fn commit(repo: &Repo, branch: &str, message: &str, files: &[(&str, &str)]) -> String {
+pub(crate) fn commit(repo: &Repo, branch: &str, message: &str, files: &[(&str, &str)]) -> String {
     let data = |text: &str| format!("data {}\n{text}\n", text.len());
     let mut script = format!(
         "commit refs/heads/{branch}\nmark :1\ncommitter Tester <tester@example.com> now\n{}",
@@ -109,7 +110,7 @@ pub(super) fn commit(repo: &Repo, branch: &str, message: &str, files: &[(&str, &
 }
 
 /// Brings the open pull requests up to date with their branches.
-pub(super) fn follow_branches(repo: &mut Repo) {
+pub(crate) fn follow_branches(repo: &mut Repo) {
     if repo.issues.iter().all(|issue| issue.pull.is_none()) {
         return;
     }
@@ -120,7 +121,8 @@ pub(super) fn follow_branches(repo: &mut Repo) {
         let tip = tips.get(&pull.head).filter(|_| pull.head_repo.as_ref() == Some(&repo.name));
         if let Some(tip) = tip.filter(|tip| **tip != pull.head_sha) {
             pull.head_sha.clone_from(tip);
-            let name = format!("refs/pull/{}/head", issue.number);
+            let list = if repo.gitlab.is_some() { "merge-requests" } else { "pull" };
+            let name = format!("refs/{list}/{}/head", issue.number);
             run(&repo.git_dir, &["update-ref", &name, tip], b"").unwrap();
         }
         assert!(!pull.head_sha.is_empty(), "there is no branch {}", pull.head);
@@ -128,7 +130,7 @@ pub(super) fn follow_branches(repo: &mut Repo) {
 }
 
 /// The entries of a tree, as the trees API shows them.
-pub(super) fn tree(repo: &Repo, revision: &str, recursive: bool) -> Option<Vec<Value>> {
+pub(crate) fn tree(repo: &Repo, revision: &str, recursive: bool) -> Option<Vec<Value>> {
     let listing = text(repo, &["ls-tree", if recursive { "-lzrt" } else { "-lz" }, revision])?;
     let entry = |line: &str| {
         let (facts, path) = line.split_once('\t').unwrap();
@@ -143,18 +145,18 @@ pub(super) fn tree(repo: &Repo, revision: &str, recursive: bool) -> Option<Vec<V
 }
 
 /// Each commit and its author's name, oldest first.
-pub(super) fn commits(repo: &Repo, pull: &Pull) -> Vec<(String, String)> {
+pub(crate) fn commits(repo: &Repo, pull: &Pull) -> Vec<(String, String)> {
     let range = format!("{}..{}", pull.base_sha, pull.head_sha);
     let log = text(repo, &["log", "--reverse", "--format=%H %an", &range]).unwrap();
     log.lines().map(|line| (line[..40].to_owned(), line[41..].to_owned())).collect()
 }
 
-pub(super) fn count_changes(repo: &Repo, pull: &Pull) -> usize {
+pub(crate) fn count_changes(repo: &Repo, pull: &Pull) -> usize {
     changes(repo, &pull.base_sha, &pull.head_sha).len()
 }
 
 /// The changed files, as the API shows them. Kept, since each page asks again.
-pub(super) fn changes(repo: &Repo, base: &str, head: &str) -> Arc<Vec<Value>> {
+pub(crate) fn changes(repo: &Repo, base: &str, head: &str) -> Arc<Vec<Value>> {
     static KNOWN: LazyLock<Mutex<HashMap<String, Arc<Vec<Value>>>>> = LazyLock::new(Mutex::default);
     let range = format!("{base}...{head}");
     if let Some(known) = KNOWN.lock().unwrap().get(&range) {
@@ -187,7 +189,7 @@ pub(super) fn changes(repo: &Repo, base: &str, head: &str) -> Arc<Vec<Value>> {
     files
 }
 
-pub(super) fn serve(state: &Mutex<State>, request: &Request) -> Reply {
+pub(crate) fn serve(state: &Mutex<State>, request: &Request) -> Reply {
     let (name, rest) = request.path[1..].split_once(".git/").unwrap();
     // The state is not held while git runs, so that two pushes can race.
     let admitted = admit(&state.lock().unwrap(), request, name, rest);

@@ -26,7 +26,7 @@ impl RepoHandle {
         self.at_now(|repo, _| act(repo))
     }
 
-    fn at_now<T>(&self, act: impl FnOnce(&mut Repo, Timestamp) -> T) -> T {
+    pub(crate) fn at_now<T>(&self, act: impl FnOnce(&mut Repo, Timestamp) -> T) -> T {
         let mut state = self.state.lock().unwrap();
         let now = state.now();
         act(state.repos.get_mut(&self.name).unwrap(), now)
@@ -145,7 +145,13 @@ pub struct ItemHandle {
 
 impl ItemHandle {
     pub fn url(&self) -> String {
-        let page = if self.with(|issue| issue.pull.is_some()) { "pull" } else { "issues" };
+        let on_gitlab = self.repo.with(|repo| repo.gitlab.is_some());
+        let page = match (on_gitlab, self.with(|issue| issue.pull.is_some())) {
+            (true, true) => "-/merge_requests",
+            (true, false) => "-/issues",
+            (false, true) => "pull",
+            (false, false) => "issues",
+        };
         format!("{}/{page}/{}", self.repo.url(), self.number)
     }
 

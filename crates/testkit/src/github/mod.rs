@@ -8,8 +8,8 @@
 //! assert_eq!(issue.labels(), ["bug"]);
 //! ```
 
-mod auth;
-mod git;
+pub(crate) mod auth;
+pub(crate) mod git;
 mod graph;
 mod graphql;
 mod handles;
@@ -67,6 +67,11 @@ pub struct GitHub {
 
 impl GitHub {
     pub fn start() -> Self {
+        Self::behind(handle, false)
+    }
+
+    /// The same state and repositories, behind any forge's API.
+    pub(crate) fn behind(handle: fn(&Mutex<State>, &Request) -> Reply, gitlab: bool) -> Self {
         let (state, traffic) = (Arc::<Mutex<State>>::default(), Traffic::default());
         let server = Server::http({
             let (state, traffic) = (state.clone(), traffic.clone());
@@ -74,6 +79,7 @@ impl GitHub {
         });
         let github = Self { server, state, traffic, root: tempfile::tempdir().unwrap() };
         github.state().url = github.url();
+        github.state().gitlab = gitlab;
         github.state().app_permissions = auth::writable(&["organization_projects"]);
         github.add_repo(REPO);
         github
@@ -109,6 +115,7 @@ impl GitHub {
             actions_may_open_pulls: true,
             merge_methods: vec!["squash", "merge", "rebase"],
             git_dir,
+            gitlab: self.state().gitlab.then(Default::default),
             ..Repo::default()
         };
         self.state().repos.insert(name.to_owned(), repo);

@@ -12,7 +12,7 @@ use crate::server::Reply;
 const MAX_FILES: usize = 3000;
 
 impl Pull {
-    pub(super) fn new(repo: &str, head: &str, base: &str) -> Self {
+    pub(crate) fn new(repo: &str, head: &str, base: &str) -> Self {
         let (head, base) = (head.to_owned(), base.to_owned());
         Self {
             head,
@@ -29,7 +29,7 @@ impl Pull {
 }
 
 impl Review {
-    pub(super) fn new(
+    pub(crate) fn new(
         author: &str,
         state: &'static str,
         body: &str,
@@ -42,7 +42,7 @@ impl Review {
 }
 
 impl Thread {
-    pub(super) fn new(
+    pub(crate) fn new(
         review: Option<u64>,
         path: &str,
         line: Option<u64>,

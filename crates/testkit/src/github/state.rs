@@ -10,7 +10,7 @@ use serde_json::Value;
 pub type Permissions = BTreeMap<String, String>;
 
 /// Unique and growing, and unlike any issue's number.
-pub(super) fn next_id() -> u64 {
+pub(crate) fn next_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(3_000_000_001);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
@@ -31,29 +31,31 @@ pub struct State {
     pub no_graphql: bool,
     /// As on an older Enterprise Server.
     pub no_duplicate_reason: bool,
-    pub(super) url: String,
+    pub(crate) url: String,
+    pub(crate) gitlab: bool,
 }
 
 impl State {
-    /// In whole seconds, as GitHub keeps time.
+    /// GitHub keeps time in whole seconds, and GitLab in milliseconds.
     pub fn now(&self) -> Timestamp {
-        Timestamp::from_second(Timestamp::now().as_second() + self.clock_offset).unwrap()
+        let now = Timestamp::now().as_millisecond() + self.clock_offset * 1000;
+        Timestamp::from_millisecond(if self.gitlab { now } else { now - now % 1000 }).unwrap()
     }
 
-    pub(super) fn find_repo(&self, name: &str) -> Option<&Repo> {
+    pub(crate) fn find_repo(&self, name: &str) -> Option<&Repo> {
         self.repos.values().find(|repo| repo.name.eq_ignore_ascii_case(name))
     }
 
-    pub(super) fn by_id(&self, id: u64) -> Option<(&Repo, &Issue)> {
+    pub(crate) fn by_id(&self, id: u64) -> Option<(&Repo, &Issue)> {
         self.all_issues().find(|(_, issue)| issue.id == id)
     }
 
-    pub(super) fn all_issues(&self) -> impl Iterator<Item = (&Repo, &Issue)> {
+    pub(crate) fn all_issues(&self) -> impl Iterator<Item = (&Repo, &Issue)> {
         self.repos.values().flat_map(|repo| repo.issues.iter().map(move |issue| (repo, issue)))
     }
 
     /// The issues and pull requests whose bodies name an issue, and whether each would close it.
-    pub(super) fn references(&self, home: &Repo, number: u64) -> Vec<(&Repo, &Issue, bool)> {
+    pub(crate) fn references(&self, home: &Repo, number: u64) -> Vec<(&Repo, &Issue, bool)> {
         let sign = format!("#{number}");
         let mention = |repo: &Repo, issue: &Issue| {
             let mut closes = None;
@@ -117,6 +119,8 @@ pub struct Repo {
     pub merge_methods: Vec<&'static str>,
     pub merge_queue: bool,
     pub git_dir: PathBuf,
+    /// Present on the GitLab fake.
+    pub gitlab: Option<crate::gitlab::Extras>,
 }
 
 impl Repo {
@@ -129,17 +133,17 @@ impl Repo {
     }
 
     /// From 0, for a stranger, through 1 for read to 5 for admin.
-    pub(super) fn rank(&self, login: &str) -> usize {
+    pub(crate) fn rank(&self, login: &str) -> usize {
         let ladder = ["read", "triage", "write", "maintain", "admin"];
         let role = self.roles.iter().find(|(name, _)| name.eq_ignore_ascii_case(login));
         role.map_or(0, |(_, role)| ladder.iter().position(|it| it == role).map_or(3, |at| at + 1))
     }
 
-    pub(super) fn label(&self, name: &str) -> Option<&Label> {
+    pub(crate) fn label(&self, name: &str) -> Option<&Label> {
         self.labels.iter().find(|label| label.name.to_lowercase() == name.to_lowercase())
     }
 
-    pub(super) fn open(
+    pub(crate) fn open(
         &mut self,
         author: &str,
         title: &str,
@@ -161,7 +165,7 @@ impl Repo {
     }
 
     /// An unknown label is created.
-    pub(super) fn add_label(&mut self, number: u64, actor: &str, name: &str, now: Timestamp) {
+    pub(crate) fn add_label(&mut self, number: u64, actor: &str, name: &str, now: Timestamp) {
         if self.label(name).is_none() {
             self.labels.push(Label {
                 name: name.into(),
@@ -211,30 +215,30 @@ pub struct Issue {
 }
 
 impl Issue {
-    pub(super) fn record(&mut self, kind: &'static str, actor: &str, detail: &str, at: Timestamp) {
+    pub(crate) fn record(&mut self, kind: &'static str, actor: &str, detail: &str, at: Timestamp) {
         self.events.push(Event { kind, actor: actor.to_owned(), detail: detail.to_owned(), at });
         self.updated_at = at;
     }
 
-    pub(super) fn comment(&mut self, author: &str, body: &str, now: Timestamp) -> &Comment {
+    pub(crate) fn comment(&mut self, author: &str, body: &str, now: Timestamp) -> &Comment {
         self.updated_at = now;
         self.comments.push_mut(Comment::new(author, body, now))
     }
 
-    pub(super) fn remove_label(&mut self, actor: &str, name: &str, now: Timestamp) -> bool {
+    pub(crate) fn remove_label(&mut self, actor: &str, name: &str, now: Timestamp) -> bool {
         let at = self.labels.iter().position(|label| label.to_lowercase() == name.to_lowercase());
         let removed = at.map(|at| self.labels.remove(at));
         removed.inspect(|name| self.record("unlabeled", actor, name, now)).is_some()
     }
 
-    pub(super) fn set_open(&mut self, actor: &str, open: bool, now: Timestamp) {
+    pub(crate) fn set_open(&mut self, actor: &str, open: bool, now: Timestamp) {
         if self.open != open {
             (self.open, self.closed_at) = (open, (!open).then_some(now));
             self.record(if open { "reopened" } else { "closed" }, actor, "", now);
         }
     }
 
-    pub(super) fn edit(
+    pub(crate) fn edit(
         &mut self,
         actor: &str,
         title: Option<&str>,
@@ -273,7 +277,7 @@ pub struct Comment {
 }
 
 impl Comment {
-    pub(super) fn new(author: &str, body: &str, now: Timestamp) -> Self {
+    pub(crate) fn new(author: &str, body: &str, now: Timestamp) -> Self {
         let (author, body) = (author.to_owned(), body.to_owned());
         Self {
             id: next_id(),

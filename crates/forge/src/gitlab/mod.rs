@@ -1,0 +1,82 @@
+//! GitLab, hosted and self-managed.
+
+#[macro_use]
+mod api;
+mod issue_reads;
+mod issue_writes;
+mod ledger;
+mod notes;
+mod pull_reads;
+mod pull_writes;
+mod review;
+mod shapes;
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use gitlab::api::projects::{issues, merge_requests};
+use gitlab::api::users::Users;
+use harness_model::pull::GitRemote;
+use harness_model::target::Servers;
+use harness_model::tracker::Identity;
+use harness_model::{Env, ForgeKind, Item, Project, Secret};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use self::api::{Api, Call};
+use crate::connect::Keyring;
+use crate::transport::Network;
+use crate::{ForgeError, Result};
+
+pub(crate) struct GitLab {
+    api: Api,
+    servers: Servers,
+    git_authorization: Secret,
+    identity: OnceCell<Identity>,
+}
+
+impl GitLab {
+    pub(crate) fn new(
+        env: &Env,
+        server: &Url,
+        network: Arc<Network>,
+        keyring: &Keyring,
+    ) -> Result<Self> {
+        let token = env.get("GITLAB_TOKEN").ok_or_else(|| {
+            ForgeError::Setup(
+                "GITLAB_TOKEN is not set; give an access token with the `api` scope and the \
+                 Developer role (CI_JOB_TOKEN cannot read issues or write notes)"
+                    .into(),
+            )
+        })?;
+        let pair = keyring.keep(&BASE64_STANDARD.encode(format!("oauth2:{token}")));
+        Ok(Self {
+            api: Api::new(network, server, keyring.keep(token)),
+            servers: Servers::new(vec![(ForgeKind::GitLab, server.clone())]),
+            git_authorization: Secret::new(format!("Basic {}", pair.expose())),
+            identity: OnceCell::new(),
+        })
+    }
+
+    fn remote(&self, project: &Project) -> GitRemote {
+        GitRemote {
+            url: format!("{}.git", self.servers.project_url(project)),
+            authorization: Some(self.git_authorization.clone()),
+        }
+    }
+
+    /// A confidential issue is more private than its project, and so than any log, branch or
+    /// other issue that a run could write to.
+    async fn raw_item(&self, item: &Item) -> Result<shapes::Issue> {
+        let call = on_item!(item, issues::Issue | merge_requests::MergeRequest);
+        Some(self.api.json::<shapes::Issue>(call).await?).filter(|it| !it.confidential).ok_or_else(
+            || ForgeError::NotFound(format!("{item} is confidential, so no agent reads it")),
+        )
+    }
+
+    async fn user_id(&self, login: &str) -> Result<Option<u64>> {
+        let call = Call::of(Users::builder().username(login).build())?;
+        let users: Vec<shapes::User> = self.api.json(call).await?;
+        Ok(users.iter().find(|user| user.username.eq_ignore_ascii_case(login)).map(|user| user.id))
+    }
+}
