@@ -179,10 +179,12 @@ fn overhead(world: &World, ours: &[Sandbox; 2]) {
         ("cp -a of 2,000 files", METADATA_JOB, Goal::None),
     ];
     for (what, job, goal) in jobs {
+        // Timed the second time, when the kernel has finished removing the previous sandbox.
+        let job = format!("({job}) >/dev/null; {job}");
         let sample = |sandbox: &Sandbox| {
-            Duration::from_nanos(sandbox.shell(world, job).ok().stdout.trim().parse().unwrap())
+            Duration::from_nanos(sandbox.shell(world, &job).ok().stdout.trim().parse().unwrap())
         };
-        let times = in_turn(&[&outside, &ours[0], &ours[1]], 31, sample);
+        let times = in_turn(&[&outside, &ours[0], &ours[1]], 15, sample);
         report(&format!("{what}: outside"), times[0], "ms", Goal::None);
         for (sandbox, time) in ours.iter().zip(&times[1..]) {
             report(&format!("  {} against outside", sandbox.name), time / times[0], "x", goal);
