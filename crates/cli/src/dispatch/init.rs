@@ -11,7 +11,7 @@ use crate::summary::say;
 #[derive(clap::Args)]
 pub(crate) struct Init {
     /// The forge that hosts the repository
-    #[arg(long, default_value = "github", value_parser = ["github"])]
+    #[arg(long, default_value = "github", value_parser = ["github", "gitlab"])]
     forge: String,
     /// Run agents in a job that cannot write, and make their writes in another
     #[arg(long)]
@@ -40,6 +40,12 @@ fn action(text: &str) -> Result<String, &'static str> {
 impl Init {
     pub(super) fn run(self) -> Result<(), Error> {
         let root = repository_root()?;
+        if self.forge == "gitlab" {
+            if self.split || self.reusable || self.action.is_some() {
+                return Err(Error::usage("--split, --reusable and --action are for GitHub"));
+            }
+            return super::gitlab::init(&root, self.force);
+        }
         let name = if self.reusable { ".github/workflows/reusable.yml" } else { workflow::PATH };
         let path = root.join(name);
         let earlier = std::fs::read_to_string(&path).unwrap_or_default();

@@ -1,6 +1,8 @@
 //! The commands that CI runs, and those that set CI up.
 
+mod gitlab;
 mod init;
+mod poll;
 mod report;
 pub(crate) mod workflow;
 
@@ -21,6 +23,8 @@ use crate::summary::{complain, headline, print_json, say};
 pub(crate) enum Command {
     /// Route a CI event, and run what it matches
     Dispatch(Box<Dispatch>),
+    /// Find what has happened on GitLab or Jira, and run what it matches
+    Poll(Box<poll::Poll>),
     /// Write the CI workflow
     Init(init::Init),
     /// Manage the labels that steer the agents
@@ -45,6 +49,13 @@ pub(crate) struct Dispatch {
     /// Run only this entry of the route stage's `matches`
     #[arg(long = "match", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Match>(text))]
     only: Option<Match>,
+    #[command(flatten)]
+    running: Running,
+}
+
+/// How the runs that match are made.
+#[derive(clap::Args)]
+struct Running {
     #[command(flatten)]
     places: Places,
     /// The folder for the run directories [default: ~/.local/state/harness/runs]
@@ -76,9 +87,11 @@ pub(crate) enum Labels {
 
 impl Command {
     pub(crate) fn run(self, env: Env) -> ExitCode {
-        let json = matches!(&self, Self::Dispatch(dispatch) if dispatch.json);
+        let json = matches!(&self, Self::Dispatch(dispatch) if dispatch.running.json)
+            || matches!(&self, Self::Poll(poll) if poll.running.json);
         let status = match self {
             Self::Dispatch(dispatch) => dispatch.run(env),
+            Self::Poll(poll) => poll.run(env),
             Self::Init(init) => init.run().map(|()| 0),
             Self::Labels(labels) => labels.run(env).map(|()| 0),
         };
@@ -96,6 +109,15 @@ impl Dispatch {
     fn run(self, env: Env) -> Result<u8, Error> {
         let event = self.event.or_else(|| env.get("GITHUB_EVENT_PATH").map(Into::into));
         let name = self.event_name.or_else(|| env.get("GITHUB_EVENT_NAME").map(Into::into));
+        // GitLab's names for its webhooks are such as `Note Hook`.
+        let is_hook = |name: &String| name.trim().to_lowercase().ends_with(" hook");
+        if name.as_ref().map_or(env.get("GITLAB_CI") == Some("true"), is_hook) {
+            if self.stage.is_some() || self.only.is_some() {
+                return Err(Error::usage("on GitLab, use `harness poll gitlab --pipeline FILE`"));
+            }
+            return poll::Poll::after(event, self.dry_run, self.running).run(env);
+        }
+        let Running { places, out, artifact, json, agent } = self.running;
         let (event, event_name) = event.zip(name).ok_or_else(|| {
             Error::usage("there is no event; outside CI, give --event FILE and --event-name NAME")
         })?;
@@ -104,16 +126,16 @@ impl Dispatch {
             event_name: event_name.trim().to_lowercase(),
             stage: if self.dry_run { Some(Stage::Route) } else { self.stage },
             only: self.only,
-            artifact: self.artifact,
-            options: self.agent.over(Options { out: self.out, ..self.places.options() })?,
+            artifact,
+            options: agent.over(Options { out, ..places.options() })?,
         };
         let work = async |host: &Arc<Host>| dispatch::dispatch(host, &request).await;
-        let ended = with_host(env.clone(), self.places.local_forge, work);
+        let ended = with_host(env.clone(), places.local_forge, work);
         if let Some(dir) = request.artifact.filter(|dir| dir.exists()) {
             report::append(&env, "GITHUB_OUTPUT", &format!("artifact={}", dir.display()))?;
         }
         let (routed, reports) = ended?;
-        if self.json {
+        if json {
             print_json(&report::as_json(&routed, &reports));
         } else {
             report::print(&routed, &reports, request.stage == Some(Stage::Route));

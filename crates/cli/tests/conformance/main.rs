@@ -4,6 +4,7 @@
 mod actions;
 mod agent_clis;
 mod github;
+mod gitlab;
 mod runners;
 mod toolchains;
 

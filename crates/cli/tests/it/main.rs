@@ -9,6 +9,7 @@ mod dispatch;
 mod fix;
 mod flows;
 mod gateway;
+mod gitlab;
 mod local_forge;
 mod network;
 mod prioritize;

@@ -15,8 +15,8 @@ pub(crate) struct Stage {
 
 impl Stage {
     pub(crate) fn new() -> Self {
-        let (mut world, github) = (crate::world(), GitHub::start());
-        github.connect(&mut world, Auth::Personal);
+        let mut world = crate::world();
+        let github = harness_testkit::gitlab::or_github(&mut world, Auth::Personal);
         Self { repo: github.repo(), world, github }
     }
 

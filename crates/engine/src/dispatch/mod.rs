@@ -6,6 +6,7 @@ mod github;
 mod hand_off;
 mod judge;
 mod labels;
+pub mod poll;
 mod router;
 
 use std::io::Read;
@@ -258,7 +259,7 @@ async fn turned_away(
     Ok(Some(routed))
 }
 
-fn read_event(path: &Path) -> Result<String, String> {
+pub fn read_event(path: &Path) -> Result<String, String> {
     let mut text = String::new();
     let read = std::fs::File::open(path)
         .and_then(|file| file.take(MAX_EVENT_BYTES + 1).read_to_string(&mut text));

@@ -77,10 +77,17 @@ pub fn admit(
     author: Option<Permission>,
 ) -> Result<Trigger, String> {
     conditions(&rule.when, event)?;
+    // On GitLab a command or a label takes write access, and does nothing to a fork.
+    let strict = event.project.forge() == crate::ForgeKind::GitLab
+        && (rule.when.command.is_some() || rule.when.label.is_some());
+    let needed =
+        rule.gate.permission.max(if strict { Permission::Write } else { Permission::None });
     if let Some(subject) = &event.subject {
         still_current(rule, event, subject)?;
         let fork = subject.is_pull() && event.branches().and_then(|b| b.fork) != Some(false);
-        check(rule.gate.forks || !fork, || "the pull request may come from a fork".into())?;
+        check(!fork || (rule.gate.forks && !strict), || {
+            "the pull request may come from a fork".into()
+        })?;
     }
     match (rule.gate.opened_by, author) {
         (Some(Opener::Bot), Some(_)) => return Err("it was not opened by one of our bots".into()),
@@ -102,7 +109,7 @@ pub fn admit(
         }
         (Actor::Person(level), _) => {
             if !rule.gate.also.iter().any(|relation| related(*relation, event)) {
-                at_least(&event.actor.login, *level, rule.gate.permission)?;
+                at_least(&event.actor.login, *level, needed)?;
             }
             (command.map_or(Cause::Event, |_| Cause::Command), *level, event.at)
         }

@@ -28,8 +28,8 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn new() -> Self {
-        let (mut world, github) = (crate::world(), GitHub::start());
-        github.connect(&mut world, Auth::Personal);
+        let mut world = crate::world();
+        let github = harness_testkit::gitlab::or_github(&mut world, Auth::Personal);
         let repo = github.repo();
         repo.commit("main", "Add a library", &[("lib.txt", "broken\n")]);
         for _ in 1..42 {

@@ -26,8 +26,8 @@ impl Scene {
     }
 
     fn signed_in(auth: Auth) -> Self {
-        let (mut world, github) = (crate::world(), GitHub::start());
-        github.connect(&mut world, auth);
+        let mut world = crate::world();
+        let github = harness_testkit::gitlab::or_github(&mut world, auth);
         let repo = github.repo();
         repo.add_labels(&["bug", "documentation", "enhancement", "area/api"]);
         let issue =

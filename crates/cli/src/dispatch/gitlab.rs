@@ -1,0 +1,88 @@
+//! GitLab CI: the file that `init` writes, what a pipeline says of its cause, and child pipelines.
+
+use std::path::{Path, PathBuf};
+
+use harness_engine::Error;
+use harness_engine::dispatch::poll::Ticket;
+use harness_engine::run_dir::write_files;
+use harness_model::{Env, Item, ItemKind, Project};
+use serde_json::{Value, json};
+
+use crate::summary::say;
+
+const PATH: &str = ".gitlab/ci/harness.yml";
+const MAIN: &str = ".gitlab-ci.yml";
+const JOBS: &str = include_str!("gitlab-ci.yml");
+
+const LEFT_TO_DO: &str = "Left to do:
+  1. Commit to the default branch, which must be protected.
+  2. Under Settings > CI/CD > Variables, add HARNESS_IMAGE (an image with harness and git), and,
+     protected and masked, GITLAB_TOKEN (an access token with the `api` scope and the Developer
+     role) and ANTHROPIC_API_KEY or OPENAI_API_KEY.
+  3. There too, let no one use pipeline variables: they could redirect the token.
+  4. Add a pipeline schedule on the default branch, described as `harness`, such as */5 * * * *.
+  5. To be answered at once, add a pipeline trigger token, and a webhook for issue, comment and
+     merge request events to /api/v4/projects/ID/ref/BRANCH/trigger/pipeline?token=TOKEN.
+
+Your other jobs run in those pipelines too, unless their rules leave out the sources `schedule` and
+`trigger`. See to any job that deploys before you take steps 4 and 5.";
+
+pub(super) fn init(root: &Path, force: bool) -> Result<(), Error> {
+    if !force && std::fs::read(root.join(PATH)).is_ok_and(|earlier| earlier != JOBS.as_bytes()) {
+        return Err(Error::Usage(format!("{PATH} is already there; pass --force to replace it")));
+    }
+    write_files(root, [(PATH, JOBS.as_bytes())])?;
+    say(&format!("Wrote {PATH}."));
+    let include = format!("include:\n  - local: {PATH}\n");
+    if !root.join(MAIN).exists() {
+        write_files(root, [(MAIN, include.as_bytes())])?;
+        say(&format!("Wrote {MAIN}."));
+    } else if !std::fs::read_to_string(root.join(MAIN)).is_ok_and(|text| text.contains(PATH)) {
+        say(&format!("\nAdd this to {MAIN}, whose stages must include `test`:\n\n{include}"));
+    }
+    say(&format!("\n{LEFT_TO_DO}"));
+    Ok(())
+}
+
+/// The item that a webhook or a merge request's pipeline is about. Nothing else in a payload is
+/// believed, since it is not signed.
+pub(super) fn hint(
+    env: &Env,
+    file: Option<PathBuf>,
+    project: &Project,
+) -> Result<Option<Item>, Error> {
+    let Some(file) = file.or_else(|| env.get("TRIGGER_PAYLOAD").map(Into::into)) else {
+        let number = env.get("CI_MERGE_REQUEST_IID").and_then(|text| text.parse().ok());
+        return Ok(number.map(|number| project.pull(number)));
+    };
+    let payload = harness_engine::dispatch::read_event(&file)
+        .and_then(|text| serde_json::from_str::<Value>(&text).map_err(|error| error.to_string()))
+        .map_err(|cause| Error::Usage(format!("{}: {cause}", file.display())))?;
+    let (kind, field) = match payload["object_kind"].as_str() {
+        Some("issue" | "work_item") => (ItemKind::Issue, "object_attributes"),
+        Some("merge_request") => (ItemKind::Pull, "object_attributes"),
+        _ if payload["merge_request"].is_object() => (ItemKind::Pull, "merge_request"),
+        _ => (ItemKind::Issue, "issue"),
+    };
+    Ok(payload[field]["iid"].as_u64().map(|number| Item { project: project.clone(), kind, number }))
+}
+
+/// As JSON, which is YAML too.
+pub(super) fn child_pipeline(project: &Project, tickets: &[Ticket]) -> String {
+    let mut pipeline = json!({"include": [{"local": PATH}]});
+    let forge = project.forge().to_string().to_lowercase();
+    for ticket in tickets {
+        let (group, word) = (ticket.group(), String::from(ticket.clone()));
+        pipeline[format!("harness {group} {}", ticket.run)] = json!({
+            "extends": ".harness-run",
+            "resource_group": format!("harness.{group}"),
+            "script": [format!("harness poll {forge} --project={project} --ticket={word} --artifact harness-runs")],
+        });
+    }
+    if tickets.is_empty() {
+        // GitLab fails a pipeline that has no job.
+        pipeline["harness idle"] =
+            json!({"extends": ".harness", "script": ["echo Nothing to run"]});
+    }
+    format!("{pipeline:#}\n")
+}

@@ -1,0 +1,97 @@
+//! `harness poll`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use harness_engine::dispatch::poll::{self, Request, Ticket, Work};
+use harness_engine::{Error, Host, Report};
+use harness_model::{Env, ForgeKind, Project, text};
+
+use super::{Running, gitlab, report};
+use crate::session::with_host;
+use crate::summary::{complain, print_json};
+
+#[derive(clap::Args)]
+pub(crate) struct Poll {
+    #[arg(value_parser = ["gitlab", "jira"], ignore_case = true)]
+    forge: String,
+    /// The project's path, or its key on Jira [default on GitLab: $CI_PROJECT_PATH]
+    #[arg(long)]
+    project: Option<String>,
+    /// A GitLab webhook's payload, of which only an item's number is used [default: $TRIGGER_PAYLOAD]
+    #[arg(long, value_name = "FILE")]
+    event: Option<PathBuf>,
+    /// Run nothing; write a GitLab child pipeline with a job for each run
+    #[arg(long, value_name = "FILE", group = "work", conflicts_with = "dry_run")]
+    pipeline: Option<PathBuf>,
+    /// Make one run that an earlier poll claimed
+    #[arg(long, group = "work")]
+    ticket: Option<Ticket>,
+    /// In place of a poll, start the rules that have this schedule
+    #[arg(long, value_name = "CRON", group = "work")]
+    schedule: Option<String>,
+    /// Say what would run; run and record nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    pub(super) running: Running,
+}
+
+impl Poll {
+    /// What `harness dispatch` comes to on GitLab, where anyone with a trigger token can make up
+    /// an event.
+    pub(super) fn after(event: Option<PathBuf>, dry_run: bool, running: Running) -> Self {
+        let (forge, project) = ("gitlab".to_owned(), None);
+        Self {
+            forge,
+            project,
+            event,
+            pipeline: None,
+            ticket: None,
+            schedule: None,
+            dry_run,
+            running,
+        }
+    }
+
+    pub(super) fn run(self, env: Env) -> Result<u8, Error> {
+        let on_gitlab = self.forge.eq_ignore_ascii_case("gitlab");
+        let path = self.project.as_deref().or(env.get("CI_PROJECT_PATH").filter(|_| on_gitlab));
+        let path = path.ok_or_else(|| Error::usage("no project is named; give --project"))?;
+        let forge = if on_gitlab { ForgeKind::GitLab } else { ForgeKind::Jira };
+        let project = Project::new(forge, path.trim()).map_err(Error::usage)?;
+        let work = match (self.ticket, self.schedule) {
+            (Some(ticket), _) => Work::Ticket(ticket),
+            (_, Some(cron)) => Work::Schedule(cron.trim().to_owned()),
+            _ => Work::Poll {
+                hint: if on_gitlab { gitlab::hint(&env, self.event, &project)? } else { None },
+                fan_out: self.pipeline.is_some(),
+            },
+        };
+        let Running { places, out, artifact, json, agent } = self.running;
+        let options = agent.over(harness_engine::Options { out, ..places.options() })?;
+        let request = Request { project, work, artifact, dry_run: self.dry_run, options };
+        let work = async |host: &Arc<Host>| poll::poll(host, &request).await;
+        let polled = with_host(env, places.local_forge, work)?;
+        if let Some(path) = &self.pipeline {
+            let jobs = gitlab::child_pipeline(&request.project, &polled.tickets);
+            std::fs::write(path, jobs).map_err(|error| {
+                Error::failed(format!("cannot write {}: {error}", path.display()))
+            })?;
+        }
+        if json {
+            let mut shown = report::as_json(&polled.routed, &polled.reports);
+            shown["problems"] = polled.problems.clone().into();
+            print_json(&shown);
+        } else {
+            report::print(&polled.routed, &polled.reports, false);
+        }
+        report::print_failures(&polled.reports);
+        for problem in &polled.problems {
+            complain(&format!("left for a later poll: {}", text::log_line(problem)));
+        }
+        // A failed job would keep its child pipeline from starting.
+        let unfinished = !polled.problems.is_empty() && polled.tickets.is_empty();
+        Ok(polled.reports.iter().map(Report::exit_status).fold(unfinished.into(), u8::max))
+    }
+}

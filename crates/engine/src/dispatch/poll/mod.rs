@@ -1,0 +1,260 @@
+//! Polling: for a forge that cannot start a CI job with a trustworthy event.
+//!
+//! A poll finds what is new, routes it, and claims each run in the ledger. A claim stands until
+//! its run has ended, so a poll or a job that dies loses nothing.
+
+mod feed;
+mod ledger;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream, try_join};
+use harness_forge::{ForgeError, Readers};
+use harness_model::event::{Event, Transition};
+use harness_model::tracker::{Issue, Query};
+use harness_model::{Item, ItemKind, Project, Target, route};
+use jiff::Timestamp;
+
+pub use self::ledger::Ticket;
+use self::ledger::{Ledger, Stored};
+use super::{Delivery, Routed, Router};
+use crate::{Error, Host, Needs, Options, Progress, Report, Site};
+
+const ITEMS_AT_ONCE: usize = 8;
+
+pub struct Request {
+    pub project: Project,
+    pub work: Work,
+    /// Where to put what CI may keep of the run directories.
+    pub artifact: Option<PathBuf>,
+    /// Route, and neither claim nor run.
+    pub dry_run: bool,
+    pub options: Options,
+}
+
+pub enum Work {
+    /// With an item that a webhook named, and whether other jobs will make the runs.
+    Poll {
+        hint: Option<Item>,
+        fan_out: bool,
+    },
+    Ticket(Ticket),
+    /// The rules of one cron line.
+    Schedule(String),
+}
+
+#[derive(Default)]
+pub struct Polled {
+    pub routed: Routed,
+    pub reports: Vec<Report>,
+    /// For other jobs to redeem.
+    pub tickets: Vec<Ticket>,
+    /// What could not be read or finished. A later poll takes it up.
+    pub problems: Vec<String>,
+}
+
+/// A new event, and the runs that it calls for.
+struct Finding {
+    key: String,
+    at: Timestamp,
+    tickets: Vec<Ticket>,
+}
+
+struct Poller<'a> {
+    router: Router<'a>,
+    request: &'a Request,
+    polled: Polled,
+}
+
+pub async fn poll(host: &Arc<Host>, request: &Request) -> Result<Polled, Error> {
+    let target = Target::Project(request.project.clone());
+    let site = Site::open(host, &target, &request.options, Needs::ConfigOnly).await?;
+    let mut poller = Poller { router: Router::new(&site)?, request, polled: Polled::default() };
+    match &request.work {
+        Work::Poll { hint, fan_out } => poller.poll(hint.as_ref(), *fan_out).await?,
+        Work::Ticket(ticket) => poller.redeem(ticket).await?,
+        Work::Schedule(cron) => {
+            let event = Event {
+                project: request.project.clone(),
+                native: ("schedule".into(), None),
+                transition: Transition::Scheduled(cron.clone()),
+                subject: None,
+                actor: Default::default(),
+                at: None,
+                chain: None,
+            };
+            let routed = poller.router.route(&Delivery::Event(Box::new(event))).await?;
+            poller.run(routed, None).await;
+        }
+    }
+    Ok(poller.polled)
+}
+
+impl<'a> Poller<'a> {
+    fn host(&self) -> &'a Host {
+        &self.router.site.host
+    }
+
+    async fn poll(&mut self, hint: Option<&Item>, fan_out: bool) -> Result<(), Error> {
+        let (forges, project, started) =
+            (&self.host().forges, &self.request.project, Timestamp::now());
+        let stored = Stored::load(forges, project).await?;
+        let changed = self.changed(stored.ledger.since, hint).await?;
+        let mut examined = stream::iter(&changed)
+            .map(|issue| self.examine(issue, &stored.ledger))
+            .buffered(ITEMS_AT_ONCE);
+        let (mut findings, mut routed, mut problems) = (Vec::new(), Routed::default(), Vec::new());
+        while let Some(result) = examined.next().await {
+            match result {
+                Ok((found, more)) => {
+                    findings.extend(found);
+                    routed.absorb(more);
+                }
+                Err(error) => problems.push(error.to_string()),
+            }
+        }
+        drop(examined);
+        if self.request.dry_run {
+            (self.polled.routed, self.polled.problems) = (routed, problems);
+            return Ok(());
+        }
+        findings.sort_by_key(|finding| finding.at);
+        let claim = |ledger: &mut Ledger| {
+            findings.iter().for_each(|it| ledger.take(&it.key, it.at, &it.tickets));
+            // A quiet project costs no write.
+            if !changed.is_empty() {
+                ledger.advance(started, problems.is_empty());
+            }
+            ledger.offer(started)
+        };
+        let (tickets, spent) = stored.amend(forges, project, claim).await?;
+        for ticket in spent {
+            let warning = format!("gave up on {}: none of its jobs reported back", ticket.group());
+            self.host().progress("poll", Progress::Warning(&warning));
+        }
+        routed.matches.retain(|found| tickets.iter().any(|ticket| ticket.run == found.job.run));
+        (self.polled.routed, self.polled.problems) = (routed, problems);
+        if fan_out {
+            self.polled.tickets = tickets;
+            return Ok(());
+        }
+        let host = self.host();
+        for ticket in tickets.iter().take_while(|_| !host.is_stopping()) {
+            if let Err(error) = self.redeem(ticket).await {
+                self.polled.problems.push(error.to_string());
+            }
+        }
+        Ok(())
+    }
+
+    async fn changed(&self, since: Timestamp, hint: Option<&Item>) -> Result<Vec<Issue>, Error> {
+        let (project, tracker) = (&self.request.project, self.router.tracker()?);
+        let has_code = self.host().forges.code(project).is_ok();
+        let list = async |kind| match kind == ItemKind::Issue || has_code {
+            true => {
+                let query = Query { updated_since: Some(since), ..Query::newest(kind, usize::MAX) };
+                tracker.search(project, &query).await
+            }
+            false => Ok(Vec::new()),
+        };
+        let (issues, pulls) = try_join!(list(ItemKind::Issue), list(ItemKind::Pull))?;
+        let mut changed = [issues, pulls].concat();
+        if let Some(item) = hint.filter(|item| changed.iter().all(|it| it.item != **item)) {
+            changed.extend(unless_gone(tracker.issue(item).await)?);
+        }
+        Ok(changed)
+    }
+
+    async fn examine(
+        &self,
+        issue: &Issue,
+        ledger: &Ledger,
+    ) -> Result<(Vec<Finding>, Routed), Error> {
+        let events = unless_gone(feed::events(&self.host().forges, issue).await)?;
+        let (mut findings, mut all) = (Vec::new(), Routed::default());
+        for (key, event) in events.into_iter().flatten() {
+            let at = event.at.unwrap_or_default();
+            if ledger.is_new(&key, at) {
+                let routed = self.route(event).await?;
+                let jobs = routed.matches.iter().map(|found| &found.job);
+                let tickets = jobs.map(|job| Ticket::new(&job.agent, &issue.item, &key, &job.run));
+                findings.push(Finding { tickets: tickets.collect(), key, at });
+                all.absorb(routed);
+            }
+        }
+        Ok((findings, all))
+    }
+
+    /// The router takes a failed lookup for a refusal, which here would lose the event. Reads are
+    /// remembered, so they are made first, where a failure leaves the event for the next poll.
+    async fn route(&self, event: Event) -> Result<Routed, Error> {
+        if route::screen(&self.router.flows, &event).iter().any(|(_, screened)| screened.is_ok()) {
+            let author = event.subject.iter().filter(|it| it.is_pull()).map(|it| &it.author);
+            for user in author.chain([&event.actor]).filter(|user| !user.bot) {
+                self.router.tracker()?.permission(&event.project, user).await?;
+            }
+        }
+        self.router.route(&Delivery::Event(Box::new(event))).await
+    }
+
+    /// Makes a claimed run, if its event still calls for it, and then drops the claim.
+    async fn redeem(&mut self, ticket: &Ticket) -> Result<(), Error> {
+        let (forges, project) = (&self.host().forges, &self.request.project);
+        if !Stored::load(forges, project).await?.ledger.is_claimed(&ticket.run) {
+            self.polled.routed.absorb(Routed::nothing("an earlier job has dealt with this"));
+            return Ok(());
+        }
+        let events = match unless_gone(self.router.tracker()?.issue(&ticket.item(project)).await)? {
+            Some(issue) => feed::events(forges, &issue).await?,
+            None => Vec::new(),
+        };
+        if let Some((_, event)) = events.into_iter().find(|(key, _)| *key == ticket.event) {
+            let command = event.remark().filter(|remark| !remark.inline).map(|remark| remark.id);
+            let mut routed = self.route(event).await?;
+            routed.matches.retain(|found| found.job.run == ticket.run);
+            self.run(routed, command).await;
+        }
+        if self.host().is_stopping() || self.request.dry_run {
+            return Ok(());
+        }
+        let stored = Stored::load(forges, project).await?;
+        stored.amend(forges, project, |ledger| ledger.settle(&ticket.run)).await
+    }
+
+    async fn run(&mut self, routed: Routed, command: Option<u64>) {
+        let Request { artifact, options, dry_run, .. } = self.request;
+        if !dry_run {
+            let request = super::Request {
+                event: PathBuf::new(),
+                event_name: String::new(),
+                stage: None,
+                only: None,
+                artifact: artifact.clone(),
+                options: options.clone(),
+            };
+            let reports = self.router.run_all(routed.matches.clone(), command, &request).await;
+            self.polled.reports.extend(reports);
+        }
+        self.polled.routed.absorb(routed);
+    }
+}
+
+impl Routed {
+    fn absorb(&mut self, other: Self) {
+        for found in other.matches {
+            if self.matches.iter().all(|earlier| earlier.job.run != found.job.run) {
+                self.matches.push(found);
+            }
+        }
+        let new: Vec<_> = other.notes.into_iter().filter(|it| !self.notes.contains(it)).collect();
+        self.notes.extend(new);
+    }
+}
+
+fn unless_gone<T>(read: Result<T, ForgeError>) -> Result<Option<T>, ForgeError> {
+    match read {
+        Err(ForgeError::NotFound(_)) => Ok(None),
+        read => read.map(Some),
+    }
+}
