@@ -10,7 +10,7 @@ use url::Url;
 use crate::policy::is_forge;
 
 /// Each file, and the keys that its download addresses follow. Funding links and the like do not.
-pub const LOCK_FILES: [(&str, &[&str]); 9] = [
+pub const LOCK_FILES: [(&str, &[&str]); 13] = [
     ("package-lock.json", &["\"resolved\":"]),
     ("npm-shrinkwrap.json", &["\"resolved\":"]),
     ("yarn.lock", &["resolved "]),
@@ -20,6 +20,11 @@ pub const LOCK_FILES: [(&str, &[&str]); 9] = [
     ("poetry.lock", &["url ="]),
     ("Pipfile.lock", &["\"url\":"]),
     ("Gemfile.lock", &["remote:"]),
+    // These name no host, but show that their tool's default is needed.
+    ("package.json", &[]),
+    ("requirements.txt", &[]),
+    ("pyproject.toml", &[]),
+    ("setup.py", &[]),
 ];
 const MAX_HOSTS: usize = 32;
 
@@ -31,13 +36,17 @@ pub fn add_lock_files(
     mut read: impl FnMut(&str) -> Option<Vec<u8>>,
 ) {
     let Some(rule) = policy.network.iter_mut().find(|rule| rule.takes_lock_files) else { return };
-    let mut hosts = BTreeSet::new();
+    let (mut hosts, mut present) = (BTreeSet::new(), Vec::new());
     for (name, keys) in LOCK_FILES {
-        let bytes = read(name).unwrap_or_default();
+        let Some(bytes) = read(name) else { continue };
+        present.push(name);
         let text = String::from_utf8_lossy(&bytes);
         let values = keys.iter().flat_map(|key| text.split(key).skip(1));
         hosts.extend(values.flat_map(origins));
     }
+    hosts.extend(
+        super::defaults::ask(rule, env, &present).iter().flat_map(|address| origins(address)),
+    );
     let public = |to: &Authority| match to.host.parse() {
         Ok(address) => AddressKind::of(address) == AddressKind::Public,
         Err(_) => to.host.contains('.') && !is_forge(env, &to.host),

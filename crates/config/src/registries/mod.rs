@@ -3,6 +3,7 @@
 //! Each tool's settings are written afresh for the sandbox, with placeholders for credentials.
 
 mod cargo;
+mod defaults;
 mod go;
 mod lock_files;
 mod maven;

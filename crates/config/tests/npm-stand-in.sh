@@ -1,0 +1,2 @@
+#!/bin/sh
+[ "$*" = "config get registry" ] && echo https://default.example/
