@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use crate::yaml::Node;
 use crate::{Diagnostic, Diagnostics, Place};
 
 /// The largest file that configuration may hold.
@@ -21,10 +22,22 @@ pub enum Trust {
 
 /// Cheap to clone. A file that could not be read says so when its content is asked for.
 #[derive(Clone)]
-pub struct File(Arc<Inner>);
+pub struct File {
+    inner: Arc<Inner>,
+    path: Arc<str>,
+    /// What it parses to, when a converter has made that already.
+    pub(crate) tree: Option<Arc<Node>>,
+}
+
+/// The tree's places go on pointing into the file that it was made from.
+impl From<Node> for File {
+    fn from(tree: Node) -> Self {
+        let source = tree.place.file.clone();
+        Self { tree: Some(Arc::new(tree)), ..source }
+    }
+}
 
 struct Inner {
-    path: String,
     label: String,
     trust: Trust,
     content: io::Result<Cow<'static, [u8]>>,
@@ -42,7 +55,12 @@ impl File {
             0..=MAX_FILE_BYTES => Ok(bytes),
             _ => Err(io::Error::other("it is larger than the limit of 1 MiB")),
         });
-        Self(Arc::new(Inner { path: path.into(), label, trust, content, text: OnceLock::new() }))
+        let inner = Arc::new(Inner { label, trust, content, text: OnceLock::new() });
+        Self { inner, path: path.into(), tree: None }
+    }
+
+    pub(crate) fn moved_to(self, path: &str) -> Self {
+        Self { path: path.into(), ..self }
     }
 
     /// A file that the user named on the command line.
@@ -57,12 +75,12 @@ impl File {
 
     /// The path within its layer.
     pub fn path(&self) -> &str {
-        &self.0.path
+        &self.path
     }
 
     /// The name under which the user knows it.
     pub fn label(&self) -> &str {
-        &self.0.label
+        &self.inner.label
     }
 
     /// The last part of the path, without its extension.
@@ -72,11 +90,11 @@ impl File {
     }
 
     pub fn trust(&self) -> Trust {
-        self.0.trust
+        self.inner.trust
     }
 
     pub fn bytes(&self) -> Result<&Cow<'static, [u8]>, Diagnostics> {
-        self.0.content.as_ref().map_err(|error| {
+        self.inner.content.as_ref().map_err(|error| {
             self.start().error("unreadable", format!("cannot read this file: {error}")).into()
         })
     }
@@ -84,7 +102,7 @@ impl File {
     /// The content without a byte order mark, and with LF line ends.
     pub fn text(&self) -> Result<&str, Diagnostics> {
         let bytes = self.bytes()?;
-        let text = self.0.text.get_or_init(|| {
+        let text = self.inner.text.get_or_init(|| {
             let text = str::from_utf8(bytes).ok()?;
             Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
         });
@@ -95,7 +113,7 @@ impl File {
     }
 
     pub(crate) fn line(&self, number: usize) -> Option<&str> {
-        self.0.text.get()?.as_deref()?.lines().nth(number.checked_sub(1)?)
+        self.inner.text.get()?.as_deref()?.lines().nth(number.checked_sub(1)?)
     }
 
     pub fn start(&self) -> Place {

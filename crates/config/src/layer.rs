@@ -22,6 +22,10 @@ pub struct Layer {
     label: String,
     trust: Trust,
     store: Store,
+    /// What a converter put in place of the store's files, or beside them.
+    added: BTreeMap<String, File>,
+    /// What `validate` says of the conversion.
+    pub(crate) notes: Diagnostics,
 }
 
 #[derive(Debug, Clone)]
@@ -41,15 +45,55 @@ impl Layer {
             Diagnostic::error("unreadable", format!("cannot read the folder {label}: {error}"))
                 .help("name a configuration folder, such as .harness")
         })?;
-        Ok(Self { label, trust: Trust::Trusted, store: Store::Folder(root) })
+        Ok(Self::new(label, Trust::Trusted, Store::Folder(root)))
     }
 
     /// `label` is the folder's name in diagnostics, such as `.harness`.
     pub fn from_files(label: impl Into<String>, files: Files, trust: Trust) -> Self {
-        Self { label: label.into(), trust, store: Store::Memory(Arc::new(files)) }
+        Self::new(label.into(), trust, Store::Memory(Arc::new(files)))
+    }
+
+    fn new(label: String, trust: Trust, store: Store) -> Self {
+        Self { label, trust, store, added: BTreeMap::new(), notes: Diagnostics::default() }
+    }
+
+    /// A folder of this layer as a layer of its own, if there is one.
+    pub(crate) fn below(&self, dir: &str) -> Option<Self> {
+        let store = match &self.store {
+            Store::Stock => return None,
+            Store::Folder(root) => {
+                Store::Folder(root.join(dir).canonicalize().ok().filter(|real| real.is_dir())?)
+            }
+            Store::Memory(files) => {
+                let inside = files.iter().filter_map(|(path, content)| {
+                    Some((path.strip_prefix(dir)?.strip_prefix('/')?.to_owned(), content.clone()))
+                });
+                Store::Memory(Some(inside.collect::<Files>()).filter(|f| !f.is_empty())?.into())
+            }
+        };
+        Some(Self::new(self.label_of(dir), self.trust, store))
+    }
+
+    /// Serves `file` at `path`. It may be another path's file, or a tree made from a foreign one.
+    pub(crate) fn add(&mut self, path: &str, file: File) {
+        self.added.insert(path.to_owned(), file.moved_to(path));
+    }
+
+    pub(crate) fn note(&mut self, note: Diagnostic) {
+        self.notes.push(note);
+    }
+
+    fn label_of(&self, path: &str) -> String {
+        match self.label.trim_end_matches('/') {
+            "" | "." => path.to_owned(),
+            label => format!("{label}/{path}"),
+        }
     }
 
     pub(crate) fn file(&self, path: &str) -> Option<File> {
+        if let Some(file) = self.added.get(path) {
+            return Some(file.clone());
+        }
         let content = match &self.store {
             Store::Stock => Ok(Cow::Borrowed(STOCK.iter().find(|(name, _)| *name == path)?.1)),
             Store::Memory(files) => Ok(files.get(path)?.clone()),
@@ -59,7 +103,7 @@ impl Layer {
     }
 
     fn named(&self, path: &str, content: io::Result<Cow<'static, [u8]>>) -> File {
-        File::new(path, format!("{}/{path}", self.label.trim_end_matches('/')), self.trust, content)
+        File::new(path, self.label_of(path), self.trust, content)
     }
 
     pub(crate) fn files_in(&self, dir: &str) -> Vec<File> {
@@ -70,7 +114,10 @@ impl Layer {
             Store::Memory(files) => paths.extend(files.keys().cloned()),
             Store::Folder(root) => walk(root, dir, &mut paths),
         }
+        paths.extend(self.added.keys().cloned());
         paths.retain(|path| path.starts_with(&prefix));
+        paths.sort();
+        paths.dedup();
         if paths.len() > MAX_FILES {
             let error = io::Error::other(format!("{dir} holds more than {MAX_FILES} files"));
             return vec![self.named(&paths[0], Err(error))];
@@ -113,7 +160,7 @@ pub struct Config {
 
 impl Config {
     pub fn new(layers: impl IntoIterator<Item = Layer>) -> Self {
-        let stock = Layer { label: "(stock)".into(), trust: Trust::Trusted, store: Store::Stock };
+        let stock = Layer::new("(stock)".into(), Trust::Trusted, Store::Stock);
         Self { layers: std::iter::once(stock).chain(layers).collect() }
     }
 

@@ -7,6 +7,7 @@ mod agent;
 mod diagnostic;
 mod file;
 mod flows;
+mod foreign;
 pub mod inference;
 mod layer;
 pub mod policy;

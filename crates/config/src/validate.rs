@@ -18,6 +18,7 @@ impl Config {
     pub fn validate(&self) -> Validated {
         let mut problems = policy::validate(self);
         problems.extend(inference::check(self));
+        problems.extend(self.layers.iter().flat_map(|layer| layer.notes.clone()));
         let mut agents = Vec::new();
         for forge in [ForgeKind::GitHub, ForgeKind::GitLab, ForgeKind::Jira, ForgeKind::Local] {
             problems.take(self.agent_outline(STEP_AGENT, forge));

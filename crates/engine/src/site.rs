@@ -6,9 +6,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use futures_util::{join, try_join};
 use harness_config::registries::{LOCK_FILES, add_lock_files};
-use harness_config::{Config, Layer, Trust};
+use harness_config::{Config, Trust};
 use harness_forge::Readers;
 use harness_model::agent::AgentDef;
 use harness_model::job::Scope;
@@ -18,8 +19,6 @@ use tokio::sync::OnceCell;
 
 use crate::git::{GitError, Origin, Source};
 use crate::{Error, Host, Options};
-
-const CONFIG_DIR: &str = ".harness";
 
 pub struct Site {
     pub host: Arc<Host>,
@@ -67,26 +66,24 @@ impl Site {
         let repo_flag = options.repo.clone();
         let home = home_project(host, project);
         let mut opened = None;
-        let layer = match (&options.config, &home) {
-            (Some(dir), _) => Some(Layer::from_dir(dir)?),
-            (None, None) => None,
+        let config = match (&options.config, &home) {
+            (Some(dir), _) => Config::from_dir(dir)?,
+            (None, None) => Config::stock(),
             (None, Some(home)) => {
                 opened = Repository::open(host, home, repo_flag.as_deref(), needs).await?;
                 let files = match (&opened, needs) {
-                    (Some(repository), _) => repository.folder(CONFIG_DIR).await?,
-                    (None, Needs::ConfigOnly) => {
-                        host.forges.code(home)?.folder(home, CONFIG_DIR).await?
-                    }
+                    (Some(repository), _) => repository.config_files().await?,
+                    (None, Needs::ConfigOnly) => config_files_by_api(host, home).await?,
                     (None, Needs::Repository) => Files::new(),
                 };
                 // Another repository's files must not get this one's secrets.
                 let is_ours = ci_project(host).is_none_or(|ours| ours.same_as(home));
                 let trust =
                     if host.env.in_ci() && is_ours { Trust::Trusted } else { Trust::Untrusted };
-                Some(Layer::from_files(CONFIG_DIR, files, trust))
+                Config::from_repository(files, trust)?
             }
         };
-        let mut site = Self::new(host, project, Config::new(layer), options)?;
+        let mut site = Self::new(host, project, config, options)?;
         if opened.is_some() && site.scope.code == home {
             site.repository = OnceCell::new_with(Some(opened));
         }
@@ -147,8 +144,9 @@ impl Repository {
         Ok(source?.map(|source| Self { source, default_branch }))
     }
 
-    async fn folder(&self, path: &str) -> Result<Files, Error> {
-        Ok(self.source.folder(self.source.default_tip(&self.default_branch).await?, path).await?)
+    async fn config_files(&self) -> Result<Files, Error> {
+        let tip = self.source.default_tip(&self.default_branch).await?;
+        Ok(self.source.files(tip, &Config::folders()).await?)
     }
 
     /// Adds the hosts that the default branch's lock files name, if the policy asks for them.
@@ -177,6 +175,15 @@ impl Repository {
             .find_map(|name| files.get(*name))
             .map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
     }
+}
+
+async fn config_files_by_api(host: &Host, project: &Project) -> Result<Files, Error> {
+    let code = host.forges.code(project)?;
+    let read = |folder| async move {
+        let files = code.folder(project, folder).await?.into_iter();
+        Ok::<_, Error>(files.map(move |(path, content)| (format!("{folder}/{path}"), content)))
+    };
+    Ok(try_join_all(Config::folders().into_iter().map(read)).await?.into_iter().flatten().collect())
 }
 
 /// The repository whose default branch configures runs on `project`. A tracker with no code of its

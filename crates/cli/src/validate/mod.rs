@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use harness_config::{Config, Diagnostic, Diagnostics, Layer, Validated};
+use harness_config::{Config, Diagnostic, Diagnostics, Validated};
 use harness_model::Env;
 use harness_model::agent::AgentDef;
 use harness_model::flow::{Action, Flows};
@@ -11,10 +11,6 @@ use serde_json::json;
 
 use crate::dispatch::workflow;
 use crate::summary::{complain, print_json, say};
-
-/// A folder that holds one of these is a configuration folder itself.
-const SIGNS: [&str; 6] =
-    ["harness", "config.yaml", "config.yml", "flows.yml", "flows.yaml", "agents"];
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -35,7 +31,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, _env: Env) -> ExitCode {
         let Self::Validate { dir, offline: _, json } = self;
-        let (agents, flows, problems) = match open(&dir) {
+        let (agents, flows, problems) = match Config::from_checkout(&dir) {
             Ok(config) => check(&config, &dir),
             Err(problems) => (Vec::new(), Vec::new(), problems),
         };
@@ -56,17 +52,6 @@ impl Command {
         }
         ExitCode::SUCCESS
     }
-}
-
-/// The configuration in a repository's working tree, or in a folder of its own.
-pub(crate) fn open(dir: &Path) -> Result<Config, Diagnostics> {
-    let own = dir.join(".harness");
-    let layer =
-        Layer::from_dir(if own.exists() { own.strip_prefix(".").unwrap_or(&own) } else { dir })?;
-    // At the top of a repository, such names are as likely to be another program's.
-    let signs = if dir.join(".git").exists() { &SIGNS[..1] } else { &SIGNS };
-    let configured = own.exists() || signs.iter().any(|name| dir.join(name).exists());
-    Ok(Config::new(configured.then_some(layer)))
 }
 
 fn check(config: &Config, dir: &Path) -> (Vec<String>, Vec<String>, Diagnostics) {

@@ -28,7 +28,10 @@ pub enum Value {
 
 impl Node {
     pub fn parse(file: &File) -> Result<Self, Diagnostics> {
-        Self::parse_text(file, file.text()?)
+        match &file.tree {
+            Some(tree) => Ok(Self::clone(tree)),
+            None => Self::parse_text(file, file.text()?),
+        }
     }
 
     /// `text` is the start of `file`, such as its front matter.
