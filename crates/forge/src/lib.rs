@@ -12,11 +12,13 @@ mod error;
 mod github;
 mod gitlab;
 mod inline;
+mod jira;
 pub mod local;
 mod read;
 mod transport;
 mod write;
 
 pub use error::{ForgeError, Result};
+pub use jira::markdown_to_adf;
 pub use read::{CodeRead, ForgeRead, Readers};
 pub use transport::address;

@@ -62,6 +62,9 @@ pub(crate) trait ForgeWrite: Send + Sync {
         reason: &CloseReason,
         transition: Option<&str>,
     ) -> Result<()>;
+    async fn reopen(&self, item: &Item) -> Result<()> {
+        Err(ForgeError::Unsupported(format!("{item} cannot be reopened")))
+    }
     async fn transition(&self, item: &Item, name: &str) -> Result<()>;
     async fn link(&self, item: &Item, relation: Relation, to: &Item) -> Result<()>;
     async fn assign(&self, item: &Item, users: &[String], on: bool) -> Result<()>;

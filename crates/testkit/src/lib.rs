@@ -6,6 +6,7 @@
 pub mod git;
 pub mod github;
 pub mod gitlab;
+pub mod jira;
 pub mod models;
 pub mod server;
 pub mod traffic;

@@ -25,6 +25,7 @@ use harness_model::{Item, Project, text};
 use crate::connect::Forges;
 use crate::{ForgeError, Readers, Result};
 pub use sticky::current_text;
+pub(crate) use sticky::run_of_history;
 
 /// The key of the comment that reports a failed run.
 pub const FAILURE_KEY: &str = "failure";

@@ -20,7 +20,7 @@ impl<'a> Sticky<'a> {
         let (marker, rest) = Marker::split(body).unwrap_or((Marker::default(), body));
         // A code block may hold a line that looks like a sentinel.
         let blocks = text::find_outside_code(rest, "\n<!-- ").into_iter().map(|at| at + 1);
-        let blocks = blocks.filter(|at| run_of(&rest[*at..]).is_some());
+        let blocks = blocks.filter(|at| run_of_history(&rest[*at..]).is_some());
         let starts: Vec<usize> = std::iter::once(0).chain(blocks).chain([rest.len()]).collect();
         let mut parts = starts.windows(2).map(|pair| rest[pair[0]..pair[1]].trim_end());
         let text = parts.next().unwrap_or_default();
@@ -30,7 +30,7 @@ impl<'a> Sticky<'a> {
     /// Whether a run's text is here, on top or in the history.
     pub(super) fn holds(&self, run: &str) -> bool {
         self.run.as_deref() == Some(run)
-            || self.history.iter().any(|block| run_of(block) == Some(run))
+            || self.history.iter().any(|block| run_of_history(block) == Some(run))
     }
 
     /// `newest` above everything that is here, less the oldest blocks that do not fit.
@@ -52,7 +52,7 @@ impl<'a> Sticky<'a> {
 }
 
 /// The run that a history block came from, if `text` starts with a sentinel.
-fn run_of(text: &str) -> Option<&str> {
+pub(crate) fn run_of_history(text: &str) -> Option<&str> {
     let (namespace, rest) = text.lines().next()?.strip_prefix("<!-- ")?.split_once(":previous ")?;
     Namespace::ALL
         .iter()

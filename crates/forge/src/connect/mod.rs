@@ -14,6 +14,7 @@ use harness_model::{Env, ForgeKind, Project, Secret};
 use self::memory::{Memory, Remembering};
 use crate::github::GitHub;
 use crate::gitlab::GitLab;
+use crate::jira::Jira;
 use crate::local::LocalForge;
 use crate::transport::{Network, address};
 use crate::write::{CodeWrite, ForgeWrite};
@@ -38,6 +39,13 @@ struct Connection {
 }
 
 impl Connection {
+    fn without_code(client: impl Client + 'static, memory: &Arc<Memory>) -> Self {
+        Self {
+            tracker: Remembering { client: Arc::new(client), memory: memory.clone() },
+            code: None,
+        }
+    }
+
     fn with_code(client: impl Client + CodeClient + 'static, memory: &Arc<Memory>) -> Self {
         let client = Arc::new(client);
         Self {
@@ -77,6 +85,7 @@ impl Forges {
         let network = Network::new(env, http)?;
         let (memory, keyring) = (Arc::<Memory>::default(), Arc::<Keyring>::default());
         let gitlab = GitLab::new(env, &servers[1].1, network.clone(), &keyring);
+        let jira = Jira::new(env, servers.get(2).map(|(_, url)| url), network.clone(), &keyring);
         let github = GitHub::new(env, &servers[0].1, network, keyring.clone());
         let local = match local.or_else(|| env.get("HARNESS_LOCAL_FORGE").map(PathBuf::from)) {
             Some(folder) => LocalForge::open(&folder),
@@ -87,6 +96,7 @@ impl Forges {
         let connections = BTreeMap::from([
             (ForgeKind::GitHub, github.map(|client| Connection::with_code(client, &memory))),
             (ForgeKind::GitLab, gitlab.map(|client| Connection::with_code(client, &memory))),
+            (ForgeKind::Jira, jira.map(|client| Connection::without_code(client, &memory))),
             (ForgeKind::Local, local.map(|client| Connection::with_code(client, &memory))),
         ]);
         Ok(Self { servers: Servers::new(servers), connections, memory, keyring })

@@ -30,6 +30,15 @@ trait Stage {
         self.project().forge() == harness_model::ForgeKind::GitLab
     }
 
+    fn is_jira(&self) -> bool {
+        self.project().forge() == harness_model::ForgeKind::Jira
+    }
+
+    /// A label's name as the forge can hold it.
+    fn label(&self, name: &str) -> String {
+        if self.is_jira() { name.replace(' ', "_") } else { name.to_owned() }
+    }
+
     /// A label's name in another case, where the forge takes that for the same label.
     fn respelt(&self, label: &str) -> String {
         if self.is_gitlab() { label.to_owned() } else { label.to_uppercase() }
@@ -99,4 +108,5 @@ macro_rules! contract {
 mod github;
 mod gitlab;
 mod hosted;
+mod jira;
 mod local;

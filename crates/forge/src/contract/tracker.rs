@@ -32,14 +32,14 @@ pub(super) async fn knows_the_project_and_its_people(stage: &impl Stage) {
 pub(super) async fn reads_back_the_issue_it_created(stage: &impl Stage) {
     let (client, project) = (stage.client(), stage.project());
     let title = "# null: `a` & \"b\"";
-    let item =
-        client.create_issue(&project, title, AWKWARD, &strings(&["404", "a: b"])).await.unwrap();
+    let labels = strings(&["404", &stage.label("a: b")]);
+    // Jira keeps the words of a description, but not how its Markdown was spelt.
+    let plain = "<!-- harness:v1 run=1 -->\né \"x\" & #y\n\n```\n\tz\n```";
+    let body = if stage.is_jira() { plain } else { AWKWARD };
+    let item = client.create_issue(&project, title, body, &labels).await.unwrap();
     let issue = client.issue(&item).await.unwrap();
-    assert_eq!((issue.item, &*issue.title, &*issue.body), (item, title, AWKWARD));
-    assert_eq!(
-        (issue.state, issue.closed_at, issue.labels),
-        (State::Open, None, strings(&["404", "a: b"]))
-    );
+    assert_eq!((issue.item, &*issue.title, &*issue.body), (item, title, body));
+    assert_eq!((issue.state, issue.closed_at, issue.labels), (State::Open, None, labels));
     assert_eq!(issue.author, client.identity().await.unwrap().user);
     assert_eq!(client.issue(&stage.open_issue("alice", "Bare", "")).await.unwrap().body, "");
 }
@@ -74,14 +74,17 @@ pub(super) async fn changes_labels_and_takes_repeats(stage: &impl Stage) {
         color: Some(color.to_owned()),
         description: Some("About: it".to_owned()),
     };
-    let (area, bug) = (stage.respelt("Area/UI #1?"), stage.respelt("bug"));
-    client.create_label(&project, &label("Area/UI #1?", "0e8016")).await.unwrap();
-    client.create_label(&project, &label(&area, "ffffff")).await.unwrap();
-    assert_eq!(client.labels(&project).await.unwrap(), [label("Area/UI #1?", "0e8016")]);
-    client.update_label(&project, &label(&area, "000123")).await.unwrap();
-    assert_eq!(client.labels(&project).await.unwrap(), [label("Area/UI #1?", "000123")]);
+    let name = stage.label("Area/UI #1?");
+    let (area, bug) = (stage.respelt(&name), stage.respelt("bug"));
+    if !stage.is_jira() {
+        client.create_label(&project, &label("Area/UI #1?", "0e8016")).await.unwrap();
+        client.create_label(&project, &label(&area, "ffffff")).await.unwrap();
+        assert_eq!(client.labels(&project).await.unwrap(), [label("Area/UI #1?", "0e8016")]);
+        client.update_label(&project, &label(&area, "000123")).await.unwrap();
+        assert_eq!(client.labels(&project).await.unwrap(), [label("Area/UI #1?", "000123")]);
+    }
     for _ in 0..2 {
-        client.add_labels(&item, &strings(&["Area/UI #1?", "bug", "keep"])).await.unwrap();
+        client.add_labels(&item, &strings(&[&name, "bug", "keep"])).await.unwrap();
     }
     for _ in 0..2 {
         client.remove_labels(&item, &strings(&[&area, &bug, "never", ".."])).await.unwrap();
@@ -195,21 +198,27 @@ pub(super) async fn assigns_reacts_and_links(stage: &impl Stage) {
             (on.into(), on.then_some("v1"))
         );
         for (place, reaction) in [(None, Reaction::ThumbsUp), (Some(comment), Reaction::Eyes)] {
-            client.react(&item, place, reaction, on).await.unwrap();
+            match client.react(&item, place, reaction, on).await {
+                Err(ForgeError::Unsupported(_)) if stage.is_jira() => continue,
+                reacted => reacted.unwrap(),
+            }
             assert_eq!(stage.reactions(&item, place), usize::from(on));
         }
     }
     let child = stage.open_issue("alice", "Child", "");
+    let relation = if stage.is_jira() { Relation::RelatesTo } else { Relation::ParentOf };
     for _ in 0..2 {
         client.link(&item, Relation::Blocks, &other).await.unwrap();
-        client.link(&item, Relation::ParentOf, &child).await.unwrap();
+        client.link(&item, relation, &child).await.unwrap();
     }
     assert_eq!(stage.links(), 2);
 }
 
 pub(super) async fn says_what_is_missing(stage: &impl Stage) {
     let (client, project) = (stage.client(), stage.project());
-    let nowhere = Project::new(project.forge(), "acme/nowhere").unwrap();
+    let nowhere =
+        Project::new(project.forge(), if stage.is_jira() { "NOWHERE" } else { "acme/nowhere" })
+            .unwrap();
     let errors = [
         client.issue(&project.issue(9)).await.unwrap_err(),
         client.comments(&project.issue(9)).await.unwrap_err(),
