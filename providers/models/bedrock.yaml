@@ -7,6 +7,7 @@ serves: ["*anthropic.claude-*", "arn:aws*"]
 keys:
   - {variable: AWS_BEARER_TOKEN_BEDROCK}
   - {variable: AWS_ACCESS_KEY_ID, as: aws-signature}
+  - {variable: AWS_WEB_IDENTITY_TOKEN_FILE, as: aws-web-identity}
 region: ["${AWS_REGION}", "${AWS_DEFAULT_REGION}"]
 endpoints:
   - url:

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use harness_model::inference::{Auth, AwsKeys, Hosting, Provider, Wire};
+use harness_model::inference::{Auth, AwsKeys, AwsRole, Hosting, Provider, Wire};
 use harness_model::network::is_loopback_name;
 use harness_model::{Env, Secret};
 use serde::Deserialize;
@@ -14,6 +14,8 @@ use crate::{Config, Diagnostics, File, yaml};
 
 pub(super) const AWS_SECRET: &str = "AWS_SECRET_ACCESS_KEY";
 pub(super) const AWS_TOKEN: &str = "AWS_SESSION_TOKEN";
+const AWS_ROLE: &str = "AWS_ROLE_ARN";
+const AWS_STS: &str = "AWS_ENDPOINT_URL_STS";
 
 #[derive(Deserialize)]
 struct ProviderFile {
@@ -60,6 +62,7 @@ enum KeyStyle {
     ApiKey,
     GoogleCredentials,
     AwsSignature,
+    AwsWebIdentity,
 }
 
 /// The first is used that fits the model and the region, and whose variables are set.
@@ -209,8 +212,12 @@ impl Preset {
             Some((key, value)) => {
                 let style = endpoint.key_as.unwrap_or(key.style);
                 let auth = self.auth(style, &key.variable, value, &region, &env)?;
-                let pair = matches!(auth, Auth::Aws(_)).then(|| format!(" and {AWS_SECRET}"));
-                (auth, key.variable.clone() + &pair.unwrap_or_default())
+                let variables = match auth {
+                    Auth::Aws(_) => format!("{} and {AWS_SECRET}", key.variable),
+                    Auth::AwsRole(_) => format!("{} and {AWS_ROLE}", key.variable),
+                    _ => key.variable.clone(),
+                };
+                (auth, variables)
             }
             None if endpoint.key_optional || file.keys.is_empty() => {
                 let unset = self.key_variables().next();
@@ -288,6 +295,19 @@ impl Preset {
                     .ok_or_else(|| self.missing("a key", [AWS_SECRET], ""))?,
                 session_token: env.secret(AWS_TOKEN),
             }),
+            KeyStyle::AwsWebIdentity => {
+                let arn =
+                    env.get(AWS_ROLE).ok_or_else(|| self.missing("a role", [AWS_ROLE], ""))?;
+                let regional = format!("https://sts.{region}.amazonaws.com");
+                Auth::AwsRole(AwsRole {
+                    region: region.to_owned(),
+                    arn: arn.to_owned(),
+                    session_name: env.get("AWS_ROLE_SESSION_NAME").unwrap_or("harness").to_owned(),
+                    token_file: key.expose().into(),
+                    token_service: parse_url(env.get(AWS_STS).unwrap_or(&regional), None)
+                        .map_err(|problem| self.invalid(AWS_STS.to_owned(), problem))?,
+                })
+            }
         })
     }
 

@@ -3,7 +3,7 @@
 mod provider;
 mod script;
 
-pub use provider::{Auth, AwsKeys, Hosting, Inference, Model, Provider, Rates};
+pub use provider::{Auth, AwsKeys, AwsRole, Hosting, Inference, Model, Provider, Rates};
 pub use script::{Call, Part, Script, Turn};
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,7 @@
 //! The models of one run and how to reach them. These values stay outside the sandbox.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -79,7 +80,7 @@ impl Provider {
     pub fn secrets(&self) -> Vec<Secret> {
         let mut secrets: Vec<Secret> = self.headers.values().cloned().collect();
         match &self.auth {
-            Auth::None => {}
+            Auth::None | Auth::AwsRole(_) => {}
             Auth::Bearer(key) | Auth::Header { key, .. } => secrets.push(key.clone()),
             Auth::Google(file) => {
                 let file: Value = serde_json::from_str(file.expose()).unwrap_or_default();
@@ -118,6 +119,7 @@ pub enum Auth {
     /// The text of a Google credentials file.
     Google(Secret),
     Aws(AwsKeys),
+    AwsRole(AwsRole),
 }
 
 #[derive(Debug, Clone)]
@@ -126,4 +128,15 @@ pub struct AwsKeys {
     pub id: String,
     pub secret: Secret,
     pub session_token: Option<Secret>,
+}
+
+/// A role that a web identity, such as a CI job's, may take on.
+#[derive(Debug, Clone)]
+pub struct AwsRole {
+    pub region: String,
+    pub arn: String,
+    pub session_name: String,
+    /// Read for each exchange, since the platform may rotate the token in it.
+    pub token_file: PathBuf,
+    pub token_service: Url,
 }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod choosing;
+mod cloud_identity;
 mod no_way_out;
 mod offline;
 mod providers;

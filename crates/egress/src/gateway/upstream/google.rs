@@ -58,6 +58,8 @@ impl Tokens {
             return Ok(credentials.clone());
         }
         let file: Value = serde_json::from_str(file.expose())?;
+        // The library signs with the process's default provider, and panics if there is none.
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
         // The library's own search for credentials would end at a metadata server.
         let credentials = match file["type"].as_str().unwrap_or_default() {
             "service_account" => service_account::Builder::new(file).build(),

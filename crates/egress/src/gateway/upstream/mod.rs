@@ -1,6 +1,7 @@
 //! Sends a screened request to its provider, in that provider's wrapping and with its credential.
 
 mod aws;
+mod aws_role;
 mod google;
 
 use std::sync::Arc;
@@ -48,13 +49,15 @@ pub(super) struct Upstream {
     /// Connections that may still fail before we give up. It has no limit once one has worked.
     tries_left: AtomicU32,
     google: google::Tokens,
+    aws: aws_role::Minted,
 }
 
 impl Upstream {
     pub(super) fn new(inference: Inference, outbound: Outbound) -> Self {
         let masker = Arc::new(Masker::new(inference.secrets()));
         let tries_left = AtomicU32::new(FIRST_CONTACT_TRIES);
-        Self { inference, outbound, masker, tries_left, google: google::Tokens::default() }
+        let (google, aws) = Default::default();
+        Self { inference, outbound, masker, tries_left, google, aws }
     }
 
     pub(super) fn masker(&self) -> &Masker {
@@ -128,21 +131,21 @@ impl Upstream {
             set(name, value.expose())?;
         }
         let bearer = |key: &Secret| format!("Bearer {}", key.expose());
-        match &provider.auth {
-            Auth::None => Ok(()),
-            Auth::Bearer(key) => set(AUTHORIZATION.as_str(), &bearer(key)),
-            Auth::Header { name, key } => set(name, key.expose()),
+        let keys = match &provider.auth {
+            Auth::None => return Ok(()),
+            Auth::Bearer(key) => return set(AUTHORIZATION.as_str(), &bearer(key)),
+            Auth::Header { name, key } => return set(name, key.expose()),
             Auth::Google(file) => {
                 let minted = self.google.headers(provider, file, &self.masker).await?;
                 headers.extend(minted);
-                Ok(())
+                return Ok(());
             }
-            Auth::Aws(keys) => {
-                let signed = aws::sign(keys, url, body);
-                let signed = signed.map_err(|e| credential_problem(provider, &e.to_string()))?;
-                signed.iter().try_for_each(|(name, value)| set(name, value))
-            }
-        }
+            Auth::Aws(keys) => keys.clone(),
+            Auth::AwsRole(role) => self.role_keys(provider, role).await?,
+        };
+        let signed = aws::sign(&keys, url, body);
+        let signed = signed.map_err(|e| credential_problem(provider, &e.to_string()))?;
+        signed.iter().try_for_each(|(name, value)| set(name, value))
     }
 
     async fn failure(
