@@ -115,6 +115,7 @@ impl Run<'_> {
             }
             done.insert(step.key.clone());
         }
+        done.extend(applier.finished_after(&plan.steps()[finished..]).await?);
         if !created.is_empty() {
             plan = self.approve(planner, grant, &created)?;
         }
@@ -241,7 +242,7 @@ impl Run<'_> {
         if applied.changed {
             let record = EffectRecord {
                 step: (**step).clone(),
-                url: applied.url.clone(),
+                url: applied.url.clone().filter(|url| !url.is_empty()),
                 created: applied.item.clone(),
             };
             self.host.progress(&self.job.agent, Progress::Wrote(&record));

@@ -1,10 +1,12 @@
 //! Comments, plain and sticky.
 
 use harness_model::effect::{Effect, WorkflowRun};
+use harness_model::guard::ApprovedStep;
 use harness_model::marker::Marker;
 use harness_model::plan::{Step, Subject};
-use harness_model::tracker::Comment;
-use harness_model::{Item, Project, text};
+use harness_model::tracker::{Comment, Happened};
+use harness_model::{Item, Project, labels, text};
+use jiff::Timestamp;
 
 use super::sticky::{Sticky, current_text};
 use super::{AUTHORITY_FACTS, Applied, Applier, FAILURE_KEY, Signature, create_once};
@@ -12,16 +14,53 @@ use crate::{ForgeError, Readers, Result};
 
 impl Applier<'_> {
     pub(super) async fn is_posted(&self, step: &Step) -> Result<bool> {
+        Ok(self.posted_at(step).await?.is_some())
+    }
+
+    /// When this run posted a comment, by the forge's clock. If a later run has written over a
+    /// sticky one, that is only known to be after its creation.
+    async fn posted_at(&self, step: &Step) -> Result<Option<Timestamp>> {
         let (Effect::Comment { sticky, .. }, Subject::Item(item)) = (&step.effect, &step.on) else {
-            return Ok(false);
+            return Ok(None);
         };
         let (ours, comments) = self.thread(&step.key, item).await?;
-        Ok(comments.iter().any(|comment| match sticky {
-            Some(slot) => {
-                in_slot(&ours, comment, slot) && Sticky::parse(&comment.body).holds(&self.job.run)
-            }
-            None => ours.is_on(&comment.author, &comment.body),
+        Ok(comments.iter().find_map(|comment| {
+            let on_top = ours.is_on(&comment.author, &comment.body);
+            let Some(slot) = sticky else { return on_top.then_some(comment.created_at) };
+            let holds =
+                in_slot(&ours, comment, slot) && Sticky::parse(&comment.body).holds(&self.job.run);
+            holds.then_some(if on_top { comment.updated_at } else { comment.created_at })
         }))
+    }
+
+    /// Of the steps that follow a posted comment, the keys of those that closed or labelled an
+    /// item, as its history shows. No marker records these, and a person may have undone them.
+    pub async fn finished_after(&self, steps: &[ApprovedStep]) -> Result<Vec<String>> {
+        let mut keys = Vec::new();
+        let Some((comment, later)) = steps.split_first() else { return Ok(keys) };
+        let Some(posted) = self.posted_at(comment).await? else { return Ok(keys) };
+        for step in later {
+            let (Effect::Close { .. } | Effect::AddLabels { .. }, Subject::Item(item)) =
+                (&step.effect, &step.on)
+            else {
+                continue;
+            };
+            let tracker = self.forges.tracker(&item.project)?;
+            let us = tracker.identity().await?.user.login;
+            // With no history the step is compared with the state, like any other.
+            let mut history = tracker.history(item).await.unwrap_or_default();
+            history.retain(|e| e.at >= posted && e.actor.login.eq_ignore_ascii_case(&us));
+            let added = |name: &String| {
+                let adds = |what: &Happened| matches!(what, Happened::Labeled(label) if labels::same(label, name));
+                history.iter().any(|entry| adds(&entry.what))
+            };
+            let done = match &step.effect {
+                Effect::AddLabels { labels } => labels.iter().all(added),
+                _ => history.iter().any(|entry| entry.what == Happened::Closed),
+            };
+            keys.extend(done.then(|| step.key.clone()));
+        }
+        Ok(keys)
     }
 
     pub(super) async fn comment(

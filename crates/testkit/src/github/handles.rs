@@ -223,6 +223,10 @@ impl ItemHandle {
         self.at_now(|issue, now| issue.set_open(actor, false, now));
     }
 
+    pub fn reopen(&self, actor: &str) {
+        self.at_now(|issue, now| issue.set_open(actor, true, now));
+    }
+
     /// Marks it merged, and moves no branch.
     pub fn merge(&self, actor: &str) {
         self.with_pull(|pull| pull.merged = true);

@@ -127,6 +127,21 @@ fn a_later_apply_respects_what_a_person_has_changed() {
 }
 
 #[test]
+fn a_later_apply_neither_closes_nor_promotes_a_second_time() {
+    let (closed, promoted) = (planned(&verdict("not-planned")), planned(&sufficient("bug")));
+    for scene in [&closed, &promoted] {
+        scene.world.run(&["apply", "run"]).ok();
+    }
+    closed.issue.reopen(MAINTAINER);
+    promoted.issue.unlabel(MAINTAINER, "ready-to-code");
+    for scene in [&closed, &promoted] {
+        scene.github.traffic().reset();
+        scene.world.run(&["apply", "run"]).ok();
+        assert_eq!(scene.github.traffic().writes(), [""; 0]);
+    }
+}
+
+#[test]
 fn a_rate_limit_is_waited_out_when_short_and_saved_for_later_when_long() {
     let scene = planned(&insufficient());
     scene.github.traffic().on_write(1, Fault::retry_after(1));
