@@ -46,7 +46,7 @@ fn main() -> ExitCode {
     let text = |value: std::ffi::OsString| value.into_string().ok();
     let env: Env =
         std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
-    match Cli::parse().command {
+    match Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command {
         Command::Run(command) => command.run(env),
         Command::Read(command) => command.run(&env),
         Command::Dispatch(command) => command.run(env),
@@ -54,4 +54,17 @@ fn main() -> ExitCode {
         Command::Validate(command) => command.run(env),
         Command::Inside(command) => command.run(env),
     }
+}
+
+/// A script that asked for JSON gets its object even for a command line that cannot be read.
+fn refuse(error: &clap::Error) -> ! {
+    let mut ours = std::env::args_os().take_while(|argument| argument != "--");
+    if error.use_stderr() && ours.any(|argument| argument == "--json") {
+        let message = error.to_string();
+        let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        summary::print_json(&harness_engine::Report::from_error(&harness_engine::Error::usage(
+            cause,
+        )));
+    }
+    error.exit()
 }

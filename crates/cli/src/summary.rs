@@ -17,7 +17,9 @@ pub(crate) fn print(report: &Report, json: bool) -> ExitCode {
         say(&render(report));
     }
     if let (Status::Failed, Some(reason)) = (report.status, &report.reason) {
-        complain(&format!("error: {reason}"));
+        // A diagnostic brings its own heading.
+        let heading = if reason.starts_with("error[") { "" } else { "error: " };
+        complain(&format!("{heading}{reason}"));
     }
     ExitCode::from(report.exit_status())
 }

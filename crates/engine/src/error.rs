@@ -78,7 +78,10 @@ impl From<Diagnostics> for Error {
 
 impl From<crate::git::GitError> for Error {
     fn from(error: crate::git::GitError) -> Self {
-        Category::SetupError.because(error.to_string()).into()
+        match error {
+            crate::git::GitError::NoCheckout(_) => Self::usage(error),
+            _ => Category::SetupError.because(error.to_string()).into(),
+        }
     }
 }
 

@@ -23,6 +23,8 @@ pub(super) struct Ledger {
     budget: Budget,
     books: Mutex<Books>,
     closed: Notify,
+    /// A request was admitted or has ended. It keeps a permit for its one waiter.
+    pub(super) changed: Notify,
 }
 
 #[derive(Default)]
@@ -42,7 +44,7 @@ struct Open {
 
 impl Ledger {
     pub(super) fn new(budget: Budget) -> Self {
-        Self { budget, books: Mutex::default(), closed: Notify::new() }
+        Self { budget, books: Mutex::default(), closed: Notify::new(), changed: Notify::new() }
     }
 
     pub(super) fn usage(&self) -> Usage {
@@ -90,6 +92,7 @@ impl Ledger {
         books.next_id += 1;
         let model = request.model.id.clone();
         books.open.insert(id, Open { model, worst, so_far: likely.priced(&request.model) });
+        self.changed.notify_one();
         Ok(Some(Ticket { ledger: self, id, turns_left: self.room_for(typical, used) }))
     }
 
@@ -196,5 +199,6 @@ impl Drop for Ticket<'_> {
             *cached = (open.so_far.cache_read_tokens + open.so_far.cache_write_tokens).max(*cached);
         }
         self.ledger.closed.notify_waiters();
+        self.ledger.changed.notify_one();
     }
 }

@@ -181,6 +181,12 @@ impl Gateway {
         self.shared.ledger.usage()
     }
 
+    /// The usage, once a request has begun or ended since the last call.
+    pub async fn next_usage(&self) -> Usage {
+        self.shared.ledger.changed.notified().await;
+        self.usage()
+    }
+
     /// The agent's own model, for people to read.
     pub fn describe(&self) -> String {
         let own = self.shared.models.first().map(full_name).unwrap_or_default();

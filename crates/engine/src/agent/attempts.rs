@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use harness_model::text;
+use harness_model::usage::Usage;
 use harness_runtime::{Decoder, Folders, Launch, RESULT_FILE, Task};
 
 use super::models::Models;
 use super::transcript::Transcript;
 use crate::jail::{Access, Ending, Io, Jail, Stream};
 use crate::run::invalid;
-use crate::{Error, Progress, Run, SandboxRecord, run_dir};
+use crate::{Error, Progress, Report, Run, SandboxRecord, run_dir};
 
 /// How long a runtime may go on once the gateway has halted, to hand in what it has.
 const GRACE: Duration = Duration::from_secs(2);
@@ -38,6 +39,7 @@ impl Run<'_> {
             let launch = self.launch(&mut session, &message)?;
             let ended = self.attempt(&mut session, &launch, &mut transcript).await;
             self.report.usage = session.models.usage();
+            self.leave_report(self.report.usage);
             let halted = session.models.halted().now_or_never();
             left -= 1;
             let problems = match (self.read_result(&checker, &file), ended, halted) {
@@ -117,8 +119,14 @@ impl Run<'_> {
                 host.progress(agent, Progress::Activity(&activity, models.usage()));
             }
         };
+        let keep_accounts = async {
+            loop {
+                self.leave_report(models.next_usage().await);
+            }
+        };
         let cancel = async {
             tokio::select! {
+                () = keep_accounts => (),
                 () = models.halted().then(|_| tokio::time::sleep(GRACE)) => (),
                 () = host.stopping() => (),
             }
@@ -139,6 +147,21 @@ impl Run<'_> {
             Ending::Cancelled => Err(Error::stopped()),
             limit => Err(Error::failed(format!("the agent {limit}"))),
         }
+    }
+
+    /// The report that stands if this process is killed. The run's own replaces it, and warns if
+    /// it cannot be written.
+    fn leave_report(&self, usage: Usage) {
+        let report = Report {
+            reason: Some("the run was killed, or has not ended yet".to_owned()),
+            agent: self.report.agent.clone(),
+            target: self.report.target.clone(),
+            run_dir: self.report.run_dir.clone(),
+            model: self.report.model.clone(),
+            usage,
+            ..Report::default()
+        };
+        self.dir.write_json(run_dir::REPORT, &report).ok();
     }
 
     /// Moves a result that will not be used into the run directory, so that no later attempt

@@ -25,6 +25,12 @@ impl Models {
                 Err(ResolveError::NoProvider { .. }) if def.runtime == RuntimeKind::Command => {
                     return Ok(Self(None));
                 }
+                // Cloud credentials that a machine has for other work do not ask for a model.
+                Err(ResolveError::Missing { .. })
+                    if def.runtime == RuntimeKind::Command && def.mind.model.is_none() =>
+                {
+                    return Ok(Self(None));
+                }
                 resolved => resolved.map_err(Error::usage)?,
             }
         };
@@ -72,6 +78,13 @@ impl Models {
 
     pub(super) fn usage(&self) -> Usage {
         self.0.as_ref().map(|gateway| gateway.usage()).unwrap_or_default()
+    }
+
+    pub(super) async fn next_usage(&self) -> Usage {
+        match &self.0 {
+            Some(gateway) => gateway.next_usage().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// Resolves once the gateway will answer no more, with the reason.

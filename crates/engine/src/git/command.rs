@@ -62,6 +62,13 @@ pub enum GitError {
     Missing(std::io::Error),
     #[error("git {command} failed: {stderr}")]
     Failed { command: String, stderr: String },
+    #[error("--repo: {} is not a git checkout", .0.display())]
+    NoCheckout(std::path::PathBuf),
+    #[error(
+        "cannot fetch the default branch ({0}); check that the token may read the code, or give \
+         --repo a checkout that has that branch"
+    )]
+    NoDefaultBranch(String),
     #[error("the repository has no commits yet; push a first one")]
     Empty,
     #[error("{0}")]

@@ -60,9 +60,9 @@ impl Source {
         let Origin { remote, repo, current_dir } = origin;
         let git = Git::new(env);
         let checkout = match repo.map(|dir| current_dir.join(dir)) {
-            Some(dir) => Some(UserCheckout::around(&git, &dir).await?.ok_or_else(|| {
-                GitError::Unusable(format!("--repo: {} is not a git checkout", dir.display()))
-            })?),
+            Some(dir) => {
+                Some(UserCheckout::around(&git, &dir).await?.ok_or(GitError::NoCheckout(dir))?)
+            }
             None => (UserCheckout::around(&git, current_dir).await?)
                 .filter(|checkout| checkout.remote_for(&remote.url).is_some()),
         };
@@ -184,6 +184,7 @@ impl Source {
                 GitError::Failed { stderr, .. } if stderr.contains("find remote ref HEAD") => {
                     GitError::Empty
                 }
+                GitError::Failed { stderr, .. } => GitError::NoDefaultBranch(stderr),
                 other => other,
             },
         )?;

@@ -53,8 +53,13 @@ impl<'a> Agent<'a> {
                 Stop::Refused => return Err("the model refused to go on with this task".into()),
                 _ if !reply.calls.is_empty() => {
                     unfinished = 0;
+                    let lacks_result = || submit::reminder(&session.spec).is_some();
+                    // After the last warning there is no turn left to say that the file is final.
+                    let is_due = !is_sub && warned == Pressure::Now && lacks_result();
                     let outputs = self.run_calls(&toolbox, reply.calls).await;
-                    if outputs.iter().any(|(call, out)| call.name == submit::NAME && out.is_ok()) {
+                    if outputs.iter().any(|(call, out)| call.name == submit::NAME && out.is_ok())
+                        || (is_due && !lacks_result())
+                    {
                         return Ok(words);
                     }
                     conversation.answer(&outputs, self.warning(&mut warned).as_deref());

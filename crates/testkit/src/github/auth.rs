@@ -19,7 +19,8 @@ const INSTALLATION: &str = "77";
 
 static KEY: LazyLock<KeyPair> = LazyLock::new(|| KeyPair::generate(KeySize::Rsa2048).unwrap());
 
-pub(crate) fn private_key() -> String {
+/// An RSA key in PEM form, made once for each test process.
+pub fn private_key() -> String {
     let text = BASE64_STANDARD.encode(KEY.as_der().unwrap().as_ref());
     let lines: Vec<_> = text.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
     let label = "PRIVATE KEY-----";

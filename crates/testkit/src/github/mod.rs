@@ -25,6 +25,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use jiff::Timestamp;
 use serde_json::json;
 
+pub use self::auth::private_key;
 pub use self::handles::{ItemHandle, RepoHandle};
 use self::state::{Board, Field, Repo, State, Token};
 use crate::World;

@@ -4,6 +4,7 @@ use std::process::Stdio;
 
 use harness_testkit::github::{Auth, GitHub};
 use harness_testkit::models::{Gate, KEY, Turn};
+use harness_testkit::server::{Reply, Server};
 use harness_testkit::{Output, World};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -160,6 +161,76 @@ fn a_killed_run_reports_its_usage() {
     gate.open();
     assert_eq!((&report["status"], &report["usage"]["turns"]), (&json!("failed"), &json!(2)));
     assert!(report["usage"]["input_tokens"].as_u64().unwrap() >= 200, "{report}");
+}
+
+#[test]
+fn a_run_that_gets_no_last_word_leaves_its_usage() {
+    let gate = Gate::default();
+    let turns = [Turn::bash("true"), Turn::bash("true"), Turn::say("Slow").held(&gate)];
+    let fake = FakeModel::new(Api::Anthropic, turns);
+    let scene = Scene::with(&fake);
+    let mut run = scene.command(&["--out", "run"]).stderr(Stdio::null()).spawn().unwrap();
+    gate.wait_for(1);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    gate.open();
+    let report: Value = serde_json::from_str(&scene.world.read("run/report.json")).unwrap();
+    assert_eq!(
+        (&report["status"], &report["usage"]["output_tokens"]),
+        (&json!("failed"), &json!(40))
+    );
+    assert_has(report["reason"].as_str().unwrap(), "killed");
+}
+
+#[test]
+fn a_result_written_to_the_file_in_the_last_turn_counts() {
+    let result = json!({ "action": "question", "reasoning": "It asks.", "comment": "Because." });
+    let write = format!("echo '{result}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\"");
+    let fake = FakeModel::new(Api::Anthropic, [Turn::bash("true"), Turn::bash(&write)]);
+    assert_eq!(Scene::with(&fake).run(&["--max-turns", "2"]).ok().json()["outcome"], "question");
+}
+
+#[test]
+fn a_submission_that_was_never_mended_is_named_and_kept() {
+    let fake = FakeModel::new(Api::Anthropic, [Turn::result(json!({ "action": "merge" }))]);
+    let scene = Scene::with(&fake);
+    scene.run(&["--out", "run"]).exits(1).says("not valid: $");
+    assert_has(
+        &fake.bodies().last().unwrap()["messages"][0].to_string(),
+        "$.action: must be one of",
+    );
+    assert_has(&scene.world.read("run/rejected-result.txt"), "merge");
+}
+
+#[test]
+fn a_command_runs_beside_cloud_keys_that_are_for_other_work() {
+    let mut scene = Scene::new();
+    scene.world.set("AWS_ACCESS_KEY_ID", "FOR-THE-DEPLOYMENT");
+    scene.run(&["--command", "exit 3"]).exits(1).says("status 3");
+    scene.run(&["--command", "exit 3", "--model", "bedrock/opus"]).exits(2).says("AWS_REGION");
+}
+
+#[test]
+fn a_google_service_account_signs_its_own_token() {
+    use base64::prelude::*;
+
+    let vertex = Server::http(|_| Reply::new(401, ""));
+    let mut scene = Scene::new();
+    let account = json!({
+        "type": "service_account", "project_id": "proj", "private_key_id": "one",
+        "private_key": harness_testkit::github::private_key(),
+        "client_email": "ci@proj.iam.gserviceaccount.com",
+    });
+    let file = scene.world.write("google.json", account.to_string());
+    scene.world.set("GOOGLE_APPLICATION_CREDENTIALS", file).set("GOOGLE_CLOUD_PROJECT", "proj");
+    scene.world.set("ANTHROPIC_VERTEX_BASE_URL", vertex.url());
+    scene.run(&[]).exits(1).says("check GOOGLE_APPLICATION_CREDENTIALS");
+    let request = &vertex.requests()[0];
+    let token = request.header("authorization").unwrap().strip_prefix("Bearer ").unwrap();
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap();
+    let claims: Value = serde_json::from_slice(&claims).unwrap();
+    assert_eq!(claims["iss"], account["client_email"]);
+    assert_eq!(claims["scope"], "https://www.googleapis.com/auth/cloud-platform");
 }
 
 #[test]

@@ -150,3 +150,17 @@ fn an_earlier_run_directory_is_never_overwritten() {
     scene.triage_with(&insufficient(), &["--out", "run"]).exits(2).says("holds an earlier run");
     assert!(scene.world.read("run/agent-result.json").contains("question"));
 }
+
+#[test]
+fn a_bad_command_line_is_bad_usage_and_still_gives_json() {
+    let scene = Scene::new();
+    for (flags, complaint) in [
+        (["--runtime", "nonesuch"], "invalid value 'nonesuch'"),
+        (["--max-turns", "0"], "--max-turns"),
+        (["--repo", "nowhere"], "nowhere is not a git checkout"),
+    ] {
+        let report = scene.run(&flags).exits(2).json();
+        assert!(report["reason"].as_str().unwrap().contains(complaint), "{report}");
+    }
+    scene.world.run(&["run", "triaje", &scene.issue.url()]).exits(2).never_says("error: error");
+}

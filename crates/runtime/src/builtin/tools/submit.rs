@@ -21,11 +21,15 @@ pub(super) fn definition(schema: &Value) -> Option<Definition> {
 
 pub(super) fn run(spec: &Spec, result: &Value) -> Output {
     let schema = ResultSchema::new(&spec.schema).map_err(|error| error.to_string())?;
-    schema.check(result).map_err(|problems| {
+    let checked = schema.check(result);
+    // If nothing better comes, the supervisor reports this one's faults and keeps it.
+    if checked.is_ok() || schema.read(&spec.result_file).is_err() {
+        std::fs::write(&spec.result_file, result.to_string())
+            .map_err(|error| format!("Cannot write {}: {error}", spec.result_file.display()))?;
+    }
+    checked.map_err(|problems| {
         format!("Not accepted. Submit the whole result again, mending:\n{}", problems.join("\n"))
     })?;
-    std::fs::write(&spec.result_file, result.to_string())
-        .map_err(|error| format!("Cannot write {}: {error}", spec.result_file.display()))?;
     Ok("Accepted.".into())
 }
 
