@@ -188,7 +188,7 @@ async fn config_files_by_api(host: &Host, project: &Project) -> Result<Files, Er
 
 /// The repository whose default branch configures runs on `project`. A tracker with no code of its
 /// own is configured by the repository whose CI we run in.
-fn home_project(host: &Host, project: &Project) -> Option<Project> {
+pub(crate) fn home_project(host: &Host, project: &Project) -> Option<Project> {
     if project.forge() != ForgeKind::Jira {
         return Some(project.clone());
     }

@@ -10,6 +10,7 @@ mod fix;
 mod flows;
 mod gateway;
 mod gitlab;
+mod jira;
 mod local_forge;
 mod network;
 mod prioritize;

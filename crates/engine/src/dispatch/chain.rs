@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 
 use harness_config::repository::Notify;
+use harness_forge::Readers;
 use harness_model::effect::{Effect, Reaction};
 use harness_model::job::{Cause, Job};
 use harness_model::plan::Plan;
@@ -12,7 +13,8 @@ use harness_model::{labels, text};
 
 use super::{Match, Request, Router, Stage, artifact};
 use crate::flow::{Flow, Ran, writes};
-use crate::{Error, Options, Progress, Report, Status};
+use crate::site::home_project;
+use crate::{Error, Options, Progress, Report, Site, Status};
 
 /// Left for the apply job when the agent job found that there was no longer anything to do.
 const STOOD_DOWN: &str = "stood-down";
@@ -67,9 +69,13 @@ impl Router<'_> {
         if request.stage == Some(Stage::Apply) {
             return flow.apply(options.out.as_deref().unwrap_or(Path::new(&name))).await;
         }
-        let project = self.tracker()?.project(&self.site.project).await?;
-        let public = project.visibility != Visibility::Private;
-        let publishable = !(public && flow.reads_notes());
+        let Site { host, project, .. } = self.site;
+        // A tracker's runs are kept by the repository whose CI this is.
+        let keeper = request.artifact.as_ref().and_then(|_| home_project(host, project));
+        let keeper = keeper.as_ref().unwrap_or(project);
+        let info = host.forges.tracker(keeper)?.project(keeper).await?;
+        let public = info.visibility != Visibility::Private;
+        let publishable = !(public && (flow.reads_notes() || keeper != project));
         if !publishable && request.stage == Some(Stage::Agent) {
             return Err(Error::usage(
                 "a public repository's artifact may not hold meeting notes; run scribe without --split",

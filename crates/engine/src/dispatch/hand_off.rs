@@ -64,6 +64,7 @@ impl Router<'_> {
                 ran.report.effects.iter().find(|other| other.step.key == key)?.created.clone()
             };
             let on = match (&record.step.on, &record.step.effect) {
+                (Subject::Project(other), _) if !other.same_as(project) => None,
                 (_, Effect::Push { branch, .. }) => forges
                     .code(project)?
                     .pull_from(project, branch)

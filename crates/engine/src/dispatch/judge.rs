@@ -208,7 +208,13 @@ impl Router<'_> {
         let chain = |authority, authorised_at| {
             Actor::HandOff(Chain { authority, authorised_at, length: 1 })
         };
-        let own = us.user.bot && us.user.same_as(&event.actor);
+        // An issue that a run filed under a person's token must not gain that person's level.
+        let filed = event.transition == Transition::Opened
+            && event
+                .subject
+                .as_ref()
+                .is_some_and(|it| !it.is_pull() && us.marker(&it.author, &it.body).is_some());
+        let own = filed || (us.user.bot && us.user.same_as(&event.actor));
         Ok(Ok(match &event.chain {
             Some(chain) => Actor::HandOff(chain.clone()),
             None if own && us.job_token => {

@@ -1,12 +1,13 @@
 //! The pre phase: whether there is work to do, and what the agent is told.
 
 use futures_util::future::{join3, try_join_all};
+use harness_forge::ForgeError;
 use harness_model::change::branch_prefix;
 use harness_model::effect::Effect;
 use harness_model::job::Pins;
 use harness_model::plan::Plan;
 use harness_model::pull::Pull;
-use harness_model::tracker::{Identity, Issue, LinkedPull, Permission, State, Visibility};
+use harness_model::tracker::{Identity, Issue, LinkedPull, Permission, Query, State, Visibility};
 use harness_model::{Item, ItemKind, labels, text};
 
 use super::{Code, branch, failure};
@@ -14,6 +15,7 @@ use crate::{Checkout, Context, Error, Gathered, Run, authority, render};
 
 const ISSUE_BYTES: usize = 24_000;
 const COMMENTS_BYTES: usize = 16_000;
+const OPEN_PULLS: usize = 300;
 /// The prompts tell the agents that this section alone gives instructions.
 pub(crate) const MAINTAINER: &str = "# From the maintainer who started this run";
 
@@ -80,7 +82,7 @@ async fn for_issue(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
     let (issue, comments, (linked, us, info)) = join3(
         tracker.issue(item),
         tracker.comments(item),
-        join3(tracker.linked_pulls(item), host.identity(), host.project(project)),
+        join3(linked_pulls(run, item), host.identity(), host.project(project)),
     )
     .await;
     let (issue, comments, us, info) = (issue?, comments?, us?, info?);
@@ -167,6 +169,25 @@ async fn unauthorised(run: Run<'_>, issue: &Issue) -> Result<Option<Gathered>, E
     );
     plan.push("edited", &issue.item, Effect::comment(body));
     Ok(Some(Gathered::Skip { reason, plan }))
+}
+
+/// Where the tracker cannot tell, these are the repository's newest that name the issue.
+async fn linked_pulls(run: Run<'_>, item: &Item) -> Result<Vec<LinkedPull>, Error> {
+    match run.tracker()?.linked_pulls(item).await {
+        Err(ForgeError::Unsupported(_)) => {}
+        linked => return Ok(linked?),
+    }
+    let (project, _) = run.code()?;
+    let host = run.forges.tracker(project)?;
+    let query = Query { state: Some(State::Open), ..Query::newest(ItemKind::Pull, OPEN_PULLS) };
+    let (mut pulls, visibility) =
+        (host.search(project, &query).await?, host.project(project).await?.visibility);
+    pulls.retain(|pull| pull.body.contains(&item.to_string()));
+    let link = |Issue { item: pull, title, state, author, body, .. }| {
+        let closes = text::closing_references(&body).iter().any(|it| it.names(item, project));
+        LinkedPull { item: pull, title, state, author, draft: false, closes, visibility }
+    };
+    Ok(pulls.into_iter().map(link).collect())
 }
 
 /// The agents' open pull requests for the issue, and other people's that would close it.

@@ -7,6 +7,7 @@ mod gather;
 mod plan;
 
 use async_trait::async_trait;
+use harness_model::Item;
 use harness_model::agent::AgentDef;
 use harness_model::change::{Commands, Failure};
 use harness_model::effect::EffectKind;
@@ -83,7 +84,16 @@ impl Agent for Code {
     }
 
     async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
-        Ok(self.reporter.planner(run, plan::observe(self, run, work).await?))
+        let planner = self.reporter.planner(run, plan::observe(self, run, work).await?);
+        let apart = |item: &&Item| {
+            run.scope.code.as_ref().is_some_and(|code| code.forge() != item.project.forge())
+        };
+        Ok(match run.job.target.item().filter(apart).cloned() {
+            Some(issue) => {
+                Box::new(move |created| Ok(plan::link_back(planner(created)?, &issue, created)))
+            }
+            None => planner,
+        })
     }
 
     fn failure_comment(&self, run: Run<'_>, failure: &Failure) -> Option<String> {

@@ -3,10 +3,10 @@
 use futures_util::future::{try_join, try_join3};
 use harness_model::change::{ChangeSet, Changes, Failure, LEFTOVERS, branch_prefix};
 use harness_model::effect::{Effect, IssueLink, NewPull};
-use harness_model::plan::{Plan, Subject};
+use harness_model::plan::{Creation, Creations, Plan, Subject};
 use harness_model::pull::{MergeMethod, Pull};
 use harness_model::tracker::{Comment, Happened, Identity, Issue, Query, State, User};
-use harness_model::{ItemKind, Project, labels, text};
+use harness_model::{Item, ItemKind, Project, labels, text};
 use serde::Deserialize;
 
 use super::branch::{self, Destination};
@@ -109,6 +109,18 @@ pub(super) async fn observe(
         plan.warnings.extend(warning.into_iter().chain(change.warnings.iter().cloned()));
         plan
     }))
+}
+
+/// A tracker does not notice a pull request on another forge, so the issue is told.
+pub(super) fn link_back(mut plan: Plan, issue: &Item, created: &Creations) -> Plan {
+    if plan.steps.iter().any(|step| step.key == PULL_KEY) {
+        let url = match created.get(PULL_KEY) {
+            Some(Creation::Made { url, .. }) => url,
+            _ => "(new pull request)",
+        };
+        plan.push("link", issue, Effect::comment(format!("The code agent opened {url}")));
+    }
+    plan
 }
 
 fn no_change(run: Run<'_>, outcome: &Outcome) -> Plan {

@@ -99,10 +99,6 @@ async fn confirm_original(run: Run<'_>, original: Option<&Item>) -> Result<(), E
     let Some(original) = original else { return Ok(()) };
     let fault = match run.tracker()?.issue(original).await {
         Ok(found) if found.item.kind == ItemKind::Pull => "is a pull request",
-        // A moved Jira issue answers under its new key.
-        Ok(found) if run.job.target.item().is_some_and(|item| item.same_as(&found.item)) => {
-            "is the issue itself"
-        }
         Ok(_) => return Ok(()),
         Err(ForgeError::NotFound(_)) => "does not exist",
         Err(error) => return Err(error.into()),

@@ -8,7 +8,7 @@ use crate::stage::{SHOW_CONTEXT, Stage, assert_holds, merged, only_comment};
 const FIELDS: [&str; 5] =
     ["RICE Reach", "RICE Impact", "RICE Confidence", "RICE Effort", "RICE Score"];
 
-fn scores(effort: Value) -> Value {
+pub(crate) fn scores(effort: Value) -> Value {
     let why = json!({"reach": "<b>Most</b> a|b\nusers", "impact": "`a<b>` Vec<T>", "confidence": "c", "effort": "e"});
     json!({"reach": 1.5, "impact": 2, "confidence": 0.8, "effort": effort, "reasoning": why})
 }

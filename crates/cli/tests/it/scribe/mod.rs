@@ -23,17 +23,17 @@ fn stage() -> Stage {
     stage
 }
 
-fn topic(issue: u64, text: &str) -> Value {
+pub(crate) fn topic(issue: u64, text: &str) -> Value {
     let summary =
         format!("**Meeting update — 2026-03-04**\n\n{text}\n\n[Meeting notes]({NOTES_URL})");
     json!({"topic": "Exports", "summary": summary, "confidence": 0.6, "public_safe": true, "existing_issue": issue})
 }
 
-fn new_issue(title: &str) -> Value {
+pub(crate) fn new_issue(title: &str) -> Value {
     json!({"title": title, "summary": "s", "body": "## Problem", "confidence": 0.9, "public_safe": true})
 }
 
-fn result(topics: &[Value], new_issues: &[Value]) -> Value {
+pub(crate) fn result(topics: &[Value], new_issues: &[Value]) -> Value {
     let stats = json!({"notes_processed": 1, "topics_extracted": 1, "existing_matched": 1, "new_proposed": 1, "omitted": 0});
     json!({"topics": topics, "new_issues": new_issues, "stats": stats})
 }

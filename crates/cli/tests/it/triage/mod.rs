@@ -76,7 +76,7 @@ impl Scene {
     }
 }
 
-fn submit(result: &Value) -> String {
+pub(crate) fn submit(result: &Value) -> String {
     format!("echo '{result}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\"")
 }
 
@@ -85,7 +85,7 @@ fn with(mut result: Value, fields: Value) -> Value {
     result
 }
 
-fn verdict(action: &str) -> Value {
+pub(crate) fn verdict(action: &str) -> Value {
     json!({"action": action, "reasoning": "Private reasoning.", "comment": format!("Verdict: {action}.")})
 }
 
@@ -93,7 +93,7 @@ fn scores(each: f64) -> Value {
     json!({"symptom": each, "cause": each, "reproduction": each, "impact": each, "overall": 0.9})
 }
 
-fn sufficient(category: &str) -> Value {
+pub(crate) fn sufficient(category: &str) -> Value {
     let summary = json!({
         "title": "Export panics", "severity": "medium", "category": category,
         "problem": "It panics.", "root_cause_hypothesis": "rows[0] is read unchecked.",
@@ -103,16 +103,16 @@ fn sufficient(category: &str) -> Value {
     with(verdict("sufficient"), json!({"clarity_scores": scores(0.9), "triage_summary": summary}))
 }
 
-fn insufficient() -> Value {
+pub(crate) fn insufficient() -> Value {
     with(verdict("insufficient"), json!({"clarity_scores": scores(0.3)}))
 }
 
-fn split(repos: [&str; 2]) -> Value {
+pub(crate) fn split(repos: [&str; 2]) -> Value {
     let part = |n: usize| json!({"title": format!("Part {n}"), "body": format!("Body {n}."), "repo": repos[n - 1]});
     with(verdict("split"), json!({"sub_issues": [part(1), part(2)]}))
 }
 
-fn labelling(result: Value, actions: &[(&str, &str)]) -> Value {
+pub(crate) fn labelling(result: Value, actions: &[(&str, &str)]) -> Value {
     let actions: Vec<_> =
         actions.iter().map(|(action, label)| json!({"action": action, "label": label})).collect();
     with(result, json!({"label_actions": {"reason": "It is in the API.", "actions": actions}}))
