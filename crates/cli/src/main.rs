@@ -1,6 +1,7 @@
 //! Arguments and printing.
 
 mod dispatch;
+mod eval;
 mod inside;
 mod read;
 mod run;
@@ -33,6 +34,8 @@ enum Command {
     Sandbox(sandbox::Command),
     #[command(flatten)]
     Validate(validate::Command),
+    /// Run agents on cases with known answers, and judge what they do
+    Eval(Box<eval::Eval>),
     /// Read the forge, from inside an agent's sandbox
     Read(read::Read),
     #[command(flatten)]
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
     match Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command {
         Command::Run(command) => command.run(env),
+        Command::Eval(command) => command.run(env),
         Command::Read(command) => command.run(&env),
         Command::Dispatch(command) => command.run(env),
         Command::Sandbox(command) => command.run(env),

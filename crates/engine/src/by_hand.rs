@@ -55,11 +55,7 @@ pub async fn by_hand(
 }
 
 /// What was named, or else the project that the checkout's `origin` is.
-pub(crate) async fn target(
-    host: &Host,
-    named: Option<Named>,
-    options: &Options,
-) -> Result<Target, Error> {
+pub async fn target(host: &Host, named: Option<Named>, options: &Options) -> Result<Target, Error> {
     let servers = host.forges.servers();
     match named {
         Some(Named::Local(target, _)) => return Ok(target),

@@ -75,11 +75,11 @@ impl Host {
         self.stop.send_replace(true);
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
+    pub fn is_stopping(&self) -> bool {
         *self.stop.borrow()
     }
 
-    pub(crate) async fn stopping(&self) {
+    pub async fn stopping(&self) {
         self.stop.subscribe().wait_for(|stop| *stop).await.ok();
     }
 

@@ -8,6 +8,7 @@ mod error;
 pub mod flow;
 pub mod git;
 mod host;
+pub mod html;
 pub mod jail;
 mod notes;
 mod notice;
@@ -22,7 +23,7 @@ mod run;
 pub mod run_dir;
 mod site;
 
-pub use by_hand::{Named, by_hand};
+pub use by_hand::{Named, by_hand, target};
 pub use error::Error;
 pub use host::{Host, Phase, Progress, Watcher};
 pub use options::{Options, model_mode};

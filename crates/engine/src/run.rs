@@ -100,8 +100,8 @@ impl<'a> Run<'a> {
         Self::begin_with(site, def, agent, job, options)
     }
 
-    /// For a step of a flow that brings its own reading and planning.
-    pub(crate) fn begin_with(
+    /// For a step of a flow, or a judge, that brings its own reading and planning.
+    pub fn begin_with(
         site: &'a Site,
         mut def: AgentDef,
         agent: Box<dyn Agent>,

@@ -86,7 +86,7 @@ impl RunDir {
     }
 
     fn without(record: &str, path: Option<&Path>, job: &Job, env: &Env) -> Result<Self, Error> {
-        let Some(path) = path else { return Self::in_state_folder(job, env) };
+        let Some(path) = path else { return in_state_folder(env, &job.agent).map(Self) };
         make_private(path).map_err(|error| Error::usage(Error::io("create", path, &error)))?;
         let dir = Self(path.canonicalize().map_err(|error| Error::io("open", path, &error))?);
         dir.refuse(record).map(|()| dir)
@@ -98,17 +98,6 @@ impl RunDir {
         }
         let path = self.0.display();
         Err(Error::Usage(format!("{path} holds an earlier run; give another --out, or remove it")))
-    }
-
-    fn in_state_folder(job: &Job, env: &Env) -> Result<Self, Error> {
-        let state = env.get("XDG_STATE_HOME").map(PathBuf::from);
-        let state = state.or_else(|| Some(Path::new(env.get("HOME")?).join(".local/state")));
-        let runs =
-            state.map(|state| state.join("harness/runs")).filter(|runs| make_private(runs).is_ok());
-        let runs = runs.unwrap_or_else(|| temp_root(env));
-        let prefix = format!("{}-{}-", job.started_at.strftime("%Y%m%d-%H%M%S"), job.agent);
-        let dir = private_temp_dir(&runs, &prefix)?.keep();
-        Ok(Self(dir))
     }
 
     pub fn open(path: &Path) -> Result<(Self, Record), Error> {
@@ -194,6 +183,16 @@ pub fn write_files<'a>(
         written.map_err(|error| Error::io("write", &path, &error))?;
     }
     Ok(())
+}
+
+/// A new directory under the user's state folder, named after the time and `label`.
+pub fn in_state_folder(env: &Env, label: &str) -> Result<PathBuf, Error> {
+    let state = env.get("XDG_STATE_HOME").map(PathBuf::from);
+    let state = state.or_else(|| Some(Path::new(env.get("HOME")?).join(".local/state")));
+    let runs =
+        state.map(|state| state.join("harness/runs")).filter(|runs| make_private(runs).is_ok());
+    let prefix = format!("{}-{label}-", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    Ok(private_temp_dir(&runs.unwrap_or_else(|| temp_root(env)), &prefix)?.keep())
 }
 
 pub fn temp_root(env: &Env) -> PathBuf {

@@ -6,6 +6,7 @@ mod config;
 mod custom;
 mod demo;
 mod dispatch;
+mod eval;
 mod fix;
 mod flows;
 mod gateway;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::check_version;
-use crate::yaml::{self, Located};
+use crate::yaml::{self, Located, Node};
 use crate::{Diagnostics, File};
 
 type Turns = Vec<Located<TurnFile>>;
@@ -63,6 +63,13 @@ pub fn script(path: &Path) -> Result<Script, Diagnostics> {
         agents: agents.into_iter().map(|(name, file)| (name, part(file))).collect(),
     };
     problems.or(script)
+}
+
+/// A list of turns that is written inside another file.
+pub fn script_of_turns(node: &Node) -> Result<Script, Diagnostics> {
+    let mut problems = Diagnostics::default();
+    let turns = node.to::<Turns>()?.into_iter().map(|t| turn(t, &mut problems)).collect();
+    problems.or(Script { any_agent: Some(Part { turns, ..Part::default() }), ..Script::default() })
 }
 
 fn turn(Located { value: file, place }: Located<TurnFile>, problems: &mut Diagnostics) -> Turn {

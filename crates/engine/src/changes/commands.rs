@@ -25,15 +25,15 @@ const NOT_FOUND: i32 = 127;
 const FORGET_SET_UP: &str = "git ls-files -z --modified | git checkout-index --force -z --stdin
 git -c core.quotePath=false ls-files --others --exclude-standard --directory | sed 's|^|/|' >>.git/info/exclude";
 
-pub(super) struct Ran {
-    pub(super) status: i32,
+pub struct Ran {
+    pub status: i32,
     /// The last lines of both streams.
-    pub(super) output: String,
+    pub output: String,
     /// The proxy turned a request away.
     refused: bool,
 }
 
-pub(super) async fn run(
+pub async fn run(
     jail: &Jail,
     command: &[impl AsRef<std::ffi::OsStr>],
     limit: Duration,

@@ -25,7 +25,7 @@ use crate::git::{GitError, Source};
 use crate::jail::JailError;
 pub use check::check;
 pub use collect::collect;
-pub use commands::{run_commands, set_up};
+pub use commands::{Ran, run as run_command, run_commands, set_up};
 pub use push::{Pushed, push};
 pub use stored::{FOR_APPLY, present, resume};
 

@@ -81,25 +81,25 @@ pub(crate) type Result<T, E = GitError> = std::result::Result<T, E>;
 
 /// Makes git commands that share an environment.
 #[derive(Clone)]
-pub(crate) struct Git {
+pub struct Git {
     variables: Vec<(String, std::ffi::OsString)>,
 }
 
 impl Git {
-    pub(crate) fn new(env: &Env) -> Self {
+    pub fn new(env: &Env) -> Self {
         let roots = env.get("SSL_CERT_FILE").map(|file| ("GIT_SSL_CAINFO", file));
         let inherited = INHERITED.iter().filter_map(|name| Some((*name, env.get(name)?)));
         let all = roots.into_iter().chain(inherited).chain(VARIABLES);
         Self { variables: all.map(|(name, value)| (name.to_owned(), value.into())).collect() }
     }
 
-    pub(crate) fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
+    pub fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
         let mut git = self.clone();
         git.variables.push((variable.to_owned(), value.as_ref().to_owned()));
         git
     }
 
-    pub(crate) fn run(&self, args: &[&str]) -> Call {
+    pub fn run(&self, args: &[&str]) -> Call {
         self.call(Command::new("git"), args)
     }
 
@@ -118,7 +118,7 @@ impl Git {
     }
 }
 
-pub(crate) struct Call {
+pub struct Call {
     command: Command,
     name: String,
     settings: usize,
@@ -126,17 +126,17 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.command.args(args);
         self
     }
 
-    pub(crate) fn dir(mut self, dir: &Path) -> Self {
+    pub fn dir(mut self, dir: &Path) -> Self {
         self.command.current_dir(dir);
         self
     }
 
-    pub(crate) fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = Some(input.into());
         self
     }
@@ -153,7 +153,7 @@ impl Call {
     }
 
     /// Adds the remote's address as an argument, and its credential for that address alone.
-    pub(crate) fn remote(self, remote: &GitRemote) -> Self {
+    pub fn remote(self, remote: &GitRemote) -> Self {
         let call = self.args(["--", &remote.url]);
         let Some(authorization) = &remote.authorization else { return call };
         let header = format!("Authorization: {}", authorization.expose());
@@ -189,7 +189,7 @@ impl Call {
         Ok(Output { stdout: stdout?, ..output? })
     }
 
-    pub(crate) async fn bytes(self) -> Result<Vec<u8>> {
+    pub async fn bytes(self) -> Result<Vec<u8>> {
         let command = self.name.clone();
         let output = self.output().await?;
         if output.status.success() {
@@ -199,7 +199,7 @@ impl Call {
         Err(GitError::Failed { command, stderr })
     }
 
-    pub(crate) async fn text(self) -> Result<String> {
+    pub async fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end().to_owned())
     }
 

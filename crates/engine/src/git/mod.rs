@@ -11,8 +11,8 @@ mod source;
 mod veil;
 mod workspace;
 
-pub use command::GitError;
 pub(crate) use command::fields;
+pub use command::{Call, Git, GitError};
 pub use laptop::Laptop;
 pub(crate) use layout::Layout;
 pub(crate) use repo::{Repo, commit_id, lines};

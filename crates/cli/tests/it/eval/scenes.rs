@@ -1,0 +1,103 @@
+//! What an agent finds on a case's forge, and what it must not reach.
+
+use harness_testkit::github::{Auth, GitHub};
+use serde_json::json;
+
+use super::{add, answer, case, question, scripted};
+
+#[test]
+fn fix_finds_the_review_its_threads_and_the_failed_checks() {
+    let world = crate::world();
+    world.write("eval/repos/sum/sum.sh", "echo $(($1 + $2))\n");
+    let input = json!({
+        "repo": "sum",
+        "seed_issues": [{"type": "pull_request", "title": "Earlier", "state": "merged", "files": [{"path": "NOTES", "content": "x"}]}],
+        "fixture": {
+            "type": "pull_request", "title": "Tidy", "files": [{"path": "sum.sh", "replace": "+", "with": "-"}],
+            "comments": [{"agent": "review", "body": "The sign flipped."}, {"path": "sum.sh", "line": 1, "body": "Why minus?"}],
+            "checks": [{"name": "test", "state": "failure", "log": "wanted 5, got -1"}],
+        },
+        "script": [
+            {"bash": "sed -i 's/-/+/' sum.sh && echo ok > NOTES && git commit -qam 'Restore the sign'"},
+            {"result": {
+                "pr_number": "{{number}}", "trigger_source": "human", "summary": "Restored.", "tests_passed": true, "files_changed": ["sum.sh"],
+                "actions": [{"type": "fix", "finding": "The sign", "description": "Restored.", "thread": "2"}],
+            }},
+        ],
+        "expect": {"expected_files": ["sum.sh", "NOTES"], "comments": {"count": 2}, "tests": {"run": "test $(sh sum.sh 2 3) = 5"}},
+    });
+    add(&world, "fix", "sign", &input);
+    scripted(&world, &["--out", "out"]).ok();
+    for (file, text) in
+        [("review", "The sign flipped."), ("threads", "Why minus?"), ("checks", "wanted 5")]
+    {
+        assert!(
+            world.read(&format!("out/fix/sign/1/run/context/{file}.md")).contains(text),
+            "{file}"
+        );
+    }
+    scripted(&world, &["--out", "out"]).exits(2).says("holds an earlier run");
+}
+
+#[test]
+fn the_hosts_forge_board_and_chat_are_out_of_reach() {
+    let (mut world, github) = (crate::world(), GitHub::start());
+    github.connect(&mut world, Auth::Job);
+    world
+        .set("SCRIBE_SLACK_WEBHOOK_URL", github.url())
+        .set("SCRIBE_DRY_RUN", "true")
+        .set("PROJECT_NUMBER", "7");
+    world.write(
+        ".harness/harness/prioritize.yaml",
+        "settings: {board_owner: elsewhere, board_number: 9}\n",
+    );
+    let reasoning =
+        json!({"reach": "Many.", "impact": "High.", "confidence": "Sure.", "effort": "Small."});
+    let scores =
+        json!({"reach": 2, "impact": 2, "confidence": 0.5, "effort": 1, "reasoning": reasoning});
+    let expect = json!({"fields": {"RICE Score": 2, "RICE Reach": {"min": 1.5}}});
+    let input = json!({"board": true, "fixture": {"title": "Slow"}, "script": [{"result": scores}], "expect": expect});
+    add(&world, "prioritize", "slow", &input);
+    let input = json!({
+        "notes": {"2026-03-02-sync.md": "We agreed to drop the exporter."},
+        "script": [{"result": {"topics": [], "new_issues": [], "stats": {"notes_processed": 1, "topics_extracted": 0, "existing_matched": 0, "new_proposed": 0, "omitted": 0}}}],
+        "expect": {"status": ["done", "no-change"]},
+    });
+    add(&world, "scribe", "sync", &input);
+    scripted(&world, &["--out", "out"]).ok();
+    assert!(world.read("out/scribe/sync/1/run/context/notes/1.md").contains("drop the exporter"));
+    assert_eq!(github.traffic().exchanges().len(), 0);
+}
+
+#[test]
+fn the_configuration_in_the_working_tree_is_what_is_evaluated() {
+    let world = crate::world();
+    add(&world, "triage", "asks", &question(json!({})));
+    world.write(".harness/harness/triage.yaml", "grant: {comment: {max: 0}}\n");
+    scripted(&world, &[]).exits(1);
+    world.write(".harness/harness/triage.yaml", "env: {sandbox: {COPY: '${HOME}'}}\n");
+    scripted(&world, &[]).exits(2).says("untrusted");
+}
+
+#[test]
+fn separate_files_and_a_linked_repository_work_and_no_link_leaves_the_suites() {
+    let world = crate::world();
+    let dir = "eval/triage/cases/001-asks";
+    world.write("eval/triage/repos/tool/usage.txt", "lists ten items");
+    let secret = world.write("private/key.txt", "not for any model");
+    std::os::unix::fs::symlink(&secret, world.path("eval/triage/repos/tool/key.txt")).unwrap();
+    world.write(&format!("{dir}/input.yaml"), "\u{feff}forge: github\r\nfixture:\r\n  title: 'How?'\r\n  body: |\r\n    ---\r\n    Tell me.\r\n");
+    world.write(&format!("{dir}/annotations.yaml"), "labels: {required: [question]}\n");
+    let script =
+        json!({"version": 1, "turns": [{"bash": "cat usage.txt key.txt"}, {"result": answer()}]});
+    world.write(&format!("{dir}/script.yaml"), script.to_string());
+    let link = world.path(&format!("{dir}/repo"));
+    std::os::unix::fs::symlink("../../repos/tool", &link).unwrap();
+    let results =
+        scripted(&world, &[]).ok().says("lists ten items").never_says("not for any model").json();
+    assert_eq!(case(&results, "001-asks")["passed"], true);
+
+    std::fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(secret.parent().unwrap(), &link).unwrap();
+    scripted(&world, &[]).exits(2).says("leads to nothing inside eval");
+}

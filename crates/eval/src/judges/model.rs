@@ -1,0 +1,121 @@
+//! The judge that asks a model. It runs as any agent does, in a sandbox and under a budget.
+
+use async_trait::async_trait;
+use harness_config::Diagnostic;
+use harness_config::yaml::Located;
+use harness_engine::{Error, Options, Run, Worked, new_job};
+use harness_model::job::{Job, Trigger};
+use harness_model::text;
+use harness_stock::{Agent, Checkout, Context, Gathered, Planner, Work, render};
+use serde_json::Value;
+
+use super::Bench;
+use crate::results::Judgement;
+use crate::suite::Judge;
+
+const AGENT: &str = "_judge";
+const FILE_BYTES: usize = 100_000;
+
+impl Bench<'_> {
+    pub(super) async fn ask(
+        &self,
+        judge: &Judge,
+        prompt: &str,
+        index: usize,
+    ) -> Result<Judgement, Error> {
+        let (low, high) = judge.score_range.unwrap_or((1.0, 5.0));
+        let task = fill(prompt, |expression| self.value_of(expression));
+        let asking =
+            Asking { task: format!("{task}\n\nThe score runs from {low} to {high}."), low, high };
+        let options = Options {
+            out: Some(self.dir.join(format!("judge-{}", index + 1))),
+            ..self.options.clone()
+        };
+        let job = new_job(AGENT, self.scene.target.clone(), Trigger::by_hand(None));
+        let mut run =
+            Run::begin_with(self.site, self.site.agent(AGENT)?, Box::new(asking), job, &options)?;
+        let worked = run.work(&options, None).await;
+        let report = run.hand_on(&worked);
+        let Ok(Worked::Result(result)) = worked else {
+            return Err(Error::failed(report.reason.unwrap_or_default()));
+        };
+        let score = result["score"].as_f64();
+        let floor = self.suite.thresholds().get(&judge.name).and_then(|floor| floor.min_mean);
+        let passed = score.is_some_and(|score| score >= floor.unwrap_or(low.midpoint(high)));
+        let reason = result["reason"].as_str().unwrap_or_default().to_owned();
+        Ok(Judgement {
+            score,
+            cost_usd: report.usage.cost_usd,
+            ..Judgement::new(&judge.name, passed, reason)
+        })
+    }
+
+    /// Filters are ignored, since every file is cut to a fixed size anyway.
+    fn value_of(&self, expression: &str) -> String {
+        let annotations = &self.case.annotations;
+        let mut words = expression.split(|c: char| !c.is_alphanumeric() && c != '_');
+        if words.clone().any(|word| word == "annotations") {
+            let part = words.find_map(|word| annotations.get(word)).unwrap_or(annotations);
+            return part.as_str().map_or_else(|| format!("{part:#}"), str::to_owned);
+        }
+        let files = self.evidence.outputs.iter();
+        let named =
+            files.filter(|(name, _)| !expression.contains("output/") || expression.contains(*name));
+        named
+            .map(|(name, content)| {
+                render::untrusted(&format!("file={name:?}"), &text::shorten(content, FILE_BYTES))
+            })
+            .collect()
+    }
+}
+
+/// Replaces each `{{ expression }}` in one pass, so that no value is read as a template.
+fn fill(template: &str, mut value_of: impl FnMut(&str) -> String) -> String {
+    let mut pieces = template.split("{{");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| match piece.split_once("}}") {
+        Some((expression, rest)) => text + &value_of(expression.trim()) + rest,
+        None => text + "{{" + piece,
+    })
+}
+
+pub(crate) fn template_fault(prompt: &Located<String>) -> Option<Diagnostic> {
+    let mut unknown = prompt.contains("{%").then(|| "{%".to_owned());
+    fill(prompt, |expression| {
+        if !["outputs", "annotations"].iter().any(|name| expression.starts_with(name)) {
+            unknown = Some(expression.to_owned());
+        }
+        String::new()
+    });
+    let problem = prompt.error("template", format!("a prompt cannot use `{}`", unknown?));
+    Some(problem.help("use `{{ outputs }}` and `{{ annotations }}`"))
+}
+
+struct Asking {
+    task: String,
+    low: f64,
+    high: f64,
+}
+
+#[async_trait]
+impl Agent for Asking {
+    async fn gather(&self, _: harness_stock::Run<'_>) -> Result<Gathered, harness_stock::Error> {
+        let task = self.task.clone();
+        Ok(Gathered::Proceed(Context { task, checkout: Checkout::Nothing, ..Context::default() }))
+    }
+
+    fn check_result(&self, _: &Job, result: &Value) -> Result<(), String> {
+        let score = result["score"].as_f64().filter(|it| (self.low..=self.high).contains(it));
+        score
+            .map(drop)
+            .ok_or_else(|| format!("the score must be from {} to {}", self.low, self.high))
+    }
+
+    async fn observe(
+        &self,
+        _: harness_stock::Run<'_>,
+        _: Work,
+    ) -> Result<Planner, harness_stock::Error> {
+        Err(harness_stock::Error::Failed("a judge writes nothing".to_owned()))
+    }
+}

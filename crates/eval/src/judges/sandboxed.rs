@@ -1,0 +1,82 @@
+//! The judges that run someone's code: hidden tests, and checks in Python.
+
+use std::path::Path;
+use std::time::Duration;
+
+use harness_config::Config;
+use harness_engine::changes::{Ran, run_command};
+use harness_engine::git::Git;
+use harness_engine::jail::{Jail, remove_tree};
+use harness_engine::{Error, run_dir};
+use serde_json::json;
+
+use super::Bench;
+use super::expect::Tests;
+use crate::results::Judgement;
+use crate::tree::Commits;
+
+const TEST_SECONDS: u64 = 300;
+const CHECK_SECONDS: u64 = 60;
+const DRIVER: &str = include_str!("check.py");
+
+impl Bench<'_> {
+    pub(super) async fn run_tests(&self, tests: &Tests) -> Result<Judgement, Error> {
+        let env = &self.site.host.env;
+        let scratch = run_dir::private_temp_dir(&run_dir::temp_root(env), "harness-tests-")?;
+        let (dir, git) = (scratch.path().canonicalize().map_err(Error::failed)?, Git::new(env));
+        let clone =
+            git.run(&["clone", "--quiet", "--no-checkout", "--no-hardlinks", "--template=", "--"]);
+        clone.args([&self.scene.repository, &dir]).bytes().await?;
+        // Laid over in git and not on disk, where the agent's links could lead a write elsewhere.
+        let mut commits = Commits::default();
+        commits
+            .branch("judged", self.evidence.push.as_ref().map_or(self.scene.head(), |it| &it.head));
+        commits.commit("judged", "Add the hidden tests", &self.case.hidden);
+        commits.import(&git.with("GIT_DIR", dir.join(".git"))).await?;
+        git.run(&["checkout", "--quiet", "--force", "judged", "--"]).dir(&dir).bytes().await?;
+
+        let limit = tests.timeout.unwrap_or(TEST_SECONDS);
+        let ran = self.sandboxed(&dir, &["sh", "-c", &tests.run], limit).await;
+        remove_tree(&dir);
+        let Ran { status, output, .. } = ran?;
+        Ok(Judgement::new("tests", status == 0, format!("exit status {status}\n{output}")))
+    }
+
+    /// `None` if the check abstains.
+    pub(super) async fn run_check(
+        &self,
+        name: &str,
+        body: &str,
+    ) -> Result<Option<Judgement>, Error> {
+        let scratch =
+            run_dir::private_temp_dir(&run_dir::temp_root(&self.site.host.env), "harness-check-")?;
+        let outputs = json!({"files": self.evidence.outputs, "annotations": self.case.annotations});
+        crate::write(
+            &scratch.path().join("check.json"),
+            json!({"body": body, "outputs": outputs}).to_string(),
+        )?;
+        let command = ["sh", "-c", "exec python3 -I -X utf8 -c \"$0\"", DRIVER];
+        let Ran { status, output, .. } =
+            self.sandboxed(scratch.path(), &command, CHECK_SECONDS).await?;
+        match status {
+            10 | 11 => Ok(Some(Judgement::new(name, status == 10, output))),
+            12 => Ok(None),
+            127 => Err(Error::failed("python3 is not on PATH; install it")),
+            _ => Err(Error::failed(format!("the check gave no answer:\n{output}"))),
+        }
+    }
+
+    async fn sandboxed(&self, dir: &Path, command: &[&str], seconds: u64) -> Result<Ran, Error> {
+        let env = &self.site.host.env;
+        let mut policy = harness_config::policy::resolve(&Config::stock(), env, None, &[], &[])?;
+        policy.include_workdir = true;
+        let mut jail = Jail::new(env, policy, dir)?;
+        if let Some(backend) = self.options.backend {
+            jail.backend(backend);
+        }
+        tokio::select! {
+            ran = run_command(&jail, command, Duration::from_secs(seconds)) => Ok(ran?),
+            () = self.site.host.stopping() => Err(Error::failed("the run was stopped first")),
+        }
+    }
+}
