@@ -106,7 +106,7 @@ impl Scene {
     }
 }
 
-fn with_result(script: &str, result: &Value) -> String {
+pub(crate) fn with_result(script: &str, result: &Value) -> String {
     format!("set -e; {script}; echo '{result}' >\"$HARNESS_OUTPUT_DIR/agent-result.json\"")
 }
 

@@ -3,6 +3,7 @@
 
 mod agents;
 mod dispatch;
+mod gitlab;
 mod proxy;
 mod runtime;
 mod sandbox;
@@ -13,13 +14,14 @@ use std::path::Path;
 
 type Group = (&'static str, fn(&Path));
 
-const GROUPS: [Group; 6] = [
+const GROUPS: [Group; 7] = [
     ("sandbox", sandbox::run),
     ("proxy", proxy::run),
     ("runtime", runtime::run),
     ("triage", triage::run),
     ("agents", agents::run),
     ("dispatch", dispatch::run),
+    ("gitlab", gitlab::run),
 ];
 
 fn main() {

@@ -80,7 +80,7 @@ fn sample(binary: &Path, comments: usize, checkout: bool, latency: Duration) -> 
     }
 }
 
-fn clear_bug() -> serde_json::Value {
+pub(crate) fn clear_bug() -> serde_json::Value {
     json!({
         "action": "sufficient", "reasoning": "The index is unchecked.", "comment": "Confirmed in `first`.",
         "clarity_scores": {"symptom": 1, "cause": 1, "reproduction": 1, "impact": 1, "overall": 1},

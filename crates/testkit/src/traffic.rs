@@ -15,6 +15,13 @@ pub struct Call<'a> {
     pub write: Option<usize>,
 }
 
+impl Call<'_> {
+    /// Whether the path has one of these endings, such as each forge's name for one thing.
+    pub fn is_for(&self, endings: &[&str]) -> bool {
+        endings.iter().any(|ending| self.request.path.ends_with(ending))
+    }
+}
+
 pub enum Fault {
     /// The forge acts, and the connection closes with nothing sent.
     LoseReply,

@@ -59,9 +59,7 @@ impl Init {
         let used = ours.filter_map(|line| action(line.trim().strip_prefix("uses: ")?).ok()).next();
         let action = self.action.or(used).unwrap_or_else(workflow::default_action);
 
-        let own = root.join(".harness");
-        let config =
-            Config::new(own.exists().then(|| harness_config::Layer::from_dir(own)).transpose()?);
+        let config = Config::from_checkout(&root)?;
         let text = workflow::write(&config.flows()?, &Config::stock().flows()?, &action, shape);
         if path.exists() && earlier != text && !self.force {
             return Err(Error::Usage(format!(

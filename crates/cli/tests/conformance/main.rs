@@ -9,8 +9,10 @@ mod runners;
 mod toolchains;
 
 use std::path::PathBuf;
+use std::process::Command;
 
-use harness_testkit::World;
+use harness_testkit::{Output, World};
+use serde_json::Value;
 
 fn world() -> World {
     World::new(env!("CARGO_BIN_EXE_harness"))
@@ -22,4 +24,36 @@ fn tool(path: &str) -> PathBuf {
     let path = PathBuf::from(root).join(path);
     assert!(path.exists(), "{} is not installed", path.display());
     path
+}
+
+/// Every exchange of the contract suite, which calls each method of the client. Most of those are
+/// private to their crate, so the suite is run where it lives.
+fn contract_traffic(filter: &str) -> Vec<Value> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut suite = Command::new(env!("CARGO"));
+    // With the binary's package named too, dependencies keep the features they were built with.
+    suite.args(["test", "--offline", "--lib", "-p", "harness", "-p", "harness-forge", filter]);
+    // What cargo tells a test would otherwise make it rebuild some dependencies.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            suite.env_remove(&name);
+        }
+    }
+    Output::of(suite.env("HARNESS_TEST_TRAFFIC", folder.path())).ok();
+    let read = |file: std::io::Result<std::fs::DirEntry>| {
+        serde_json::from_slice::<Vec<Value>>(&std::fs::read(file.unwrap().path()).unwrap()).unwrap()
+    };
+    folder.path().read_dir().unwrap().flat_map(read).collect()
+}
+
+/// A published spec. Without `SPECS_DIR`, says which checks go undone.
+fn spec(name: &str, checks: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os("SPECS_DIR").filter(|folder| !folder.is_empty());
+    if folder.is_none() {
+        // Past the test harness, which hides what a passing test prints.
+        let notice = format!("NOT RUN, as SPECS_DIR is unset: {checks} against {name}\n");
+        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+    }
+    Some(PathBuf::from(folder?).join(name))
 }

@@ -6,6 +6,8 @@ use harness_testkit::{Output, World};
 use serde_json::Value;
 
 pub(crate) const AUTHOR: &str = "author";
+/// How a review begins on GitLab, where it is a note.
+pub(crate) const REVIEW_NOTE: &str = "<!-- harness:review-note v1 ";
 
 pub(crate) struct Stage {
     pub world: World,
@@ -66,7 +68,9 @@ pub(crate) const SHOW_CONTEXT: &str =
 
 #[track_caller]
 pub(crate) fn only_comment(item: &ItemHandle) -> String {
-    let [comment] = item.comments().try_into().unwrap();
+    let mut comments = item.comments();
+    comments.retain(|comment| !comment.body.starts_with(REVIEW_NOTE));
+    let [comment] = comments.try_into().unwrap();
     comment.body
 }
 

@@ -13,7 +13,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use harness_config::{Config, Layer, Trust};
+use harness_config::{Config, Trust};
 use harness_forge::Readers;
 use harness_model::event::Event;
 use harness_model::flow::Rule;
@@ -218,8 +218,8 @@ async fn turned_away(
     default_branch: Option<String>,
     options: &Options,
 ) -> Result<Option<Routed>, Error> {
-    let layer = match &options.config {
-        Some(dir) => Some(Layer::from_dir(dir)?),
+    let own = match &options.config {
+        Some(dir) => Some(Config::from_dir(dir)?),
         None => {
             let url = format!("{}.git", host.forges.servers().project_url(&event.project));
             let origin = Origin {
@@ -232,23 +232,22 @@ async fn turned_away(
                 (Some(source), Some(branch)) => {
                     let Ok(tip) = source.default_tip(&branch).await else { return Ok(None) };
                     let trust = if host.env.in_ci() { Trust::Trusted } else { Trust::Untrusted };
-                    Some(Layer::from_files(
-                        ".harness",
-                        source.folder(tip, ".harness").await?,
+                    Some(Config::from_repository(
+                        source.files(tip, &Config::folders()).await?,
                         trust,
-                    ))
+                    )?)
                 }
                 _ => return Ok(None),
             }
         }
     };
-    let mut routed = match layer {
+    let mut routed = match own {
         Some(_) => Routed::default(),
         None => Routed::nothing(
             "no stock rule matches; the repository's own rules need a checkout or --config",
         ),
     };
-    let config = Config::new(layer);
+    let config = own.unwrap_or_else(Config::stock);
     if config.repository()?.kill_switch {
         return Ok(Some(Routed::nothing(KILLED)));
     }

@@ -25,6 +25,7 @@ use crate::write::ForgeWrite;
 use crate::{CodeRead, ForgeError, ForgeRead, Result, inline};
 
 const HEADING: &str = "<!-- harness:review-note v1 ";
+const ONE_SUBMISSION: jiff::SignedDuration = jiff::SignedDuration::from_secs(10);
 const VERDICTS: [(Verdict, &str); 3] = [
     (Verdict::Approve, "approve"),
     (Verdict::RequestChanges, "changes-requested"),
@@ -72,17 +73,26 @@ fn bare(note: &Comment, verdict: Verdict) -> Review {
 }
 
 impl GitLab {
-    /// People's verdicts are known by the system notes that they leave.
+    /// A person's verdict is known by its system note, and its text is the note that came with it.
     pub(super) async fn read_reviews(&self, pull: &Item) -> Result<Vec<Review>> {
         let (us, notes) = try_join(self.identity(), self.notes(pull)).await?;
+        let notes = notes.into_iter().filter(|note| note.position.is_none());
+        let notes: Vec<_> = notes.map(|note| (note.system, self.comment(pull, note))).collect();
+        let by_person = |note: &Comment, verdict| {
+            let summary = notes.iter().rfind(|(system, other)| {
+                let apart = other.created_at.duration_since(note.created_at).abs();
+                !system && other.author == note.author && apart <= ONE_SUBMISSION
+            });
+            let body = summary.map(|(_, summary)| summary.body.clone()).unwrap_or_default();
+            Review { body, ..bare(note, verdict) }
+        };
         let mut reviews: Vec<Review> = Vec::new();
-        for note in notes.into_iter().filter(|note| note.position.is_none()) {
-            let (system, note) = (note.system, self.comment(pull, note));
+        for (system, note) in &notes {
             match note.body.as_str() {
-                _ if !system => reviews.extend(read(&us, &note)),
+                _ if !system => reviews.extend(read(&us, note)),
                 _ if note.author.bot || us.user.same_as(&note.author) => {}
-                "approved this merge request" => reviews.push(bare(&note, Verdict::Approve)),
-                "requested changes" => reviews.push(bare(&note, Verdict::RequestChanges)),
+                "approved this merge request" => reviews.push(by_person(note, Verdict::Approve)),
+                "requested changes" => reviews.push(by_person(note, Verdict::RequestChanges)),
                 "unapproved this merge request" => {
                     let theirs = reviews.iter_mut().filter(|it| it.author.same_as(&note.author));
                     theirs.for_each(|it| it.dismissed |= it.verdict == Verdict::Approve);

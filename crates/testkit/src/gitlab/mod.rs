@@ -106,8 +106,27 @@ pub fn or_github(world: &mut World, auth: Auth) -> GitHub {
 }
 
 impl RepoHandle {
+    pub fn is_gitlab(&self) -> bool {
+        self.with(|repo| repo.gitlab.is_some())
+    }
+
     pub fn gitlab<T>(&self, act: impl FnOnce(&mut Extras) -> T) -> T {
         self.with(|repo| act(repo.gitlab.as_mut().expect("a GitLab project")))
+    }
+
+    /// What this forge's API calls a thread.
+    pub fn thread_name(&self, id: u64) -> String {
+        if self.is_gitlab() { format!("{id:040x}") } else { id.to_string() }
+    }
+
+    /// A person's review, in the form that it takes on this forge.
+    pub fn request_changes(&self, pull: &ItemHandle, author: &str, body: &str) {
+        if self.is_gitlab() {
+            pull.comment(author, body);
+            self.system_note(pull, author, "requested changes");
+        } else {
+            pull.review(author, "CHANGES_REQUESTED", body);
+        }
     }
 
     /// Records something that a user did, such as `added 1 commit`, as GitLab would.

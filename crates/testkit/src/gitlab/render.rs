@@ -73,7 +73,7 @@ pub(super) fn item(base: &str, repo: &Repo, issue: &Issue) -> Value {
     });
     let Some(pull) = &issue.pull else {
         let confidential = repo.gitlab.as_ref().unwrap().confidential.contains(&issue.number);
-        return merge(common, json!({"confidential": confidential}));
+        return merge(common, json!({"confidential": confidential, "issue_type": "issue"}));
     };
     let more = json!({
         "draft": pull.draft, "source_branch": pull.head, "target_branch": pull.base,

@@ -24,7 +24,7 @@ fn someones_pull_request_stops_the_run_unless_it_is_forced() {
     assert_eq!(rig.code("exit 1").ok().json()["status"], "skipped");
     assert_eq!(rig.issue.labels(), ["pr-open"]);
     let comment = last_comment(&rig.issue);
-    assert_has(&comment, &[&format!("#{} by `alice`", theirs.number), "/fs-code --force"]);
+    assert_has(&comment, &[&format!("{} by `alice`", theirs.number), "/fs-code --force"]);
     assert!(!comment.contains(PERSON_LOGIN), "{comment}");
 
     for prompt in ["--forceful", "please --force", "go\n--force"] {

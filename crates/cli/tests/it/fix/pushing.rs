@@ -8,7 +8,8 @@ use crate::code::rig::{assert_has, last_comment, token};
 #[test]
 fn a_fix_is_pushed_and_each_finding_answered_once() {
     let case = Reviewed::new();
-    let thread = case.pull.thread(MAINTAINER, "feature.txt", 1, "Rename this").to_string();
+    let thread =
+        case.rig.repo.thread_name(case.pull.thread(MAINTAINER, "feature.txt", 1, "Rename this"));
     let mut result = answer();
     result["tests_passed"] = false.into();
     result["strategy_change"] = "Started over.".into();
@@ -129,7 +130,7 @@ fn a_secret_in_the_result_stops_the_push() {
 fn a_summary_that_cannot_be_posted_only_warns() {
     let case = Reviewed::new();
     let posting = |call: &harness_testkit::traffic::Call| {
-        call.write.is_some() && call.request.path.ends_with("/comments")
+        call.write.is_some() && call.is_for(&["/comments", "/notes"])
     };
     case.rig.github.traffic().inject(move |call| posting(call).then(|| Fault::status(403)));
     case.fix(FIX).ok();

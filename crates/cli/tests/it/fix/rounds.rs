@@ -51,8 +51,7 @@ fn with_no_record_the_agents_commits_are_counted() {
     assert_has(&last_comment(&case.pull), &["iteration 3 "]);
 
     let case = Reviewed::new();
-    let listing =
-        |call: &harness_testkit::traffic::Call| call.request.path.ends_with("/pulls/43/commits");
+    let listing = |call: &harness_testkit::traffic::Call| call.is_for(&["/43/commits"]);
     case.rig
         .github
         .traffic()

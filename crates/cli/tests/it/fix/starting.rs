@@ -10,8 +10,8 @@ fn the_agent_gets_the_findings_the_threads_of_writers_and_the_failed_logs() {
     let (pull, head) = (&case.pull, case.pull.pull().head_sha);
     pull.comment(PERSON_LOGIN, "<!-- harness:review-agent -->\nThe real finding");
     pull.comment("stranger", "<!-- harness:review-agent -->\nUNHEARD finding");
-    pull.review(MAINTAINER, "CHANGES_REQUESTED", "A maintainer's request");
-    pull.review("stranger", "CHANGES_REQUESTED", "UNHEARD request");
+    case.rig.repo.request_changes(pull, MAINTAINER, "A maintainer's request");
+    case.rig.repo.request_changes(pull, "stranger", "UNHEARD request");
     let open = pull.thread(MAINTAINER, "feature.txt", 1, "An open thread");
     pull.reply("stranger", open, "UNHEARD reply");
     pull.thread(MAINTAINER, "feature.txt", 1, "UNHEARD, being resolved");
@@ -28,7 +28,7 @@ fn the_agent_gets_the_findings_the_threads_of_writers_and_the_failed_logs() {
     let context = case.rig.last_run().join("context");
     let read = |name| std::fs::read_to_string(context.join(name)).unwrap();
     assert_has(&read("review.md"), &["The real finding", "A maintainer's request"]);
-    assert_has(&read("threads.md"), &[&open.to_string(), "An open thread"]);
+    assert_has(&read("threads.md"), &[&case.rig.repo.thread_name(open), "An open thread"]);
     assert_has(&read("checks.md"), &["tests", "assertion failed", "logs/1.log"]);
     assert_has(&read("logs/1.log"), &["first line"]);
     assert_eq!(files_holding(&context, "UNHEARD"), [""; 0]);

@@ -38,6 +38,15 @@ fn subgroups_and_work_item_addresses_are_targets() {
 }
 
 #[test]
+fn a_duplicate_is_closed_and_the_plan_says_that_no_reason_is_kept() {
+    let lab = Lab::new();
+    let (original, again) = (lab.issue(), lab.issue());
+    let result = json!({"action": "duplicate", "duplicate_of": 1, "reasoning": "Why.", "comment": "See #1."});
+    lab.run("triage", &again.url(), &result, &[]).ok().says("no reason for closing");
+    assert!(original.get().open && !again.get().open && again.labels() == ["duplicate"]);
+}
+
+#[test]
 fn a_missing_or_wrong_token_is_named() {
     let mut lab = Lab::new();
     let url = lab.issue().url();

@@ -54,10 +54,8 @@ fn a_quiet_project_costs_no_write() {
     assert_eq!(lab.claimed(), NOTHING, "the first poll looks back one hour");
     lab.gitlab.traffic().reset();
     assert_eq!(lab.claimed(), NOTHING);
-    assert_eq!(
-        (lab.gitlab.traffic().writes().len(), lab.gitlab.traffic().exchanges().len()),
-        (0, 5)
-    );
+    let exchanges = lab.gitlab.traffic().exchanges();
+    assert!(exchanges.iter().all(|it| !it.write && !it.line().contains("/issues/")));
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn the_agent_gets_the_whole_story_and_may_propose_nothing() {
     let stage = Stage::new();
     stage.issue().comment(MAINTAINER, "Seen it too.");
     let pull = stage.pull(AUTHOR, &[("a", "a")]);
-    pull.review(MAINTAINER, "CHANGES_REQUESTED", "Add a test.");
+    stage.repo.request_changes(&pull, MAINTAINER, "Add a test.");
     let job = stage.repo.add_check(&pull.pull().head_sha, "tests", Some("failure"), "it broke");
     pull.merge(MAINTAINER);
     let shown = stage.inside(
@@ -35,7 +35,9 @@ fn the_agent_gets_the_whole_story_and_may_propose_nothing() {
         &["Seen it too.", "Add a test.", "Merged", &format!("job {job}"), "it broke"],
         &[],
     );
-    assert!(only_comment(&pull).ends_with("It went well."));
+    let ours = pull.comments().into_iter().filter(|comment| comment.author != MAINTAINER);
+    let [summary] = Vec::from_iter(ours).try_into().unwrap();
+    assert!(summary.body.ends_with("It went well."));
     assert_holds(
         &stage.inside("retro", &pull.url(), SHOW_CONTEXT, &retro(&[])),
         &["earlier-run-of=\"retro\" run="],
@@ -86,7 +88,7 @@ fn one_bad_proposal_files_none() {
     for bad in [
         (REPO, ""),
         ("widgets", "C"),
-        ("a/b/c", "C"),
+        (if stage.repo.is_gitlab() { "a/-/c" } else { "a/b/c" }, "C"),
         ("a/..", "C"),
         ("https://github.com/a/b", "C"),
     ] {
@@ -99,8 +101,9 @@ fn one_bad_proposal_files_none() {
 fn only_a_lack_of_permission_for_the_summary_is_forgiven() {
     let stage = Stage::new();
     let issue = stage.issue();
+    let comments = if stage.repo.is_gitlab() { "/notes" } else { "/comments" };
     for (path, status, exit) in
-        [("/comments", 401, 0), ("/comments", 403, 0), ("/comments", 422, 1), ("/issues", 403, 1)]
+        [(comments, 401, 0), (comments, 403, 0), (comments, 422, 1), ("/issues", 403, 1)]
     {
         stage.github.traffic().inject(move |call| {
             (call.write.is_some() && call.request.path.ends_with(path))

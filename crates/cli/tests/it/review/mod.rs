@@ -8,7 +8,7 @@ use harness_testkit::git::{commit, git};
 use harness_testkit::github::ItemHandle;
 use serde_json::{Value, json};
 
-use crate::stage::{AUTHOR, Stage, merged};
+use crate::stage::{AUTHOR, REVIEW_NOTE, Stage, merged};
 
 struct Scene {
     stage: Stage,
@@ -46,7 +46,15 @@ impl Scene {
     }
 
     fn states(&self) -> Vec<&'static str> {
-        self.pull.pull().reviews.iter().map(|review| review.state).collect()
+        let noted = self.pull.comments().into_iter().filter_map(|note| {
+            Some(match note.body.strip_prefix(REVIEW_NOTE)?.split(' ').collect::<Vec<_>>()[..] {
+                [_, _, "dismissed", ..] => "DISMISSED",
+                ["approve", ..] => "APPROVED",
+                ["changes-requested", ..] => "CHANGES_REQUESTED",
+                _ => "COMMENTED",
+            })
+        });
+        self.pull.pull().reviews.iter().map(|review| review.state).chain(noted).collect()
     }
 
     fn push(&self, text: &str) {

@@ -33,7 +33,7 @@ fn a_change_request_places_every_finding_and_does_not_repeat_itself() {
     scene.push("again");
     scene.review("request-changes", &findings).ok();
     assert_eq!(scene.pull.pull().threads.len(), 2);
-    assert!(scene.pull.pull().reviews[0].minimized);
+    assert!(scene.stage.repo.is_gitlab() || scene.pull.pull().reviews[0].minimized);
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn an_unknown_list_of_files_bars_approval() {
         .stage
         .github
         .traffic()
-        .inject(|call| call.request.path.ends_with("/files").then(|| Fault::status(404)));
+        .inject(|call| call.is_for(&["/files", "/diffs"]).then(|| Fault::status(404)));
     scene.stage.world.run(&["apply", "run"]).exits(1).says("cannot approve");
     assert!(scene.states().is_empty() && scene.pull.labels().is_empty());
 }

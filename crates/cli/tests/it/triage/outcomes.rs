@@ -84,7 +84,7 @@ fn a_new_verdict_replaces_the_labels_of_the_old() {
         scene.triage(&result).ok();
         assert_eq!(scene.issue.labels(), ["area/api", label]);
         assert!(scene.only_comment().contains(text), "{}", scene.only_comment());
-        let reason = (!open).then(|| "not_planned".to_owned());
+        let reason = (!open && !scene.repo.is_gitlab()).then(|| "not_planned".to_owned());
         assert_eq!((scene.issue.get().open, scene.issue.get().state_reason), (open, reason));
     }
 }
@@ -132,7 +132,8 @@ fn a_split_files_what_it_may_and_drafts_the_rest() {
         "{comment}"
     );
     assert!(comment.contains("Draft to file by hand") && comment.contains("Body 2."), "{comment}");
-    assert_eq!(scene.issue.get().state_reason.as_deref(), Some("completed"));
+    let reason = (!scene.repo.is_gitlab()).then(|| "completed".to_owned());
+    assert_eq!((scene.issue.get().open, scene.issue.get().state_reason), (false, reason));
 }
 
 #[test]

@@ -57,9 +57,7 @@ fn the_context_holds_every_page_of_the_thread_and_the_candidates() {
         .ok();
     let printed = scene.printed();
     assert!(printed.starts_with("250\n"), "{printed}");
-    for part in
-        ["#2 [open] Export is slow", "/pull/3 [would close it]", "area/api", "Mind the docs."]
-    {
+    for part in ["#2 [open] Export is slow", "/3 [would close it]", "area/api", "Mind the docs."] {
         assert!(printed.contains(part), "{part} is not in {printed}");
     }
 }
@@ -67,10 +65,10 @@ fn the_context_holds_every_page_of_the_thread_and_the_candidates() {
 #[test]
 fn a_failed_search_does_not_stop_triage() {
     let scene = Scene::new();
-    scene
-        .github
-        .traffic()
-        .inject(|call| call.request.path.contains("/search/").then(|| Fault::status(422)));
+    scene.github.traffic().inject(|call| {
+        (call.is_for(&["/search/issues"]) || call.request.query.contains_key("search"))
+            .then(|| Fault::status(422))
+    });
     scene.inside("cat \"$HARNESS_CONTEXT_DIR/similar-issues.md\"", &[]).ok();
     assert!(scene.printed().contains("Unknown"));
 }
