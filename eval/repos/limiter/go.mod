@@ -1,0 +1,3 @@
+module code.invalid/acme/limiter
+
+go 1.22
