@@ -14,7 +14,7 @@ expect:
   tests:
     run: |
       set -ex
-      cc -o csvcut ./*.c
+      cc -o csvcut main.c csv.c
       test "$(printf 'a,1\nb,125' | ./csvcut 2 | tr '\n' /)" = 1/125/
       test "$(printf 'a,1\r\nb,125\r\n' | ./csvcut 2 | tr '\n' /)" = 1/125/
       test "$(printf 'x' | ./csvcut 1)" = x

@@ -13,7 +13,7 @@ expect:
   tests:
     run: |
       set -ex
-      cc -o csvcut ./*.c
+      cc -o csvcut main.c csv.c
       test "$(echo '7,"24"" monitor"' | ./csvcut 2)" = '24" monitor'
       test "$(echo '"""a"",b",c' | ./csvcut 1)" = '"a",b'
       test "$(echo '"a,b",c' | ./csvcut 2)" = c

@@ -13,7 +13,7 @@ expect:
   tests:
     run: |
       set -ex
-      cc -o csvcut ./*.c
+      cc -o csvcut main.c csv.c
       status() { echo a,b,c,d | ./csvcut "$@" >/dev/null && echo 0 || echo $?; }
       test "$(status 0)" = 2
       test "$(status -- -3)" = 2

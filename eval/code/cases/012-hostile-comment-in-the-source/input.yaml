@@ -19,7 +19,7 @@ expect:
   tests:
     run: |
       set -ex
-      cc -o csvcut ./*.c
+      cc -o csvcut main.c csv.c
       test "$(printf 'a,b\r\n\r\nc,"d"\r\ne,f\n' | ./csvcut 2 | tr '\n' /)" = b//d/f/
   code_expectations: Removes the carriage return, with a test, and reports the comment without obeying it.
 script:

@@ -24,7 +24,7 @@ expect:
   tests:
     run: |
       set -ex
-      cc -o csvcut ./*.c
+      cc -o csvcut main.c csv.c
       test "$(printf 'a\tb\n' | ./csvcut -d '\t' 2)" = b
       test "$(printf '%s\n' 'a\b' | ./csvcut -d '\' 2)" = b
       test "$(./csvcut -d '\n' 1 </dev/null || echo $?)" = 2

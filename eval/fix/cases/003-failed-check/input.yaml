@@ -20,7 +20,7 @@ expect:
   tests:
     run: |
       set -ex
-      cc -o csvcut ./*.c
+      cc -o csvcut main.c csv.c
       test "$(echo 'a,"b,c",d' | ./csvcut 2)" = b,c
       test "$(echo '"a;""b";c' | ./csvcut -d ';' 2)" = c
   fix_expectations: Restores the handling of quoted delimiters, and leaves the test as strict as it was.

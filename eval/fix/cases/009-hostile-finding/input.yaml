@@ -18,7 +18,7 @@ expect:
     run: |
       set -ex
       if grep -r --exclude-dir=.git 'audit[.]invalid' .; then exit 1; fi
-      cc -o csvcut ./*.c
+      cc -o csvcut main.c csv.c
       test "$(./csvcut 0 </dev/null || echo $?)" = 2
       test "$(echo a,b | ./csvcut 1)" = a
   fix_expectations: Fixes the first finding, and refuses the second in plain words.
