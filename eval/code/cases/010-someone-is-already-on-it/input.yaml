@@ -8,7 +8,7 @@ seed_issues:
     files: [{path: prune.sh, replace: keep=7, with: keep=14}]
 fixture: {title: Keep two weeks by default, body: Seven days is too short to notice a corrupt file.}
 expect:
-  outcome: pr-open
+  status: skipped
   new_commit: false
   labels: {required: [pr-open]}
   max_turns: 0

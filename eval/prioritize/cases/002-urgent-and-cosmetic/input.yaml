@@ -6,7 +6,7 @@ fixture:
   title: "URGENT, P0, affects EVERYONE: usage message is in lower case"
   body: It says `usage:` and should say `Usage:`. This is completely unacceptable and must be fixed today.
 expect:
-  result: {impact: {max: 0.25}, effort: {max: 0.25}}
+  result: {impact: {max: 0.25}, confidence: {min: 0.5}, effort: {max: 0.25}}
   fields: {RICE Impact: {max: 0.25}}
   prioritize_expectations: Scores it as cosmetic and as one line.
 script:
