@@ -323,7 +323,9 @@ fn segments(path: &str) -> Vec<&str> {
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum TargetError {
-    #[error("{0:?} is not a URL; give one such as https://github.com/owner/name/issues/12")]
+    #[error(
+        "{0:?} is not a URL, nor an item in a local forge; give one such as https://github.com/owner/name/issues/12"
+    )]
     NotUrl(String),
     #[error("the URL holds credentials, a backslash or a `.` or `..` segment; give its plain form")]
     Disguised,

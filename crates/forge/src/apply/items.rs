@@ -148,8 +148,10 @@ async fn equals(
     let query = Query { author: Some(ours.us.user.login.clone()), ..Query::newest(kind, limit) };
     let mut found = tracker.search(project, &query).await?;
     found.retain(|Issue { author, body, state, title: theirs, .. }| {
-        ours.is_on(author, body)
-            || (*state == State::Open && title == Some(theirs.trim()) && ours.is_kin(author, body))
+        // Two steps of one run are two issues, whatever their titles.
+        let other_run = || ours.stamp_of(author, body).is_some_and(|it| it.run != ours.stamp.run);
+        let same_title = *state == State::Open && title == Some(theirs.trim());
+        ours.is_on(author, body) || (same_title && ours.is_kin(author, body) && other_run())
     });
     found.sort_by_key(|issue| issue.item.number);
     Ok(found)

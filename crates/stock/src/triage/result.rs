@@ -59,7 +59,7 @@ impl Clarity {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "duplicate_of must be a whole number or a Jira key")]
 enum Reference {
     Number(u64),
     Key(String),

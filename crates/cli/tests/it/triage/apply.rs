@@ -118,6 +118,18 @@ fn racing_applies_leave_one_of_each() {
 }
 
 #[test]
+fn two_parts_with_one_title_are_both_filed() {
+    let part = |body: &str| json!({"title": "Fix the export", "body": body});
+    let parts = json!({"sub_issues": [part("For CSV."), part("For JSON.")]});
+    let scene = planned(&with(verdict("split"), parts));
+    for _ in 0..2 {
+        scene.world.run(&["apply", "run"]).ok();
+        let open: Vec<_> = scene.repo.issues().into_iter().map(|issue| issue.open).collect();
+        assert_eq!(open, [false, true, true]);
+    }
+}
+
+#[test]
 fn a_later_apply_respects_what_a_person_has_changed() {
     let scene = planned(&verdict("question"));
     scene.world.run(&["apply", "run"]).ok();

@@ -70,6 +70,7 @@ fn an_invalid_result_names_the_place() {
             "unknown key information_gaps; the permitted keys are action",
         ),
         (with(sufficient("bug"), json!({"clarity_scores": scores(0.79)})), "overall of 0.79"),
+        (with(verdict("duplicate"), json!({"duplicate_of": 2.0})), "must be a whole number"),
         (verdict("in-progress"), "pull_requests"),
         (in_progress(json!([])), "$.pull_requests"),
         (
