@@ -107,6 +107,18 @@ impl Repository {
         (!listed).then(|| format!("no role in config.yaml covers {agent}"))
     }
 
+    /// A warning of the targets that a repository of `owner` is not given while this file is untrusted.
+    pub fn targets_only_for_ci(&self, owner: &str) -> Option<crate::Diagnostic> {
+        let keys = self.create_issues.as_ref()?;
+        let AllowTargets { orgs, repos, jira_projects } = &keys.allow_targets;
+        let foreign = orgs.iter().chain(repos).filter(|name| !is_owners(name, owner));
+        let names: Vec<&str> = foreign.chain(jira_projects).map(String::as_str).collect();
+        let message = format!("outside CI, `allow_targets` does not open {}", names.join(", "));
+        let warning = crate::Diagnostic::warning("ci-only-targets", message).at(&keys.place);
+        (!names.is_empty())
+            .then(|| warning.help("for a run by hand, pass this folder as `--config`"))
+    }
+
     /// Names that are no agent's: a misspelt switch would leave the agent on.
     fn check_names(&self, agents: &[String], problems: &mut Diagnostics) {
         let switched = self.agents.iter().map(|entry| (&entry.name, false));
@@ -125,17 +137,16 @@ impl Repository {
 fn allow_targets(keys: Located<CreateIssues>, project: &Project) -> AllowTargets {
     let mut targets = keys.value.allow_targets;
     if keys.place.file.trust() == Trust::Untrusted {
-        let own = |name: &String| {
-            name.trim()
-                .split('/')
-                .next()
-                .is_some_and(|owner| owner.eq_ignore_ascii_case(project.owner()))
-        };
+        let own = |name: &String| is_owners(name, project.owner());
         targets.orgs.retain(own);
         targets.repos.retain(own);
         targets.jira_projects.clear();
     }
     targets
+}
+
+fn is_owners(name: &str, owner: &str) -> bool {
+    name.trim().split('/').next().is_some_and(|first| first.eq_ignore_ascii_case(owner))
 }
 
 fn covers(role: &str, agent: &str) -> bool {

@@ -60,6 +60,7 @@ fn check(config: &Config, dir: &Path) -> (Vec<String>, Vec<String>, Diagnostics)
     problems.extend(host_commands(&flows));
     if !problems.has_errors() {
         problems.extend(outdated_workflow(&flows, dir));
+        problems.extend(targets_only_for_ci(config, dir));
     }
     (config.agent_names(), flows.flows.into_iter().map(|flow| flow.name).collect(), problems)
 }
@@ -93,6 +94,19 @@ fn host_commands(flows: &Flows) -> impl Iterator<Item = Diagnostic> {
             "they are trusted code, with every secret of the job, that no sandbox or guard covers",
         )
     })
+}
+
+fn targets_only_for_ci(config: &Config, dir: &Path) -> Option<Diagnostic> {
+    let mut git = std::process::Command::new("git");
+    let origin =
+        git.args(["config", "--get", "remote.origin.url"]).current_dir(dir).output().ok()?;
+    let origin = String::from_utf8_lossy(&origin.stdout);
+    // Both `https://host/owner/name` and `git@host:owner/name`.
+    let path = origin
+        .split_once("://")
+        .map_or(origin.split_once(':'), |(_, rest)| rest.split_once('/'))?
+        .1;
+    config.repository().ok()?.targets_only_for_ci(path.split('/').next()?)
 }
 
 fn outdated_workflow(flows: &Flows, dir: &Path) -> Option<Diagnostic> {

@@ -22,7 +22,7 @@ use self::file::{HarnessFile, Text};
 use self::inherit::Chain;
 pub(crate) use self::mind::plain_name;
 use crate::yaml::{Located, Node};
-use crate::{Config, Diagnostic, Diagnostics, File};
+use crate::{Config, Diagnostic, Diagnostics, File, Trust};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 const MAX_MINUTES: f64 = 24.0 * 60.0;
@@ -105,6 +105,7 @@ impl Config {
         mind.mcp = access.mcp;
         mind.model = mind.model.or(repository.model);
         check_limits(&keys, problems);
+        self.confine(name, &mut keys, problems);
         if keys.stock.as_deref().is_some_and(|stock| READ_THE_HOST.contains(&stock)) {
             for (key, setting) in &keys.settings {
                 problems.take(setting.place.require_trust(&format!("set `{key}`")));
@@ -136,6 +137,28 @@ impl Config {
                 keys.grant.into_iter().map(|(kind, limits)| (kind, limits.value)).collect(),
             ),
             settings: keys.settings.into_iter().map(|(key, value)| (key, setting(value))).collect(),
+        }
+    }
+
+    /// A run by hand spends the user's money and writes in their name. So an untrusted file cannot
+    /// raise what a run may cost, or give an agent that they know a new kind of write.
+    fn confine(&self, name: &str, keys: &mut HarnessFile, problems: &mut Diagnostics) {
+        let untrusted = |place: &crate::Place| place.file.trust() == Trust::Untrusted;
+        let budget = keys.budget.as_mut().filter(|budget| untrusted(&budget.place));
+        if budget.is_none() && !keys.grant.values().any(|limits| untrusted(&limits.place)) {
+            return;
+        }
+        let known = self.trusted().agent_outline(name, ForgeKind::Local).ok();
+        if let Some(Located { value, .. }) = budget {
+            let usual = Budget::default();
+            let own = known.as_ref().map_or(usual, |known| known.budget);
+            value.max_tokens = value.max_tokens.min(usual.max_tokens.max(own.max_tokens));
+            value.max_cost_usd = value.max_cost_usd.min(usual.max_cost_usd.max(own.max_cost_usd));
+        }
+        for (kind, limits) in &keys.grant {
+            if known.as_ref().is_some_and(|known| !known.grant.allows(*kind)) {
+                problems.take(limits.place.require_trust(&format!("grant `{kind}` to {name}")));
+            }
         }
     }
 

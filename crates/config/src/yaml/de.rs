@@ -219,11 +219,14 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        known: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Fault> {
         self.blame(match &self.node.value {
-            Value::Scalar(text, _) => visitor.visit_enum(text.as_str().into_deserializer()),
+            Value::Scalar(text, _) => {
+                let name = known.iter().copied().find(|name| name.eq_ignore_ascii_case(text));
+                visitor.visit_enum(name.unwrap_or(text.as_str()).into_deserializer())
+            }
             Value::Map(entries) if entries.len() == 1 => {
                 visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new(self.entries())))
             }

@@ -295,3 +295,52 @@ fn a_bad_flow_is_reported_with_its_line() {
         ["flows.yml:1:20 unknown-key"]
     );
 }
+
+#[test]
+fn outside_ci_a_repository_cannot_raise_the_cost_or_add_writes_to_a_stock_agent() {
+    let load = |trust, name: &str, text| {
+        config(&[(&format!("harness/{name}.yaml"), text)], trust).agent(
+            name,
+            ForgeKind::GitHub,
+            &host(),
+        )
+    };
+    let cost = |trust, name, text| load(trust, name, text).unwrap().budget.max_cost_usd;
+    assert_eq!(cost(Trust::Trusted, "code", "budget: {max_cost_usd: 900}"), 900.0);
+    assert_eq!(cost(Trust::Untrusted, "code", "budget: {max_cost_usd: 900}"), 15.0);
+    assert_eq!(cost(Trust::Untrusted, "code", "budget: {max_cost_usd: 1}"), 1.0);
+    assert_eq!(
+        cost(Trust::Untrusted, "own", "{base: code.yaml, budget: {max_cost_usd: 900}}"),
+        5.0
+    );
+
+    let wider = "{stock: null, grant: {auto_merge: {}}}";
+    assert!(load(Trust::Trusted, "review", wider).is_ok());
+    let refusal = load(Trust::Untrusted, "review", wider).unwrap_err().to_string();
+    assert!(refusal.contains("may not grant `auto_merge` to review"), "{refusal}");
+}
+
+#[test]
+fn validate_names_the_targets_that_only_ci_opens() {
+    for origin in ["https://forge.test/Acme/widgets.git", "git@forge.test:acme/widgets.git"] {
+        let world = crate::world();
+        let targets = |list| format!("create_issues: {{allow_targets: {{repos: [{list}]}}}}");
+        harness_testkit::git::commit(
+            &world.path(""),
+            "Begin",
+            &[(".harness/config.yaml", &targets("acme/docs"))],
+        );
+        harness_testkit::git::git(&world.path(""), &["remote", "add", "origin", origin]);
+        world.run(&["validate"]).ok().never_says("warning");
+        world.write(".harness/config.yaml", targets("acme/docs, other/x"));
+        world.run(&["validate"]).ok().says("does not open other/x");
+    }
+}
+
+#[test]
+fn a_named_value_may_be_in_any_case() {
+    assert_eq!(
+        agent("triage", &[("harness/triage.yaml", "effort: LOW")]).mind.effort,
+        Some(Effort::Low)
+    );
+}
