@@ -5,7 +5,7 @@ use harness_model::effect::{Effect, EffectKind};
 use harness_model::grant::{Allowance, Grant};
 use harness_model::job::Cause;
 use harness_model::plan::Plan;
-use harness_model::text;
+use harness_model::{ItemKind, text};
 use harness_stock::Planner;
 
 use crate::{Error, Run, Status};
@@ -30,6 +30,19 @@ impl Run<'_> {
             .await?;
         }
         (self.report.status, self.report.reason) = (Status::Skipped, Some(reason));
+        Ok(())
+    }
+
+    /// On a pull request the other run may have had another task, so whoever asked is told.
+    pub(crate) async fn overtaken(&mut self) -> Result<(), Error> {
+        let on_pull = self.job.target.item().is_some_and(|item| item.kind == ItemKind::Pull);
+        if on_pull && self.job.trigger.cause == Cause::Command {
+            let body = "Another run pushed to this branch first, so these commits were not pushed. \
+                If something is still missing, give the command again.";
+            self.say("skipped", body.to_owned()).await?;
+        }
+        (self.report.status, self.report.reason) =
+            (Status::Skipped, Some("another run got there first".to_owned()));
         Ok(())
     }
 

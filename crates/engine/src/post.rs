@@ -40,9 +40,7 @@ impl Run<'_> {
         let (planner, ()) = join!(self.agent.observe(self.view(), work), self.read_thread_ahead());
         let grant = self.def.grant.clone();
         let Carried::Whole(plan) = self.carry_out(&planner?, &grant).await? else {
-            (self.report.status, self.report.reason) =
-                (Status::Skipped, Some("another run got there first".to_owned()));
-            return Ok(());
+            return self.overtaken().await;
         };
         self.report.status = match &plan.failure {
             Some(_) => Status::Failed,
@@ -66,11 +64,14 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn checked_changes(&self) -> Result<Changes, Error> {
+    async fn checked_changes(&mut self) -> Result<Changes, Error> {
         if !self.pushes() || !changes::present(self.dir.path()) {
             return Ok(Changes::None);
         }
-        Ok(changes::check(&self.bench(self.site.require_repository().await?)).await)
+        let repository = self.site.require_repository().await?;
+        // The checks install packages too, and `apply` has had no agent phase to open their hosts.
+        repository.open_package_hosts(&mut self.def.policy, &self.host.env).await?;
+        Ok(changes::check(&self.bench(repository)).await)
     }
 
     /// Nearly every plan comments, so its markers are fetched along with the agent's own reads.

@@ -18,6 +18,9 @@ pub(crate) enum Command {
     /// Check a result against the schema of the agent that is running
     #[command(hide = true)]
     CheckResult { file: PathBuf },
+    /// Look for secrets in the running agent's commits and working tree
+    #[command(hide = true)]
+    Scan,
 }
 
 impl Command {
@@ -28,17 +31,25 @@ impl Command {
                 eprintln!("{}", harness_runtime::start_program(&spec));
                 false
             }
-            Self::CheckResult { file } => {
-                let outcome = check_result(&file, &env);
-                println!(
-                    "{}",
-                    outcome.as_ref().err().map_or("The result is valid.", String::as_str)
-                );
-                outcome.is_ok()
-            }
+            Self::CheckResult { file } => tell(&check_result(&file, &env), "The result is valid."),
+            Self::Scan => tell(&scan(&env), "The scan found no secret."),
         };
         if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
+}
+
+fn tell(outcome: &Result<(), String>, passed: &str) -> bool {
+    println!("{}", outcome.as_ref().err().map_or(passed, String::as_str));
+    outcome.is_ok()
+}
+
+fn scan(env: &Env) -> Result<(), String> {
+    let dir = env
+        .get("HARNESS_REPO_DIR")
+        .ok_or("HARNESS_REPO_DIR is not set: this command is for an agent's sandbox")?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let scanned = harness_engine::changes::scan_own_work(env, Path::new(dir));
+    runtime.map_err(|error| error.to_string())?.block_on(scanned).map_err(|failure| failure.detail)
 }
 
 fn check_result(file: &Path, env: &Env) -> Result<(), String> {

@@ -106,7 +106,10 @@ pub async fn run_commands(
 /// A sandbox with the agent's policy but none of its credentials, in which set-up has run.
 async fn prepared(bench: &Bench<'_>, workspace: &Workspace) -> Result<Jail> {
     let mut policy = bench.def.policy.clone();
-    policy.network.iter_mut().for_each(|rule| rule.credentials.clear());
+    for rule in &mut policy.network {
+        // A company's package mirror still answers: the proxy signs reads in, from outside.
+        rule.credentials.retain(|credential| rule.takes_lock_files && credential.read_only);
+    }
     let jail = export::sandbox(bench, workspace, policy)?;
     set_up(bench.def, &jail).await.map(|()| jail)
 }

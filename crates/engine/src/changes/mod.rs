@@ -9,6 +9,7 @@ mod commands;
 mod export;
 mod history;
 mod inspect;
+mod own_scan;
 mod push;
 mod stored;
 
@@ -26,6 +27,7 @@ use crate::jail::JailError;
 pub use check::check;
 pub use collect::collect;
 pub use commands::{Ran, run as run_command, run_commands, set_up};
+pub use own_scan::scan_own_work;
 pub use push::{Pushed, push};
 pub use stored::{FOR_APPLY, present, resume};
 

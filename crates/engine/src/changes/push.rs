@@ -7,7 +7,7 @@ use harness_model::effect::Effect;
 use harness_model::guard::ApprovedStep;
 use harness_model::pull::GitRemote;
 
-use super::Result;
+use super::{Result, history};
 use crate::git::{HEADS, Source, commit_id};
 
 /// Before each attempt. A push can be repeated safely, since the lease decides.
@@ -18,7 +18,7 @@ pub enum Pushed {
     Done,
     /// The branch already held these commits.
     Already,
-    /// Another run created the branch first.
+    /// Another run pushed to the branch first.
     Lost,
 }
 
@@ -42,10 +42,14 @@ pub async fn push(source: &Source, step: &ApprovedStep, remote: GitRemote) -> Re
         match verdict.chars().next() {
             Some('=') if pause.is_zero() => return Ok(Pushed::Already),
             _ if output.status.success() => return Ok(Pushed::Done),
-            _ if reason.ends_with("(stale info)") && lease.is_none() => return Ok(Pushed::Lost),
             _ if reason.ends_with("(stale info)") => {
-                return Err(Category::PushRejected
-                    .because(format!("Someone pushed to {branch} while the agent worked.")));
+                return match lease {
+                    Some(lease) if !moved_by_an_agent(source, branch, lease).await => {
+                        Err(Category::PushRejected
+                            .because(format!("Someone pushed to {branch} while the agent worked.")))
+                    }
+                    _ => Ok(Pushed::Lost),
+                };
             }
             _ if detail.contains("workflow")
                 && (detail.contains("permission") || detail.contains("scope")) =>
@@ -63,4 +67,12 @@ pub async fn push(source: &Source, step: &ApprovedStep, remote: GitRemote) -> Re
         }
     }
     Err(failure)
+}
+
+/// Whether the newest commit that a branch has gained since `lease` is an agent's.
+async fn moved_by_an_agent(source: &Source, branch: &str, lease: &str) -> bool {
+    let tips = source.fetch_branches(&[branch]).await.unwrap_or_default();
+    let Some(tip) = tips.get(branch) else { return false };
+    let gained = history::commits(&source.store, tip, &[lease.to_owned()]).await;
+    gained.is_ok_and(|commits| commits.last().is_some_and(history::Commit::is_ours))
 }

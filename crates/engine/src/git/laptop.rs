@@ -82,8 +82,7 @@ impl Laptop {
             Target::Project(self.project.clone())
         };
 
-        let inner =
-            Options { repo: Some(scene.checkout.top.clone()), dry_run: false, ..options.clone() };
+        let inner = Options { repo: Some(scene.checkout.top.clone()), ..options.clone() };
         let mut report =
             crate::by_hand(host, name, Some(Named::Local(target, self.forge())), prompt, &inner)
                 .await?;
@@ -98,7 +97,13 @@ impl Laptop {
                             .map(|part| format!("{part}\n\n")),
                     )
                 }
-                Effect::OpenPr(pull) => printout += &format!("\n{}\n\n{}\n", pull.title, pull.body),
+                Effect::OpenPr(pull) => {
+                    // Nothing has left this machine.
+                    let lines =
+                        pull.body.lines().filter(|line| !line.starts_with("- [x] Pushed to"));
+                    printout += &format!("\n{}\n\n", pull.title);
+                    printout.extend(lines.flat_map(|line| [line, "\n"]));
+                }
                 Effect::Push { branch, .. } if !options.dry_run => {
                     let fetch = [
                         "fetch",
@@ -117,9 +122,6 @@ impl Laptop {
         if printout.is_empty() {
             printout =
                 format!("Nothing to show: {}\n", report.reason.as_deref().unwrap_or_default());
-        }
-        if options.dry_run && report.status == Status::Done {
-            report.status = Status::Planned;
         }
         report.target = Some(scene.checkout.top.display().to_string());
         Ok((report, printout))

@@ -22,6 +22,11 @@ impl Repo {
         Ok(Self::at(git, dir))
     }
 
+    /// The agent's copy at `dir`. Only for a process that is itself inside the sandbox.
+    pub(crate) fn in_sandbox(env: &harness_model::Env, dir: &Path) -> Self {
+        Self::at(&Git::new(env), dir.join(".git"))
+    }
+
     pub(super) fn at(git: &Git, dir: PathBuf) -> Self {
         Self { git: git.with("GIT_DIR", &dir), dir }
     }
@@ -35,6 +40,19 @@ impl Repo {
             repo.copy_shallow_boundary(lender)?;
         }
         Ok(repo)
+    }
+
+    /// The tip of a branch on the forge, with no fetch.
+    pub(crate) async fn remote_tip(
+        env: &harness_model::Env,
+        remote: &harness_model::pull::GitRemote,
+        branch: &str,
+    ) -> Result<Option<String>> {
+        let name = format!("{}{branch}", super::HEADS);
+        let list = Git::new(env).run(&["ls-remote", "--heads"]).remote(remote).args([&name]);
+        let listing = list.text().await?;
+        let mut tips = listing.lines().filter_map(|line| line.split_once('\t'));
+        Ok(tips.find(|(_, other)| *other == name).map(|(tip, _)| tip.to_owned()))
     }
 
     pub(crate) fn copy_shallow_boundary(&self, from: &Path) -> Result<()> {

@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -32,7 +33,10 @@ pub(super) fn suits(checkout: &UserCheckout, scratch: &Path) -> bool {
         .lines()
         .filter_map(|line| line.split(' ').nth(4))
         .map(|point| PathBuf::from(point.replace("\\040", " ")));
-    fs::metadata(checkout.git_dir.join("index")).is_ok_and(|index| index.len() >= LARGE_INDEX_BYTES)
+    // Someone at a terminal goes on working in the checkout, and an overlay would show what they write.
+    !std::io::stderr().is_terminal()
+        && fs::metadata(checkout.git_dir.join("index"))
+            .is_ok_and(|index| index.len() >= LARGE_INDEX_BYTES)
         && fs::metadata(top).is_ok_and(|top| top.uid() == nix::unistd::geteuid().as_raw())
         && !scratch.starts_with(top)
         && !points.any(|point| point != *top && point.starts_with(top))

@@ -1,5 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 
+use harness_testkit::server::{Reply, Server};
+
 use super::rig::{BRANCH, CHANGE, Rig, assert_has, token, token_in_shell};
 
 fn with_checks(checks: &[&str]) -> Rig {
@@ -96,4 +98,45 @@ fn set_up_runs_before_the_agent_and_is_not_part_of_its_work() {
     let rig = Rig::new();
     rig.configure("code", "settings:\n  setup: 'echo no compiler; false'\n");
     assert_has(&rig.blocked(CHANGE, "setup-error"), &["no compiler"]);
+}
+
+#[test]
+fn checks_reach_the_package_mirror_and_the_lock_files_hosts_in_a_separate_apply() {
+    let mirror = Server::http(|_| Reply::new(200, "served"));
+    let connect = "exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}";
+    // An inspected host is not dialled until a request follows the CONNECT, and none does.
+    let script = format!(
+        "set -e; token=$(sed -n 's/.*_authToken=//p' ~/.npmrc); test \"$token\" != canary-npm
+         {connect}; printf 'GET {}/a HTTP/1.0\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n' $token >&3; grep -q served <&3
+         {connect}; printf 'CONNECT packages.test:443 HTTP/1.1\\r\\n\\r\\n' >&3; read -r _ status _ <&3; test $status = 200",
+        mirror.url()
+    );
+    let rig = with_checks(&["bash check.sh"]);
+    let lock = r#"{"resolved": "https://packages.test/a.tgz"}"#;
+    rig.repo.commit("main", "Lock", &[("check.sh", &script), ("package-lock.json", lock)]);
+    let host = format!("127.0.0.1:{}", mirror.port());
+    rig.world.write(
+        "../home/.npmrc",
+        format!("registry=http://{host}/\n//{host}/:_authToken=canary-npm\n"),
+    );
+    rig.apply(&rig.plan(CHANGE)).ok();
+    assert_eq!(
+        mirror.requests().last().unwrap().header("authorization"),
+        Some("Bearer canary-npm")
+    );
+}
+
+#[test]
+fn the_agent_can_run_the_secret_scan_before_it_commits() {
+    let rig = Rig::new();
+    rig.repo.commit("main", "A fixture", &[("fixture.txt", &(token() + "\n"))]);
+    let (found, secret) = ("if harness scan >~/said; then exit 1; fi; grep -q", token_in_shell());
+    let script = format!(
+        "echo more >>fixture.txt; harness scan; git checkout -q fixture.txt
+         echo {secret} >new.txt; {found} new.txt ~/said; test -z \"$(git diff --cached)\"; rm new.txt
+         put old.txt {secret} Add; put old.txt gone Undo; {found} old.txt ~/said
+         git reset -q --hard origin/main; {CHANGE}; harness scan"
+    );
+    rig.code(&script).ok();
+    assert_eq!(rig.touched(BRANCH), ["lib.txt"]);
 }

@@ -130,3 +130,17 @@ fn on_the_local_forge_an_issue_becomes_a_pull_request_and_is_fixed() {
     .ok();
     assert_eq!(git(&project.join("repo.git"), &["show", "agent/1-count:x"]), "y");
 }
+
+#[test]
+fn a_dry_run_leaves_out_a_flows_host_commands() {
+    let (world, _) = laptop();
+    world.write(
+        "../config/flows.yml",
+        "flows: {mark: {run: {commands: [touch marked], host: true}}}",
+    );
+    let args = ["run", "mark", "--prompt", "Go", "--config", "../config"];
+    world.run(&[&args[..], &["--dry-run"]].concat()).ok();
+    assert!(!world.path("marked").exists());
+    world.run(&args).ok();
+    assert!(world.path("marked").exists());
+}

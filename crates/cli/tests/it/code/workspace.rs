@@ -145,6 +145,22 @@ fn a_large_checkout_whose_index_overlooks_a_file_is_copied() {
 }
 
 #[test]
+fn at_a_terminal_a_large_checkout_is_copied_so_that_no_later_file_shows() {
+    let (mut rig, checkout) = large();
+    rig.github.traffic().inject(move |call| {
+        if call.request.path.ends_with("/issues/7") {
+            write(&checkout.join(".env"), "PRIVATE");
+        }
+        None
+    });
+    rig.world.set("TERM", "dumb");
+    let terminal = fs::File::options().read(true).write(true).open("/dev/ptmx").unwrap();
+    let script = format!("harness read issue 7 >/dev/null; test ! -e .env; {CHANGE}");
+    Output::of(rig.command("code", &rig.issue.url(), &script, &done()).stderr(terminal)).ok();
+    assert_eq!(rig.world.read(".env"), "PRIVATE");
+}
+
+#[test]
 fn what_the_user_edits_meanwhile_stays_out_of_the_commits() {
     let (rig, checkout) = large();
     // The agent's request to the forge is the signal that it has started.
