@@ -9,9 +9,10 @@ on:
 permissions: {}
 jobs:
   route:
-    # Saves a runner's start. A fork's events carry no secrets: a command starts its review.
+    # Saves a runner's start. A fork's events and Dependabot's carry no secrets: a command starts that review.
     if: >-
       (!github.event.comment || (github.event.comment.user.type != 'Bot' && (true)))
+      && github.event.sender.login != 'dependabot[bot]'
       && (!github.event.pull_request || github.event_name == 'pull_request_target'
       || github.event.pull_request.head.repo.full_name == github.repository)
     runs-on: ubuntu-latest

@@ -184,9 +184,7 @@ impl<'a> Run<'a> {
             Gathered::Proceed(context) => context,
             Gathered::Skip { reason, plan } => return Ok(Worked::Skipped { reason, plan }),
         };
-        if self.job.pins == Pins::default() {
-            self.job.pins = context.pins.clone();
-        }
+        self.job.pins.complete(&context.pins);
         let started = Instant::now();
         let result = match &options.result {
             Some(file) => {

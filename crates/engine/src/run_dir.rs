@@ -39,15 +39,9 @@ impl Record {
     /// The job that a trusted dispatch made, if this record is of that job.
     pub(crate) fn agreeing_with(&self, expected: &Job) -> Result<Job, Error> {
         let (ours, theirs) = (&expected.pins, &self.job.pins);
-        let pins = [
-            (&ours.base, &theirs.base),
-            (&ours.head, &theirs.head),
-            (&ours.branch, &theirs.branch),
-        ];
-        let same_pins = pins.iter().all(|(ours, theirs)| ours.is_none() || ours == theirs);
         let claimed =
             Job { pins: ours.clone(), started_at: expected.started_at, ..self.job.clone() };
-        if claimed != *expected || !(same_pins || self.stage != Stage::Finished) {
+        if claimed != *expected || !(ours.admit(theirs) || self.stage != Stage::Finished) {
             let Job { agent, target, .. } = expected;
             return Err(Error::failed(format!(
                 "the run directory is not that of the dispatched {agent} run on {target}"

@@ -31,6 +31,10 @@ pub trait ForgeRead: Send + Sync {
     /// Takes a pull request too.
     async fn issue(&self, item: &Item) -> Result<Issue>;
     async fn comments(&self, item: &Item) -> Result<Vec<Comment>>;
+    /// The comments on any item that have changed since a time, if the forge has such a list.
+    async fn recent_comments(&self, _: &Project, _since: jiff::Timestamp) -> Result<Vec<Comment>> {
+        Ok(Vec::new())
+    }
     async fn history(&self, item: &Item) -> Result<Vec<HistoryEntry>>;
     /// Best match first, or newest first when the query has no words.
     async fn search(&self, project: &Project, query: &Query) -> Result<Vec<Issue>>;

@@ -66,6 +66,22 @@ pub struct Pins {
     pub branch: Option<String>,
 }
 
+impl Pins {
+    /// Takes what the pre phase saw, unless an earlier step has chosen. A base that is set stays.
+    pub fn complete(&mut self, seen: &Self) {
+        if self.head.is_none() && self.branch.is_none() {
+            *self = Self { base: self.base.take().or(seen.base.clone()), ..seen.clone() };
+        }
+    }
+
+    /// Whether `claimed` agrees with every pin that is set here.
+    pub fn admit(&self, claimed: &Self) -> bool {
+        [(&self.base, &claimed.base), (&self.head, &claimed.head), (&self.branch, &claimed.branch)]
+            .iter()
+            .all(|(ours, theirs)| ours.is_none() || ours == theirs)
+    }
+}
+
 /// What trusted configuration says about a job's surroundings. It never comes from a run directory.
 #[derive(Debug, Clone)]
 pub struct Scope {

@@ -127,7 +127,7 @@ impl Dispatch {
             stage: if self.dry_run { Some(Stage::Route) } else { self.stage },
             only: self.only,
             artifact,
-            options: agent.over(Options { out, ..places.options() })?,
+            options: agent.over(Options { out, dry_run: self.dry_run, ..places.options() })?,
         };
         let work = async |host: &Arc<Host>| dispatch::dispatch(host, &request).await;
         let ended = with_host(env.clone(), places.local_forge, work);
@@ -141,7 +141,8 @@ impl Dispatch {
             report::print(&routed, &reports, request.stage == Some(Stage::Route));
         }
         report::print_failures(&reports);
-        report::append(&env, "GITHUB_OUTPUT", &format!("matches={}", json!(routed.matches)))?;
+        let jobs = Vec::from_iter(routed.matches.iter().chain(&routed.refusals));
+        report::append(&env, "GITHUB_OUTPUT", &format!("matches={}", json!(jobs)))?;
         report::append(&env, "GITHUB_STEP_SUMMARY", &report::step_summary(&routed, &reports))?;
         Ok(reports.iter().map(Report::exit_status).max().unwrap_or(0))
     }

@@ -4,7 +4,7 @@
 use futures_util::future::{join_all, try_join};
 use futures_util::{join, try_join};
 use harness_forge::{ForgeRead, Readers};
-use harness_model::event::{Chain, Command, Event, Subject, Transition};
+use harness_model::event::{Branches, Chain, Command, Event, Subject, Transition};
 use harness_model::flow::{Execution, Rule};
 use harness_model::job::{Cause, Job, Pins};
 use harness_model::marker::Marker;
@@ -20,6 +20,9 @@ use crate::Error;
 const RECOVERY: SignedDuration = SignedDuration::from_hours(1);
 /// How near in time to a label a marker must be to have come from the same run.
 const SAME_RUN: SignedDuration = SignedDuration::from_mins(10);
+
+pub(super) const GONE: &str = "it no longer exists";
+pub(super) const DEALT_WITH: &str = "an earlier run has dealt with this";
 
 /// A job, or why there is none.
 pub(super) type Verdict = Result<Job, String>;
@@ -67,13 +70,15 @@ impl Router<'_> {
         };
         let (read, (.., history)) =
             join!(try_join(self.current(&item), async { Ok(tracker.identity().await?) }), ahead);
-        let (Some(subject), us) = read? else { return Ok(Err("it no longer exists".into())) };
+        let (Some(subject), us) = read? else { return Ok(Err(GONE.into())) };
         if let Err(why) = date_label(&mut event, &history, recovered) {
             return Ok(Err(why));
         }
         let traces = self.traces(&subject, &us).await?;
         let author = match rule.gate.opened_by {
-            Some(_) if !self.is_ours(&subject, &us) => Some(self.level(&subject.author).await),
+            Some(_) if !self.is_ours(&event, &subject, &us) => {
+                Some(self.level(&subject.author).await)
+            }
             _ => None,
         };
         event.subject = Some(subject);
@@ -85,7 +90,8 @@ impl Router<'_> {
             Ok(trigger) => trigger,
             Err(why) => return Ok(Err(why)),
         };
-        let occasion = occasion(&event, trigger.cause);
+        let occasion =
+            occasion(&event, trigger.cause == Cause::HandOff || may_be_own(&event, &us, &traces));
         let mut job = self.job(rule, Target::Item(item), trigger, &occasion);
         job.pins = Pins {
             head: event.branches().map(|branches| branches.head_sha.clone()),
@@ -103,7 +109,7 @@ impl Router<'_> {
             })
         });
         if dealt_with {
-            return Ok(Err("an earlier run has dealt with this".into()));
+            return Ok(Err(DEALT_WITH.into()));
         }
         Ok(self.within_rate(&event, &history).await.map(|()| job))
     }
@@ -136,7 +142,7 @@ impl Router<'_> {
     }
 
     /// A failed lookup denies.
-    async fn level(&self, user: &User) -> Permission {
+    pub(super) async fn level(&self, user: &User) -> Permission {
         match self.tracker() {
             Ok(tracker) if !user.bot => {
                 tracker.permission(&self.site.project, user).await.unwrap_or(Permission::None)
@@ -159,11 +165,17 @@ impl Router<'_> {
     }
 
     /// Whether one of our bots opened it. The owner of a personal token opens things too.
-    pub(super) fn is_ours(&self, subject: &Subject, us: &Identity) -> bool {
-        let marked = us.marker(&subject.author, &subject.body).is_some();
-        marked
-            || self.is_listed(&subject.author)
-            || (us.user.bot && !us.job_token && us.user.same_as(&subject.author))
+    fn is_ours(&self, event: &Event, subject: &Subject, us: &Identity) -> bool {
+        let proven = if us.job_token {
+            // Any workflow may copy a stranger's text, marker and all. A branch takes push access.
+            let own_branch =
+                |it: &Branches| it.fork == Some(false) && it.head.starts_with("agent/");
+            let just_opened = event.chain.is_some() && event.transition == Transition::Opened;
+            just_opened || subject.branches.as_ref().is_some_and(own_branch)
+        } else {
+            us.user.bot || us.marker(&subject.author, &subject.body).is_some()
+        };
+        self.is_listed(&subject.author) || (proven && us.user.same_as(&subject.author))
     }
 
     async fn traces(&self, subject: &Subject, us: &Identity) -> Result<Vec<Trace>, Error> {
@@ -229,6 +241,10 @@ impl Router<'_> {
             }
             None if self.is_listed(&event.actor) => chain(Permission::Write, event.at),
             None if event.actor.bot => Actor::OtherBot,
+            None if may_be_own(event, us, traces) => {
+                let (inherited, _) = self.inherited(rule, event, us, traces).await?;
+                Actor::Person(self.level(&event.actor).await.min(inherited))
+            }
             None => Actor::Person(self.level(&event.actor).await),
         }))
     }
@@ -241,10 +257,7 @@ impl Router<'_> {
         us: &Identity,
         traces: &[Trace],
     ) -> Result<(Permission, Option<Timestamp>), Error> {
-        let near = traces.iter().filter(|trace| {
-            event.at.is_some_and(|at| at.duration_since(trace.at).abs() <= SAME_RUN)
-        });
-        let recorded = near.filter_map(|trace| authority_of(&trace.marker));
+        let recorded = authorities_near(event, traces);
         // No run is let make these writes with less.
         let proven = match (&event.transition, &event.subject) {
             (Transition::Reviewed { id, .. }, Some(Subject { item, .. })) => {
@@ -271,7 +284,7 @@ impl Router<'_> {
     }
 
     /// The forge is the only memory, so this counts what it shows: the items that the actor opened,
-    /// or their comments, labels and edits on this one.
+    /// their commands on any item, or their replies, labels and edits on this one.
     async fn within_rate(&self, event: &Event, history: &[HistoryEntry]) -> Result<(), String> {
         let (Some(subject), None, Ok(tracker)) = (&event.subject, &event.chain, self.tracker())
         else {
@@ -293,8 +306,16 @@ impl Router<'_> {
                 opened.iter().filter(|item| counts(&item.author, item.created_at)).count()
             }
             Transition::Commented(remark) => {
-                let comments = tracker.comments(&subject.item).await.unwrap_or_default();
+                let mut comments = tracker.comments(&subject.item).await.unwrap_or_default();
                 let is_command = |body: &str| Command::parse(body).is_some();
+                if is_command(&remark.body) {
+                    let anywhere = tracker.recent_comments(&event.project, since).await;
+                    comments.extend(anywhere.unwrap_or_default());
+                }
+                // What came later does not count against it, however long it waited in a queue.
+                comments.retain(|comment| remark.inline || comment.id <= remark.id);
+                comments.sort_by_key(|comment| comment.id);
+                comments.dedup_by_key(|comment| comment.id);
                 let alike = |body: &str| {
                     Marker::split(body).is_none() && is_command(body) == is_command(&remark.body)
                 };
@@ -322,6 +343,24 @@ impl Router<'_> {
     }
 }
 
+/// The forge cannot tell a personal token's writes from its owner's. One that comes with a run's
+/// marker is taken for that run's, so that it cannot gain the owner's level.
+fn may_be_own(event: &Event, us: &Identity, traces: &[Trace]) -> bool {
+    use Transition::{Closed, Labeled, Unlabeled};
+    matches!(event.transition, Labeled(_) | Unlabeled(_) | Closed)
+        && us.user.same_as(&event.actor)
+        && authorities_near(event, traces).next().is_some()
+}
+
+fn authorities_near(
+    event: &Event,
+    traces: &[Trace],
+) -> impl Iterator<Item = (Permission, Option<Timestamp>)> {
+    let near =
+        |trace: &&Trace| event.at.is_some_and(|at| at.duration_since(trace.at).abs() <= SAME_RUN);
+    traces.iter().filter(near).filter_map(|trace| authority_of(&trace.marker))
+}
+
 fn authority_of(marker: &Marker) -> Option<(Permission, Option<Timestamp>)> {
     let authority = serde_json::from_value(marker.facts.get("authority")?.as_str().into()).ok()?;
     Some((authority, marker.facts.get("authorised_at").and_then(|at| at.parse().ok())))
@@ -347,13 +386,13 @@ fn date_label(event: &mut Event, history: &[HistoryEntry], recovered: bool) -> R
 }
 
 /// The same for two deliveries of one event, and for all the events that announce one commit.
-fn occasion(event: &Event, cause: Cause) -> String {
+fn occasion(event: &Event, handed_over: bool) -> String {
     let head = event.branches().map(|branches| branches.head_sha.as_str());
     match (&event.transition, head) {
         (Transition::Commented(remark), _) => format!("comment {}", remark.id),
         (Transition::Opened | Transition::Synchronized, Some(head)) => format!("head {head}"),
         (Transition::Labeled(label), Some(head))
-            if cause == Cause::HandOff && labels::same(label, labels::READY_FOR_REVIEW) =>
+            if handed_over && labels::same(label, labels::READY_FOR_REVIEW) =>
         {
             format!("head {head}")
         }

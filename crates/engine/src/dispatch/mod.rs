@@ -7,6 +7,7 @@ mod hand_off;
 mod judge;
 mod labels;
 pub mod poll;
+mod refusal;
 mod router;
 
 use std::io::Read;
@@ -70,6 +71,8 @@ pub struct Match {
     /// How many runs of its chain came before.
     pub length: u32,
     pub job: Job,
+    /// Why the command that asked for this is refused. Its job says so, and runs nothing.
+    pub refusal: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -82,6 +85,8 @@ pub struct Ruling {
 #[derive(Debug, Default)]
 pub struct Routed {
     pub matches: Vec<Match>,
+    /// The route job cannot write, so these get a job too.
+    pub refusals: Vec<Match>,
     pub rulings: Vec<Ruling>,
     /// Why the rules that came nearest did not match, or why none was tried.
     notes: Vec<String>,
@@ -159,7 +164,7 @@ async fn route_and_run(
         Site::open(host, &Target::Project(project.clone()), &request.options, Needs::ConfigOnly)
             .await?;
     let router = Router::new(&site)?;
-    let routed = match &request.only {
+    let mut routed = match &request.only {
         Some(given) => confirm(&router, &delivery, given, request).await?,
         None if matches!(request.stage, Some(Stage::Agent | Stage::Apply)) => {
             return Err(Error::usage(
@@ -169,9 +174,16 @@ async fn route_and_run(
         None => router.route(&delivery).await?,
     };
     let reports = match request.stage {
-        Some(Stage::Route) => Vec::new(),
+        Some(Stage::Route) if request.options.dry_run => Vec::new(),
+        Some(Stage::Route) => {
+            router.pin_bases(&mut routed.matches, &request.options).await?;
+            Vec::new()
+        }
         _ => router.run_all(routed.matches.clone(), command, request).await,
     };
+    if matches!(request.stage, None | Some(Stage::Apply)) {
+        router.explain(&routed.refusals).await?;
+    }
     Ok((routed, reports))
 }
 
@@ -188,6 +200,10 @@ async fn confirm(
     }
     match request.stage {
         _ if router.repository.kill_switch => return Ok(Routed::nothing(KILLED)),
+        _ if given.refusal.is_some() => {
+            let why = given.refusal.as_deref().unwrap_or_default();
+            return Ok(Routed { refusals: as_given.matches, ..Routed::nothing(why) });
+        }
         Some(Stage::Apply) if chain::stood_down(request) => {
             return Ok(Routed::nothing("the agent job ran nothing"));
         }
@@ -201,7 +217,7 @@ async fn confirm(
     routed.matches.retain(|found| found.job.run == given.job.run);
     if request.stage == Some(Stage::Agent) && !routed.matches.is_empty() {
         // The apply job will hold the directory to the match as it was given.
-        let moved = routed.matches[0].job.pins != given.job.pins;
+        let moved = routed.matches[0].job.pins.head != given.job.pins.head;
         return Ok(if moved {
             Routed::nothing("the pull request's head has moved")
         } else {

@@ -10,7 +10,9 @@ use harness_model::{Item, ItemKind, Target, route};
 
 use super::hand_off::HandOff;
 use super::{Delivery, Match, Routed, digest};
-use crate::{Error, Site};
+use crate::flow::Flow;
+use crate::git;
+use crate::{Error, Options, Site};
 
 /// GitHub runs at most 256 jobs of one matrix.
 const MAX_MATCHES: usize = 256;
@@ -93,6 +95,9 @@ impl<'a> Router<'a> {
                 if jobs.is_empty() { Err(why.to_owned()) } else { Ok(jobs) }
             });
             routed.note(rule, jobs.as_ref().err(), near);
+            if let (Err(why), true) = (&jobs, near && routed.refusals.is_empty()) {
+                routed.refusals.extend(self.refusal(rule, event, why).await?);
+            }
             // A person's push makes the review under way worthless. Our own push is that job's last act.
             let pushed = event.transition == Transition::Synchronized && !event.actor.bot;
             let supersedes = pushed && rule.routine.name == "review";
@@ -100,7 +105,41 @@ impl<'a> Router<'a> {
                 routed.matches.push(self.ticket(job, Some(rule), length, supersedes).await?);
             }
         }
+        if !routed.matches.is_empty() {
+            routed.refusals.clear();
+        }
         Ok(routed)
+    }
+
+    /// Settles the commit that each run which may push builds on, so that no later job can choose it.
+    pub(super) async fn pin_bases(
+        &self,
+        matches: &mut [Match],
+        options: &Options,
+    ) -> Result<(), Error> {
+        let (site, forges) = (self.site, &self.site.host.forges);
+        let Some(project) = &site.scope.code else { return Ok(()) };
+        let mut tips = std::collections::BTreeMap::new();
+        for Match { rule, job, .. } in matches {
+            // A flow that does not load is reported by the job that would run it.
+            let flow = Flow::new(site, &self.flows, rule.as_deref(), job, options);
+            if !flow.is_ok_and(|flow| flow.pushes()) {
+                continue;
+            }
+            let code = forges.code(project)?;
+            let branch = match job.target.item().filter(|item| item.kind == ItemKind::Pull) {
+                Some(pull) => Some(code.pull(pull).await?.base_branch),
+                None => forges.tracker(project)?.project(project).await?.default_branch,
+            };
+            let Some(branch) = branch else { continue };
+            if !tips.contains_key(&branch) {
+                let remote = code.git_remote(project).await?;
+                let tip = git::Repo::remote_tip(&site.host.env, &remote, &branch).await?;
+                tips.insert(branch.clone(), tip);
+            }
+            job.pins.base.clone_from(&tips[&branch]);
+        }
+        Ok(())
     }
 
     async fn fan_out(&self, rule: &Rule, each: &Each, whole: &Job) -> Result<Vec<Job>, Error> {
@@ -167,7 +206,7 @@ impl<'a> Router<'a> {
         Ok(Routed { matches: vec![self.ticket(job, None, 0, false).await?], ..Routed::default() })
     }
 
-    async fn ticket(
+    pub(super) async fn ticket(
         &self,
         job: Job,
         rule: Option<&Rule>,
@@ -188,6 +227,7 @@ impl<'a> Router<'a> {
             rule: rule.map(|rule| rule.id.clone()),
             length,
             job,
+            refusal: None,
         })
     }
 }

@@ -164,7 +164,8 @@ impl<'a> Executor<'a> {
             Action::Agent { name, .. } => (name.clone(), !self.flow.chained(index)),
             _ => (routine.name.clone(), false),
         };
-        let pins = if on_chain && !own_run { state.job.pins.clone() } else { Pins::default() };
+        let pins =
+            if on_chain && !own_run { state.job.pins.clone() } else { self.flow.first_pins() };
         let mut job =
             Job { run: format!("{}-{}", state.job.run, step.id), agent, pins, ..state.job.clone() };
         let own = step.action.brief().and_then(|brief| brief.instruction.as_ref());

@@ -17,7 +17,7 @@ use harness_model::ItemKind;
 use harness_model::agent::AgentDef;
 use harness_model::effect::EffectKind;
 use harness_model::flow::{Action, Flows, Routine, Step};
-use harness_model::job::Job;
+use harness_model::job::{Job, Pins};
 use harness_model::tracker::Permission;
 
 use self::executor::Executor;
@@ -165,10 +165,18 @@ impl<'a> Flow<'a> {
 
     /// Whether a step adds to the chain of commits, and so leaves its writes to `open_pr`.
     fn chained(&self, index: usize) -> bool {
-        let pushes = self.defs[index]
-            .as_ref()
-            .is_some_and(|def| def.grant.0.contains_key(&EffectKind::Push));
+        let pushes =
+            self.defs[index].as_ref().is_some_and(|def| def.grant.allows(EffectKind::Push));
         pushes && self.routine.steps[index].action.may_commit() && self.routine.is_published(index)
+    }
+
+    pub(crate) fn pushes(&self) -> bool {
+        self.defs.iter().flatten().any(|def| def.grant.allows(EffectKind::Push))
+    }
+
+    /// What a step starts with: the base that dispatch settled, if it did. The head is read afresh.
+    fn first_pins(&self) -> Pins {
+        Pins { base: self.job.pins.base.clone(), ..Pins::default() }
     }
 
     fn reviews(&self, index: usize) -> bool {
@@ -193,7 +201,7 @@ impl<'a> Flow<'a> {
     }
 
     pub(crate) async fn run(&self) -> Result<Ran, Error> {
-        let fresh = Job { pins: Default::default(), ..self.job.clone() };
+        let fresh = Job { pins: self.first_pins(), ..self.job.clone() };
         if let Some(job) = self.lone_job() {
             let job = Job { agent: job.agent, ..fresh };
             return Ok(Ran::of(
@@ -229,9 +237,7 @@ impl<'a> Flow<'a> {
         }
         let mut state = State::read(path)?;
         let (claimed, expected) = (&state.job, self.job);
-        let moved = state.tip.is_some()
-            && expected.pins.head.is_some()
-            && claimed.pins.head != expected.pins.head;
+        let moved = state.tip.is_some() && !expected.pins.admit(&claimed.pins);
         if moved
             || (&claimed.run, &claimed.target, &claimed.trigger)
                 != (&expected.run, &expected.target, &expected.trigger)

@@ -179,9 +179,7 @@ impl Flow<'_> {
             }
         };
         let repository = self.site.require_repository().await?;
-        if run.job.pins == Pins::default() {
-            run.job.pins = context.pins.clone();
-        }
+        run.job.pins.complete(&context.pins);
         let workspace =
             run.workspace(repository, &context, self.options, input.tip.as_deref()).await?;
         run.job.pins = workspace.pins().clone();

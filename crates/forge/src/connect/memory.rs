@@ -12,6 +12,7 @@ use harness_model::tracker::{
     Comment, HistoryEntry, Identity, Issue, Label, LinkedPull, Permission, ProjectInfo, Query, User,
 };
 use harness_model::{Files, Item, Project};
+use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::{Client, CodeClient, lock};
@@ -73,6 +74,11 @@ impl ForgeRead for Remembering<dyn Client> {
 
     async fn comments(&self, item: &Item) -> Result<Vec<Comment>> {
         self.memory.recall("comments", item, self.client.comments(item)).await
+    }
+
+    async fn recent_comments(&self, project: &Project, since: Timestamp) -> Result<Vec<Comment>> {
+        let ask = self.client.recent_comments(project, since);
+        self.memory.recall("recent_comments", (project, since), ask).await
     }
 
     async fn history(&self, item: &Item) -> Result<Vec<HistoryEntry>> {

@@ -78,10 +78,17 @@ impl ForgeRead for GitHub {
         Ok(comments.into_iter().map(Comment::from).collect())
     }
 
+    async fn recent_comments(&self, project: &Project, since: Timestamp) -> Result<Vec<Comment>> {
+        let route = format!("issues/comments?since={}", encode(&format!("{since:.0}")));
+        let comments = self.reading(project).list::<shapes::Comment>(&route).await?;
+        Ok(comments.into_iter().map(Comment::from).collect())
+    }
+
     async fn history(&self, item: &Item) -> Result<Vec<HistoryEntry>> {
         let (api, route) = (self.reading(&item.project), format!("issues/{}/events", item.number));
         let edits = async { if_supported(self.body_edits(item).await) };
-        let (events, edits) = try_join(api.list::<Event>(&route), edits).await?;
+        let events = async { Ok(found(api.list::<Event>(&route).await)?.unwrap_or_default()) };
+        let (events, edits) = try_join(events, edits).await?;
         let mut history: Vec<_> =
             events.into_iter().filter_map(Event::entry).chain(edits).collect();
         history.sort_by_key(|entry| entry.at);

@@ -15,6 +15,7 @@ pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
     match (method, route) {
         ("GET", []) => list(call),
         ("POST", []) => create(call),
+        ("GET", ["comments"]) => all_comments(call),
         (_, ["comments", id, rest @ ..]) => comment(call, method, id, rest),
         ("GET", [number, rest @ ..]) => read(call, call.number(number)?, rest),
         (_, [number, rest @ ..]) => {
@@ -49,6 +50,21 @@ fn list(call: &Call) -> Answer {
             && call.query("since").is_none_or(|t| t.parse().is_ok_and(|t| issue.updated_at >= t))
     };
     call.list(call.repo().issues.iter().rev().filter(wanted), |issue| show(call, issue.number))
+}
+
+fn all_comments(call: &Call) -> Answer {
+    call.reads("issues")?;
+    let repo = call.repo();
+    let mut all: Vec<_> = repo
+        .issues
+        .iter()
+        .flat_map(|issue| issue.comments.iter().map(move |it| (issue, it)))
+        .collect();
+    all.retain(|(_, it)| {
+        call.query("since").is_none_or(|t| t.parse().is_ok_and(|t| it.updated_at >= t))
+    });
+    all.sort_by_key(|(_, it)| it.id);
+    call.list(all, |(issue, it)| render::comment(&call.base, repo, issue, it))
 }
 
 fn create(call: &mut Call) -> Answer {

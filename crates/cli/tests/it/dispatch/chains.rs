@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use harness_testkit::git::git;
 use harness_testkit::github::{APP_LOGIN, Auth, JOB_LOGIN, MAINTAINER};
 use serde_json::{Value, json};
 
@@ -227,4 +228,80 @@ fn a_run_that_cannot_start_says_so_on_the_item() {
     scene.dispatch(&scene.opened(&issue), &[]).exits(2);
     let [comment] = issue.comments().try_into().unwrap();
     assert!(comment.body.contains("did you mean `effort`?"));
+}
+
+#[test]
+fn with_a_personal_token_the_forges_events_carry_the_chain_and_none_runs_twice() {
+    let (scene, owner) = (staged(Auth::Personal), Auth::Personal.login());
+    let labelled =
+        |item, name| scene.happened("labeled", owner, item, json!({"label": {"name": name}}));
+    let issue = scene.issue(MAINTAINER);
+    assert_eq!(scene.runs(&scene.opened(&issue)), ["triage"]);
+    assert_eq!(scene.runs(&labelled(&issue, "ready-to-code")), ["code"]);
+    let pull = scene.repo.item(2);
+    let (opened, offered) = (scene.opened(&pull), labelled(&pull, "ready-for-review"));
+    assert_eq!(scene.runs(&opened), ["review", "fix"]);
+    assert!(scene.runs(&scene.reviewed(&pull)).is_empty());
+    assert_eq!(scene.runs(&scene.happened("synchronize", owner, &pull, Value::Null)), ["review"]);
+    assert!(scene.runs(&offered).is_empty());
+    assert_reviewed_pull(&scene.repo);
+}
+
+#[test]
+fn a_label_added_with_a_personal_token_does_not_gain_its_owners_level() {
+    let (scene, owner) = (staged(Auth::Personal), Auth::Personal.login());
+    scene.configure(
+        "flows.yml",
+        "flows: {ask: {run: {labels: {add: ready-for-triage}, comment: Asked.},
+            rules: [{id: ask, when: {command: /ask}, permission: triage}]}}",
+    );
+    let issue = scene.issue(STRANGER);
+    scene.runs(&scene.comment(TRIAGER, &issue, "/ask"));
+    let label = json!({"label": {"name": "ready-for-triage"}});
+    assert_eq!(scene.runs(&scene.happened("labeled", owner, &issue, label)), ["triage"]);
+    assert!(issue.labels().contains(&"triaged".to_owned()), "{:?}", issue.labels());
+}
+
+#[test]
+fn a_review_of_a_head_that_has_moved_hands_over_to_a_new_one() {
+    let scene = staged(Auth::Job);
+    let (pull, other) = (scene.pull(MAINTAINER, ""), scene.issue(STRANGER).number);
+    let (repo, pushed) = (scene.github.repo(), std::sync::Once::new());
+    // The agent's request to the forge is the signal that it has started.
+    scene.github.traffic().inject(move |call| {
+        if call.request.path.ends_with(&format!("/issues/{other}")) {
+            pushed.call_once(|| _ = repo.commit("topic-0", "Finish", &[("export.txt", "final\n")]));
+        }
+        None
+    });
+    scene.play("review", &format!("harness read issue {other}\n{}", cast()[2].1));
+    let runs = scene.dispatch(&scene.opened(&pull), &[]).ok().json();
+    assert_eq!(strings(&runs["runs"], "outcome"), ["stale-head", "approve"]);
+    scene.refuses(&scene.happened("synchronize", MAINTAINER, &pull, Value::Null), "dealt with");
+}
+
+#[test]
+fn the_loser_of_a_race_to_fix_is_skipped_and_says_so() {
+    let scene = staged(Auth::Job);
+    let (pull, other) = (scene.pull(MAINTAINER, ""), scene.issue(STRANGER).number);
+    let (repo, rival) = (scene.github.repo(), scene.world.path("rival"));
+    repo.clone_to(&rival);
+    git(&rival, &["switch", "--quiet", "topic-0"]);
+    let email = format!("user.email={}", harness_model::change::bot_email("harness-fix"));
+    git(
+        &rival,
+        &["-c", "user.name=harness-fix", "-c", &email, "commit", "-qm", "Theirs", "--allow-empty"],
+    );
+    let pushed = std::sync::Once::new();
+    scene.github.traffic().inject(move |call| {
+        if call.request.path.ends_with(&format!("/issues/{other}")) {
+            pushed.call_once(|| _ = repo.push(&rival, "topic-0"));
+        }
+        None
+    });
+    scene.play("fix", &format!("harness read issue {other}\n{}", cast()[3].1));
+    let runs = scene.dispatch(&scene.comment(MAINTAINER, &pull, "/fs-fix"), &[]).ok().json();
+    assert_eq!(strings(&runs["runs"], "status"), ["skipped"]);
+    assert_eq!(scene.repo.git(&["log", "-1", "--format=%s", "topic-0"]), "Theirs");
+    assert!(pull.comments().pop().unwrap().body.contains("Another run pushed"));
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::runner::{self, Job};
 use super::{Event, STRANGER, Scene, assert_reviewed_pull, cast, played, user};
+use crate::code::rig::{files_holding, token, token_in_shell};
 
 fn initialised(flags: &[&str]) -> Scene {
     let scene = Scene::new(Auth::Job);
@@ -214,4 +215,98 @@ fn a_schedule_fans_out_as_one_job_for_each_issue() {
     let jobs = runner::run(&scene, &("schedule", json!({"schedule": "0 9 * * 1"})), &json!({}));
     assert_eq!(names(&jobs), ["route", "nudge #3", "nudge #1"]);
     assert_eq!(issues.map(|issue| issue.comments().len()), [1, 0, 1, 0]);
+}
+
+#[test]
+fn a_refused_command_is_answered_but_a_strangers_is_not() {
+    for flags in [&[][..], &["--split"]] {
+        let scene = initialised(flags);
+        let pull = scene.pull(STRANGER, "");
+        pull.with_pull(|pull| pull.head_repo = Some("stranger/widgets".into()));
+        let run = |who| runner::run(&scene, &scene.comment(who, &pull, "/fs-fix"), &json!({}));
+        assert_eq!(names(&run(STRANGER)), ["route"]);
+        let jobs = run(MAINTAINER);
+        assert_eq!(jobs[1].name, "fix #1 (refused)");
+        assert_ne!(jobs[1].group, "harness-fix-acme/widgets#1");
+        let [_, _, answer] = pull.comments().try_into().unwrap();
+        assert!(answer.body.contains("did not start: the pull request may come from a fork"));
+    }
+}
+
+#[test]
+fn dependabots_events_have_no_secrets_and_start_no_job() {
+    let scene = initialised(&[]);
+    assert!(
+        runner::run(&scene, &scene.opened(&scene.pull("dependabot[bot]", "")), &json!({}))
+            .is_empty()
+    );
+}
+
+#[test]
+fn the_base_comes_from_the_route_job_and_a_directory_with_another_is_refused() {
+    for (command, record) in [("/fs-code", "run.json"), ("/ship", "flow.json")] {
+        let mut scene = Scene::new(Auth::Job);
+        scene.play_all();
+        scene.configure(
+            "flows.yml",
+            "flows: {ship: {run: [{agent: code}, {open_pr: true}], rules: [{id: ship, when: {command: /ship}}]}}",
+        );
+        scene.repo.with(|repo| repo.workflows.insert("harness.yml".into()));
+        let older = scene.repo.branches()["main"].clone();
+        scene.repo.commit("main", "Tighten the hooks", &[("hooks.txt", "strict")]);
+        let base = scene.repo.branches()["main"].clone();
+        let event = scene.comment(MAINTAINER, &scene.issue(MAINTAINER), command);
+        let output = scene.world.path("output");
+        scene.world.set("GITHUB_OUTPUT", output);
+        scene.dispatch(&event, &["--stage", "route"]).ok();
+        let matches: Value =
+            serde_json::from_str(scene.world.read("output").trim_start_matches("matches="))
+                .unwrap();
+        let given = matches[0].to_string();
+        let stage =
+            |name| scene.dispatch(&event, &["--stage", name, "--match", &given, "--out", "runs"]);
+        scene.repo.commit("main", "Meanwhile", &[("later.txt", "x")]);
+        let dir = stage("agent").ok().json()["runs"][0]["run_dir"].as_str().unwrap().to_owned();
+
+        let record = format!("{dir}/{record}");
+        let honest = scene.world.read(&record);
+        scene.world.write(&record, honest.replace(&base, &older));
+        stage("apply").exits(1).says("not that of the dispatched");
+        scene.world.write(&record, honest);
+        stage("apply").ok();
+        let [pull] = scene.repo.pulls().try_into().unwrap();
+        assert_eq!(scene.repo.git(&["merge-base", "main", &pull.pull.unwrap().head]), base);
+    }
+}
+
+#[test]
+fn no_artifact_holds_withheld_commits_or_on_a_public_repository_the_notes() {
+    let holding = |scene: &Scene, dir, text: &str| files_holding(&scene.world.path(dir), text);
+    let flags = ["--out", "runs", "--artifact", "kept"];
+    for visibility in ["public", "private"] {
+        let scene = Scene::new(Auth::Job);
+        scene.repo.with(|repo| repo.visibility = visibility.into());
+        let result = super::submit(&json!({"target_branch": "main"}));
+        scene.play("code", &format!("echo {} >key\n{result}", token_in_shell()));
+        let event = scene.comment(MAINTAINER, &scene.issue(MAINTAINER), "/fs-code");
+        scene.dispatch(&event, &flags).exits(1).says("secret-scan");
+        for text in [&token(), "# v2 git bundle"] {
+            assert!(!holding(&scene, "runs", text).is_empty());
+            assert_eq!(holding(&scene, "kept", text), [""; 0]);
+        }
+    }
+
+    let mut scene = Scene::new(Auth::Job);
+    scene.configure("config.yaml", "may_publish_from: [notes]");
+    scene.world.write("notes/sync.md", "We met.");
+    scene.world.set("SCRIBE_NOTES", "notes").set("SCRIBE_DRY_RUN", "false");
+    let dropped = json!({"title": "Layoffs", "summary": "s", "body": "b", "confidence": 0.9, "public_safe": false, "public_safe_category": "hr"});
+    let stats = json!({"notes_processed": 1, "topics_extracted": 1, "existing_matched": 0, "new_proposed": 1, "omitted": 0});
+    scene.play(
+        "scribe",
+        &super::submit(&json!({"topics": [], "new_issues": [dropped], "stats": stats})),
+    );
+    scene.dispatch(&started_by_hand(&scene, MAINTAINER, &json!({"run": "scribe"})), &flags).ok();
+    assert!(!holding(&scene, "runs", "Layoffs").is_empty());
+    assert!(!scene.world.path("kept").exists());
 }

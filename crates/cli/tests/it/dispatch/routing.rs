@@ -320,3 +320,50 @@ fn labels_sync_creates_what_is_missing_and_keeps_the_rest() {
     assert!(label("needs-human").is_some() && label("Ready-To-Code") == before);
     sync(&[]).says("Labels changed: 0");
 }
+
+#[test]
+fn the_rate_limit_counts_commands_on_every_item_and_spares_the_first_of_a_burst() {
+    let scene = Scene::new(Auth::Job);
+    scene.configure("config.yaml", "rate_limit: {runs: 2, minutes: 10}");
+    let issues = [(); 3].map(|()| scene.issue(STRANGER));
+    let events = issues.each_ref().map(|issue| scene.comment(TRIAGER, issue, "/fs-triage"));
+    assert_eq!(scene.routes(&events[1]), ["triage"]);
+    scene.refuses(&events[2], "rate limit");
+    assert_eq!(issues[2].comments().len(), 1, "a dry run wrote");
+    for _ in 0..2 {
+        assert!(scene.runs(&events[2]).is_empty());
+    }
+    let [_, answer] = issues[2].comments().try_into().unwrap();
+    assert!(answer.body.contains("over the rate limit of 2"), "{}", answer.body);
+}
+
+#[test]
+fn a_marker_that_any_workflow_could_write_does_not_make_a_pull_request_ours() {
+    let scene = Scene::new(Auth::Job);
+    scene.play_all();
+    let marker = "<!-- harness:v1 agent=code target=acme/widgets#9 run=r effect=pull -->\nText";
+    let copied = scene.pull(JOB_LOGIN, marker);
+    assert_eq!(scene.runs(&scene.comment(MAINTAINER, &copied, "/fs-review")), ["review"]);
+
+    scene.repo.commit("agent/9-export", "Add a file", &[("export.txt", "draft\n")]);
+    let ours = scene.repo.open_pull(JOB_LOGIN, "agent/9-export", "Add a file", marker);
+    assert_eq!(
+        scene.runs(&scene.comment(MAINTAINER, &ours, "/fs-review")),
+        ["review", "fix", "review"]
+    );
+}
+
+#[test]
+fn the_sweep_takes_only_the_boards_unscored_issues() {
+    let mut scene = Scene::new(Auth::Personal);
+    scene.github.add_board("acme", 1, &["RICE Score"]);
+    scene.world.set("ORG", "acme").set("PROJECT_NUMBER", "1");
+    let [scored, waiting, _] = [(); 3].map(|()| scene.issue(STRANGER));
+    scored.put_on_board(1, &[("RICE Score", 2.0)]);
+    waiting.put_on_board(1, &[]);
+    let event = ("schedule", json!({"schedule": "*/10 * * * *", "repository": scene.repo.json()}));
+    assert_eq!(
+        scene.dispatch(&event, &["--dry-run"]).ok().json()["matches"],
+        json!([{"run": "prioritize", "target": waiting.url(), "instruction": null}])
+    );
+}
