@@ -21,6 +21,7 @@ mod runtime;
 mod sandbox;
 mod scribe;
 mod stage;
+mod stock_cases;
 mod text;
 mod triage;
 
