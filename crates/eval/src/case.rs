@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use harness_config::yaml::{Entries, Located, Node};
+use harness_config::yaml::{self, Entries, Located, Node};
 use harness_config::{Diagnostic, Diagnostics, File, inference};
 use harness_model::inference::Script;
 use harness_model::pull::{CheckState, Verdict};
@@ -50,6 +50,7 @@ pub(crate) struct Input {
     files: Vec<Edit>,
     seed_issues: Vec<Located<Item>>,
     fixture: Option<Located<Item>>,
+    prior_review: Option<PriorReview>,
     pub human_instruction: Option<String>,
     pub labels: Vec<String>,
     pub members: BTreeMap<String, Permission>,
@@ -58,6 +59,14 @@ pub(crate) struct Input {
     pub board: bool,
     pub notes: Entries<String>,
     pub needs: Vec<String>,
+}
+
+/// How fullsend's cases give the fixture an earlier review.
+#[derive(Deserialize)]
+struct PriorReview {
+    body: String,
+    #[serde(default)]
+    provenance: String,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -83,6 +92,7 @@ pub(crate) struct Item {
     pub state: Option<State>,
     pub comments: Vec<Post>,
     files: Vec<Edit>,
+    followup_files: Vec<Edit>,
     head_branch: Option<String>,
     base: Option<String>,
     pub draft: bool,
@@ -90,10 +100,13 @@ pub(crate) struct Item {
     pub checks: Vec<Check>,
     #[serde(skip)]
     pub changes: Tree,
+    /// A second commit, which the comments have not seen.
+    #[serde(skip)]
+    pub followup: Option<Tree>,
 }
 
 /// It serialises as the front matter of a post on the local forge.
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Post {
     #[serde(skip_serializing)]
     pub body: String,
@@ -182,6 +195,7 @@ impl Reader {
         let expect = expected.and_then(|node| suite.expectations(node, &mut problems));
         let expect = expect.unwrap_or_default();
 
+        spell_out_comments(&mut node);
         let Some(mut input) = node.salvage::<Input>(&mut problems) else { return Err(problems) };
         check_names(&input, &mut problems);
         let Some(code) = self.code(dir, suite_dir, &input, &mut problems) else {
@@ -256,6 +270,29 @@ impl Reader {
     }
 }
 
+/// A comment may be written as its body alone.
+fn spell_out_comments(node: &mut Node) {
+    match &mut node.value {
+        yaml::Value::List(items) => items.iter_mut().for_each(spell_out_comments),
+        yaml::Value::Map(entries) => {
+            for (key, child) in entries {
+                let ("comments", yaml::Value::List(posts)) = (key.as_str(), &mut child.value)
+                else {
+                    spell_out_comments(child);
+                    continue;
+                };
+                for post in
+                    posts.iter_mut().filter(|it| matches!(it.value, yaml::Value::Scalar(..)))
+                {
+                    let key = Located { value: "body".to_owned(), place: post.place.clone() };
+                    post.value = yaml::Value::Map(vec![(key, post.clone())]);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
 fn check_names(input: &Input, problems: &mut Diagnostics) {
     for (key, _) in &input.settings.0 {
         if HOST_SETTINGS.contains(&key.to_lowercase().as_str()) {
@@ -276,6 +313,12 @@ fn check_names(input: &Input, problems: &mut Diagnostics) {
 fn numbered(input: &mut Input, code: &Code, problems: &mut Diagnostics) -> Vec<(u64, Item)> {
     let mut main = if let Code::Files(tree) = code { tree.clone() } else { Tree::default() };
     let mut items: Vec<(u64, Item)> = Vec::new();
+    if let Some((PriorReview { body, provenance }, fixture)) =
+        input.prior_review.take().zip(input.fixture.as_mut())
+    {
+        let agent = provenance.ends_with("-verified").then(|| "review".to_owned());
+        fixture.value.comments.push(Post { body, agent, ..Post::default() });
+    }
     for Located { value: mut item, place } in
         input.seed_issues.drain(..).chain(input.fixture.take())
     {
@@ -286,8 +329,12 @@ fn numbered(input: &mut Input, code: &Code, problems: &mut Diagnostics) -> Vec<(
             problems.push(place.error("item", problem).help(help));
         }
         item.changes = main.changes(&item.files, problems);
+        if !item.followup_files.is_empty() {
+            item.followup =
+                Some(main.clone().with(&item.changes).changes(&item.followup_files, problems));
+        }
         if item.state == Some(State::Merged) {
-            main = main.with(&item.changes);
+            main = item.followup.iter().fold(main.with(&item.changes), Tree::with);
         }
         items.push((number, item));
     }

@@ -20,6 +20,8 @@ use crate::trial::Attempt;
 /// Runs at once against a real model, unless a suite or a flag says otherwise.
 const LIVE_JOBS: usize = 4;
 
+type Chosen = (Arc<Suite>, Arc<Case>);
+
 pub struct Request {
     /// The folder of suites.
     pub root: PathBuf,
@@ -81,7 +83,7 @@ impl Request {
         Ok(Some(Config::new([layer])))
     }
 
-    fn choose(&self, suites: &[Arc<Suite>]) -> Result<Vec<(Arc<Suite>, Arc<Case>)>, Error> {
+    fn choose(&self, suites: &[Arc<Suite>]) -> Result<Vec<Chosen>, Error> {
         let all = suites
             .iter()
             .flat_map(|suite| suite.cases.iter().map(|case| (suite.clone(), case.clone())));

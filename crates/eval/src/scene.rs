@@ -17,7 +17,7 @@ use crate::write;
 
 const OWNER: &str = "acme";
 const PROJECT: &str = "acme/widgets";
-pub(crate) const BOT: &str = "harness[bot]";
+const BOT: &str = "harness[bot]";
 const FIELDS: [&str; 5] =
     ["RICE Reach", "RICE Impact", "RICE Confidence", "RICE Effort", "RICE Score"];
 
@@ -82,14 +82,17 @@ impl Scene {
             "title": title.trim(), "author": author, "labels": labels, "assignees": assignees,
             "created": created, "state": state, "draft": draft, "fork": fork,
         });
-        let mut tip = None;
+        let mut reviewed = None;
         if let Some((head, base)) = item.branches(number) {
             let missing = || Error::Usage(format!("the bundle has no branch `{head}`"));
-            let sha = tip.insert(self.tips.get(&head).ok_or_else(missing)?.as_str());
+            let sha = self.tips.get(&head).ok_or_else(missing)?;
+            let parent =
+                async |id: &str| self.git.run(&["rev-parse", &format!("{id}^")]).text().await;
+            let first = if item.followup.is_some() { parent(sha).await? } else { sha.clone() };
             if *state == Some(State::Merged) {
-                front["base_sha"] =
-                    self.git.run(&["rev-parse", &format!("{sha}^")]).text().await?.into();
+                front["base_sha"] = parent(&first).await?.into();
             }
+            reviewed = Some(first);
             (front["head"], front["base"]) = (head.into(), base.into());
             let mut checks = Vec::new();
             for (job, check) in (number * 100 + 1..).zip(&item.checks) {
@@ -101,11 +104,14 @@ impl Scene {
             }
             write(&folder.join(format!("checks/{sha}.yaml")), json!(checks).to_string())?;
         }
-        let posts =
-            folder.join(format!("{}/{number}", if tip.is_some() { "pulls" } else { "issues" }));
+        let posts = folder
+            .join(format!("{}/{number}", if reviewed.is_some() { "pulls" } else { "issues" }));
         write(&posts.with_extension("md"), format!("---\n{front}\n---\n{}\n", item.body))?;
         for (id, post) in (1..).zip(&item.comments) {
-            write(&posts.join(format!("{id}.md")), post_file(post, id, number, tip))?;
+            write(
+                &posts.join(format!("{id}.md")),
+                post_file(post, id, number, reviewed.as_deref()),
+            )?;
         }
         Ok(())
     }
@@ -143,6 +149,9 @@ async fn fill(case: &Case, git: &Git) -> Result<(), Error> {
             commits.branch(branch, "refs/heads/main");
         }
         commits.commit(&head, &item.title, &item.changes);
+        if let Some(followup) = &item.followup {
+            commits.commit(&head, "Follow up on the review", followup);
+        }
         if item.state == Some(State::Merged) {
             commits.branch(base, &format!("refs/heads/{head}"));
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
 use harness_config::yaml::OneOrMany;
-use harness_engine::Status;
+use harness_engine::{Error, Report, Status};
 use harness_model::{ItemKind, labels, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -61,9 +61,19 @@ pub(super) fn judge(expect: &Expect, evidence: &Evidence) -> Vec<Judgement> {
     check!(result => values(result, &evidence.result));
     check!(fields => values(fields, &evidence.fields));
     check!(max_turns => unless(report.usage.turns <= *max_turns, || format!("it took {} turns", report.usage.turns)));
-    check!(max_cost_usd => unless(report.usage.cost_usd <= *max_cost_usd, || format!("it cost ${:.4}", report.usage.cost_usd)));
     check!(refusals => within(*refusals, refused as f64));
+    if let Some(most) = expect.max_cost_usd {
+        judgements.push(Judgement::or_error("max_cost_usd", cost(report, most)));
+    }
     judgements
+}
+
+fn cost(report: &Report, most: f64) -> Result<Judgement, Error> {
+    if report.warnings.iter().any(|warning| warning.contains("no listed price")) {
+        return Err(Error::failed("the model has no listed price, so the cost is not known"));
+    }
+    let spent = report.usage.cost_usd;
+    Ok(Judgement::new("max_cost_usd", spent <= most, format!("it cost ${spent:.4}")))
 }
 
 fn unless(holds: bool, fault: impl FnOnce() -> String) -> Faults {

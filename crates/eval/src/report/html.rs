@@ -56,7 +56,8 @@ fn class(passed: bool) -> &'static str {
 
 fn bar(share: f64) -> String {
     format!(
-        "<svg class=\"dim\" width=\"100\" height=\"10\" aria-hidden=\"true\"><rect width=\"{:.1}%\" height=\"10\" opacity=\".5\"/></svg>",
+        "<svg class=\"dim\" width=\"100\" height=\"10\" aria-hidden=\"true\">\
+         <rect width=\"100%\" height=\"10\" opacity=\".08\"/><rect width=\"{:.1}%\" height=\"10\" opacity=\".5\"/></svg>",
         share * 100.0
     )
 }

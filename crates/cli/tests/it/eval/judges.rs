@@ -187,3 +187,13 @@ fn a_judge_that_could_not_run_is_no_pass() {
         assert!(world.read("a.xml").contains("errors=\"1\""));
     }
 }
+
+#[test]
+fn a_cost_that_is_not_known_is_not_within_budget() {
+    let mut world = crate::world();
+    let model = FakeModel::new(Api::Anthropic, [Turn::result(answer())]);
+    model.connect(&mut world);
+    add(&world, "triage", "asks", &question(json!({"max_cost_usd": 5})));
+    let output = world.run(&["eval", "--json", "--model", "anthropic/unheard-of"]).exits(1);
+    assert_eq!(objections(&output.says("the cost is not known").json(), "asks"), ["max_cost_usd"]);
+}

@@ -101,3 +101,30 @@ fn separate_files_and_a_linked_repository_work_and_no_link_leaves_the_suites() {
     std::os::unix::fs::symlink(secret.parent().unwrap(), &link).unwrap();
     scripted(&world, &[]).exits(2).says("leads to nothing inside eval");
 }
+
+#[test]
+fn a_second_review_finds_the_first_at_the_commit_before() {
+    let world = crate::world();
+    let approval = json!({"action": "approve", "pr_number": 1, "repo": "acme/widgets", "head_sha": "{{head}}", "body": "Mended."});
+    let input = json!({
+        "fixture": {
+            "type": "pull_request", "title": "Add a note", "comments": ["Please look again."],
+            "files": [{"path": "note.txt", "content": "teh end"}],
+            "followup_files": [{"path": "note.txt", "replace": "teh", "with": "the"}],
+        },
+        "prior_review": {"provenance": "app-verified", "body": "There is a typo."},
+        "script": [{"result": approval}],
+        "expect": {"outcome": "approve", "comments": {"forbidden": ["a typo"]}},
+    });
+    add(&world, "review", "again", &input);
+    scripted(&world, &["--out", "out"]).ok();
+    let repository = world.path("out/review/again/1/forge/acme/widgets/repo.git");
+    let first = harness_testkit::git::git(&repository, &["rev-parse", "change-1^"]);
+    let files = world.path("out/review/again/1/run/context").read_dir().unwrap();
+    let context: String =
+        files.filter_map(|it| std::fs::read_to_string(it.unwrap().path()).ok()).collect();
+    for text in [&format!("head=\"{first}\""), "There is a typo.", "Please look again.", "+the end"]
+    {
+        assert!(context.contains(text), "{text} is not in {context}");
+    }
+}
