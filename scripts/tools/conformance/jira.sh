@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# Atlassian's JSON schema for its document format, without the editor that the package depends on.
+npm pack --silent @atlaskit/adf-schema@57.7.22 >/dev/null
+tar -xzf atlaskit-adf-schema-*.tgz --strip-components=3 package/json-schema/v1/full.json
+rm atlaskit-adf-schema-*.tgz
