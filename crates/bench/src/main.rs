@@ -4,6 +4,7 @@
 mod agents;
 mod dispatch;
 mod gitlab;
+mod jira;
 mod proxy;
 mod runtime;
 mod sandbox;
@@ -14,7 +15,7 @@ use std::path::Path;
 
 type Group = (&'static str, fn(&Path));
 
-const GROUPS: [Group; 7] = [
+const GROUPS: [Group; 8] = [
     ("sandbox", sandbox::run),
     ("proxy", proxy::run),
     ("runtime", runtime::run),
@@ -22,6 +23,7 @@ const GROUPS: [Group; 7] = [
     ("agents", agents::run),
     ("dispatch", dispatch::run),
     ("gitlab", gitlab::run),
+    ("jira", jira::run),
 ];
 
 fn main() {

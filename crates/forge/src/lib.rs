@@ -19,6 +19,5 @@ mod transport;
 mod write;
 
 pub use error::{ForgeError, Result};
-pub use jira::markdown_to_adf;
 pub use read::{CodeRead, ForgeRead, Readers};
 pub use transport::address;

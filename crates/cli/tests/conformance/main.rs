@@ -5,6 +5,7 @@ mod actions;
 mod agent_clis;
 mod github;
 mod gitlab;
+mod jira;
 mod runners;
 mod toolchains;
 

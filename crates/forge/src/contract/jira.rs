@@ -4,7 +4,9 @@ use harness_model::ItemKind;
 use harness_model::effect::{Board, CloseReason, Effect, Relation};
 use harness_model::tracker::{Happened, Permission, Query, User};
 use harness_model::{Env, ForgeKind, Item, Project};
-use harness_testkit::jira::{BOT, DEPLOYMENTS, Deployment, GATEWAY, Jira, PROJECT, TOKEN, adf};
+use harness_testkit::jira::{
+    BOT, DEPLOYMENTS, Deployment, GATEWAY, Jira, PROJECT, TOKEN, adf, generated_markdown,
+};
 use harness_testkit::traffic::Fault;
 use serde_json::json;
 
@@ -187,11 +189,18 @@ async fn leaves_out_what_is_more_private_than_the_issue() {
         let all = Query::newest(ItemKind::Issue, 10);
         assert_eq!(client.search(&item.project, &all).await.unwrap().len(), 1);
 
+        let secret = item.project.issue(2);
+        assert!(
+            client.issue(&secret).await.unwrap_err().to_string().contains("JIRA_SECURITY_LEVELS")
+        );
+
         site.fake.state().open("OPS", "alice", "Moved", json!(null));
         site.fake.state().moved.insert("PROJ-3".into(), "OPS-1".into());
         let moved = client.issue(&item.project.issue(3)).await.unwrap_err();
         assert_eq!(moved.to_string(), "PROJ-3 has moved to OPS-1");
-        assert_eq!(client.search(&item.project, &all).await.unwrap().len(), 1);
+
+        let site = Site::with(site.fake, &[("JIRA_SECURITY_LEVELS", "Staff, security team")]);
+        assert_eq!(site.client().search(&item.project, &all).await.unwrap().len(), 2);
     }
 }
 
@@ -286,5 +295,24 @@ async fn a_ledger_is_stored_only_over_the_revision_that_was_read() {
             assert!(!forges.store_ledger(project, "[3]", stale).await.unwrap());
         }
         assert_eq!(forges.load_ledger(project).await.unwrap().unwrap().0, "[2]");
+
+        for text in ["\"é\"".repeat(20_000), "[4]".to_owned()] {
+            let (_, over) = forges.load_ledger(project).await.unwrap().unwrap();
+            assert!(forges.store_ledger(project, &text, Some(&over)).await.unwrap());
+            assert!(forges.load_ledger(project).await.unwrap().unwrap().0 == text);
+        }
+        assert_eq!(site.fake.state().projects[PROJECT].1.len(), 1, "no part is left behind");
+    }
+}
+
+/// The conformance tests hold what this sends to Atlassian's own schema.
+#[tokio::test]
+async fn generated_markdown_is_always_accepted() {
+    let ((site, _), mut random) = (Site::each().next().unwrap(), fastrand::Rng::with_seed(7));
+    for _ in 0..1000 {
+        let picks: Vec<u8> = (0..random.usize(..40)).map(|_| random.u8(..)).collect();
+        let (markdown, project) = (generated_markdown(&picks), site.project());
+        let created = site.client().create_issue(&project, "T", &markdown, &[]).await;
+        assert!(created.is_ok(), "{markdown:?}: {created:?}");
     }
 }

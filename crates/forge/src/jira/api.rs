@@ -33,6 +33,7 @@ pub(super) struct Login {
     token: Secret,
     /// The address and the token, encoded for Cloud.
     pair: Option<Secret>,
+    open_levels: String,
     network: Arc<Network>,
 }
 
@@ -52,6 +53,7 @@ impl Login {
             api: env.get("JIRA_API_URL").map(|it| address("JIRA_API_URL", it)).transpose()?,
             token: keyring.keep(token),
             pair: env.get("JIRA_USER_EMAIL").map(pair),
+            open_levels: env.get("JIRA_SECURITY_LEVELS").unwrap_or_default().to_owned(),
             network,
         })
     }
@@ -100,6 +102,7 @@ impl Login {
         Api {
             deployment,
             us: User::default(),
+            open_levels: self.open_levels.clone(),
             base: base.as_str().trim_end_matches('/').to_owned(),
             authorization,
             transport: Transport::new(self.network.clone(), &[base], |_| false),
@@ -118,6 +121,8 @@ fn gateway(site: &Url, cloud_id: &str) -> Option<Url> {
 pub(super) struct Api {
     pub(super) deployment: Deployment,
     pub(super) us: User,
+    /// The security levels that may be read, with commas between them.
+    pub(super) open_levels: String,
     base: String,
     authorization: Option<HeaderValue>,
     transport: Transport,

@@ -3,6 +3,7 @@
 mod api;
 mod body;
 mod history;
+mod ledger;
 mod markup;
 mod reads;
 mod roles;
@@ -19,7 +20,6 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use self::api::{Api, Login};
-pub use self::markup::markdown_to_adf;
 use crate::connect::Keyring;
 use crate::transport::Network;
 use crate::{ForgeError, Result};

@@ -50,7 +50,14 @@ impl ForgeRead for Jira {
 
     async fn issue(&self, item: &Item) -> Result<Issue> {
         let api = self.api().await?;
-        api.converted(api.issue(item).await?)
+        let issue = api.issue(item).await?;
+        if let Some(level) = api.closed_level(&issue) {
+            return Err(ForgeError::NotFound(format!(
+                "{item} has the security level {level:?}; to let agents read it, list that in \
+                 JIRA_SECURITY_LEVELS"
+            )));
+        }
+        api.converted(issue)
     }
 
     /// Without the restricted ones: we write where everyone on the issue can read.
@@ -108,6 +115,13 @@ impl Api {
             true => Ok(issue),
             false => Err(ForgeError::NotFound(format!("{item} has moved to {}", issue.key))),
         }
+    }
+
+    /// A security level makes an issue more private than the others, to which a run may write.
+    pub(super) fn closed_level<'a>(&self, issue: &'a shapes::Issue) -> Option<&'a str> {
+        let level = issue.fields.security.as_ref()?.name.trim();
+        let listed = self.open_levels.split(',').any(|it| it.trim().eq_ignore_ascii_case(level));
+        (!listed).then_some(level)
     }
 
     pub(super) fn converted(&self, issue: shapes::Issue) -> Result<Issue> {

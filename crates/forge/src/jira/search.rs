@@ -29,10 +29,9 @@ impl Api {
         } else {
             indexed.await?
         };
-        // An issue with a security level is more private than its project, so it is no context for
-        // another. Looking for our own creations, or for events, shows it to nobody.
-        if query.author.is_none() && query.updated_since.is_none() {
-            issues.retain(|issue| issue.fields.security.is_none());
+        // Our own creations must be found again, whatever level the project gave them.
+        if query.author.as_ref() != Some(&self.us.login) {
+            issues.retain(|issue| self.closed_level(issue).is_none());
         }
         let mut issues = try_join_all(issues.into_iter().map(|it| self.with_marker(it))).await?;
         issues.retain(|issue| issue.item.project == *project && passes_filters(query, issue));

@@ -117,7 +117,7 @@ pub(super) struct Fields {
     pub(super) created: Timestamp,
     pub(super) updated: Timestamp,
     pub(super) resolutiondate: Option<Timestamp>,
-    pub(super) security: Option<Value>,
+    pub(super) security: Option<Named>,
 }
 
 #[derive(Deserialize)]

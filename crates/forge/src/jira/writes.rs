@@ -191,34 +191,17 @@ impl ForgeWrite for Jira {
     }
 
     async fn load_ledger(&self, project: &Project) -> Result<Option<(String, String)>> {
-        let stored = found(self.api().await?.get::<Value>(&ledger_route(project), &[]).await)?;
-        let parts = |it: &Value| (it["ledger"].to_string(), it["revision"].to_string());
-        Ok(stored.map(|stored| parts(&stored["value"])))
+        self.api().await?.load_ledger(project).await
     }
 
-    /// Jira has no conditional write. Reading before and after leaves two polls one round trip in
-    /// which both can win, and their runs then converge by their markers.
     async fn store_ledger(
         &self,
         project: &Project,
         text: &str,
         over: Option<&str>,
     ) -> Result<bool> {
-        let revision = || async { Ok(self.load_ledger(project).await?.map(|(_, it)| it)) };
-        let before: Result<_> = revision().await;
-        if before?.as_deref() != over {
-            return Ok(false);
-        }
-        let ledger: Value =
-            serde_json::from_str(text).map_err(|error| ForgeError::Malformed(error.to_string()))?;
-        let value = json!({"revision": format!("{:x}", fastrand::u64(..)), "ledger": ledger});
-        self.api().await?.change(Method::PUT, &ledger_route(project), &value).await?;
-        Ok(revision().await? == Some(value["revision"].to_string()))
+        self.api().await?.store_ledger(project, text, over).await
     }
-}
-
-fn ledger_route(project: &Project) -> String {
-    format!("project/{project}/properties/harness.poll")
 }
 
 impl Jira {

@@ -130,3 +130,12 @@ impl Jira {
         comments.map(|it| adf::text(&it.body)).collect()
     }
 }
+
+/// Leaves the traffic for the conformance tests, as the fake GitHub does.
+impl Drop for Jira {
+    fn drop(&mut self) {
+        if let Some(folder) = std::env::var_os("HARNESS_TEST_TRAFFIC") {
+            self.traffic.save(folder.as_ref());
+        }
+    }
+}

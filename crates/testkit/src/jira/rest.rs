@@ -129,6 +129,10 @@ fn project(state: &mut State, request: &Request, key: &str, rest: &[&str]) -> An
 pub(super) fn property(properties: &mut Properties, request: &Request, key: &str) -> Answer {
     match (&*request.method, properties.get(key)) {
         ("GET", Some(value)) => ok(json!({"key": key, "value": value})),
+        ("DELETE", Some(_)) => {
+            properties.remove(key);
+            Ok(Reply::new(204, ""))
+        }
         ("PUT", _) => {
             require(
                 !request.json().is_null() && request.body.len() <= LIMIT,

@@ -2,7 +2,7 @@
 
 mod emulator;
 mod graphql;
-mod openapi;
+pub(crate) mod openapi;
 
 use std::process::Command;
 use std::sync::LazyLock;

@@ -8,13 +8,22 @@ use serde_json::{Value, json};
 /// GitHub may answer these on any route, and describes them on some.
 const GENERAL_REFUSALS: [u64; 3] = [401, 403, 404];
 
-struct Description {
+/// Schemas may refer to themselves, so anything goes below this depth.
+const DEEPEST: usize = 10;
+
+pub(crate) struct Description {
     whole: Value,
+    /// What the server puts before the described paths.
+    prefix: &'static str,
     validators: HashMap<String, Validator>,
-    seen: BTreeSet<String>,
+    pub(crate) seen: BTreeSet<String>,
 }
 
 impl Description {
+    pub(crate) fn new(whole: Value, prefix: &'static str) -> Self {
+        Self { whole, prefix, validators: HashMap::new(), seen: BTreeSet::new() }
+    }
+
     fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
         node["$ref"]
             .as_str()
@@ -22,18 +31,20 @@ impl Description {
     }
 
     /// OpenAPI 3.0's dialect as plain JSON Schema. A closed schema takes no undescribed field.
-    fn plain(&self, node: &Value, closed: bool) -> Value {
+    fn plain(&self, node: &Value, closed: bool, depth: usize) -> Value {
         let mut schema = json!({});
+        if depth == DEEPEST {
+            return schema;
+        }
+        let below = |node| self.plain(node, closed, depth + 1);
         let node = self.resolve(node);
         for (key, value) in node.as_object().into_iter().flatten() {
             schema[key] = match (key.as_str(), value) {
                 ("properties", Value::Object(all)) => {
-                    all.iter().map(|(k, v)| (k, self.plain(v, closed))).collect()
+                    all.iter().map(|(k, v)| (k, below(v))).collect()
                 }
-                ("oneOf" | "anyOf" | "allOf", Value::Array(all)) => {
-                    all.iter().map(|it| self.plain(it, closed)).collect()
-                }
-                ("items" | "additionalProperties", Value::Object(_)) => self.plain(value, closed),
+                ("oneOf" | "anyOf" | "allOf", Value::Array(all)) => all.iter().map(below).collect(),
+                ("items" | "additionalProperties", Value::Object(_)) => below(value),
                 ("example" | "examples" | "format", _) => continue,
                 _ => value.clone(),
             };
@@ -65,7 +76,7 @@ impl Description {
 
     fn check(&mut self, name: String, schema: &Value, closed: bool, value: &Value) -> Vec<String> {
         if !self.validators.contains_key(&name) {
-            let validator = jsonschema::draft7::new(&self.plain(schema, closed)).unwrap();
+            let validator = jsonschema::draft7::new(&self.plain(schema, closed, 0)).unwrap();
             self.validators.insert(name.clone(), validator);
         }
         let errors = self.validators[&name].iter_errors(value);
@@ -74,9 +85,9 @@ impl Description {
             .collect()
     }
 
-    fn faults(&mut self, exchange: &Value) -> Vec<String> {
+    pub(crate) fn faults(&mut self, exchange: &Value) -> Vec<String> {
         let method = exchange["method"].as_str().unwrap().to_lowercase();
-        let Some(path) = exchange["path"].as_str().unwrap().strip_prefix("/api/v3") else {
+        let Some(path) = exchange["path"].as_str().unwrap().strip_prefix(self.prefix) else {
             return Vec::new();
         };
         let Some(template) = self.template(&method, path) else {
@@ -93,9 +104,13 @@ impl Description {
             .map(|it| (it["name"].as_str().unwrap(), it["schema"].clone()));
         let query = json!({"properties": in_query.collect::<Value>()});
         let typed = |(name, value): (&String, &Value)| {
-            let number =
-                value.as_str().unwrap().parse::<u64>().ok().filter(|_| name.ends_with("page"));
-            (name.clone(), number.map_or(value.clone(), Value::from))
+            let text = value.as_str().unwrap();
+            let typed = match self.resolve(&query["properties"][name])["type"].as_str() {
+                Some("integer") => text.parse::<u64>().map_or(value.clone(), Value::from),
+                Some("array") => text.split(',').collect(),
+                _ => value.clone(),
+            };
+            (name.clone(), typed)
         };
         let given: Value = exchange["query"].as_object().unwrap().iter().map(typed).collect();
         let mut faults = self.check(format!("{name} query"), &query, true, &given);
@@ -127,8 +142,7 @@ impl Description {
 fn all_traffic_agrees_with_githubs_description() {
     let whole =
         serde_json::from_slice(&std::fs::read(crate::tool("github/api.github.com.json")).unwrap());
-    let mut description =
-        Description { whole: whole.unwrap(), validators: HashMap::new(), seen: BTreeSet::new() };
+    let mut description = Description::new(whole.unwrap(), "/api/v3");
     let faults: BTreeSet<_> = super::TRAFFIC.iter().flat_map(|it| description.faults(it)).collect();
     assert!(faults.is_empty(), "{faults:#?}");
     assert!(

@@ -14,11 +14,6 @@ use serde_json::{Value, json};
 /// What is nested more deeply joins its parent.
 const MAX_DEPTH: usize = 50;
 
-/// The ADF document that Jira Cloud is sent for a Markdown text.
-pub fn markdown_to_adf(markdown: &str) -> Value {
-    Node::from_markdown(markdown).to_adf()
-}
-
 /// A block, a piece of text or a mark on one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 
 fn through_adf(markdown: &str) -> String {
-    let document = markdown_to_adf(markdown);
+    let document = Node::from_markdown(markdown).to_adf();
     assert_eq!(adf::check(&document), Ok(()), "{markdown:?} gave {document}");
     serde_json::from_str::<Node>(&document.to_string()).unwrap().to_markdown()
 }
