@@ -14,11 +14,12 @@ mod rest;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 
 pub use self::rest::form;
 use crate::World;
-use crate::github::state::{Comment, State, Token};
+use crate::github::state::{Comment, Issue, Repo, State, Token};
 use crate::github::{Auth, GitHub, ItemHandle, RepoHandle};
 use crate::server::{Reply, Request};
 
@@ -143,7 +144,32 @@ fn handle(state: &Mutex<State>, request: &Request) -> Reply {
         Some(route) => {
             rest::serve(&mut state.lock().unwrap(), request, route).unwrap_or_else(|it| it)
         }
-        None if request.path.contains(".git/") => crate::github::git::serve(state, request),
+        None if request.path.contains(".git/") => git(state, request),
         None => rest::not_found(),
     }
+}
+
+/// A push leaves a system note on each merge request whose head it moved.
+fn git(state: &Mutex<State>, request: &Request) -> Reply {
+    let heads = || -> BTreeSet<_> {
+        let state = state.lock().unwrap();
+        let head = |(repo, it): (&Repo, &Issue)| {
+            Some((repo.name.clone(), it.number, it.pull.as_ref()?.head_sha.clone()))
+        };
+        state.all_issues().filter_map(head).collect()
+    };
+    let (before, reply, after) = (heads(), crate::github::git::serve(state, request), heads());
+    let basic = request.header("authorization").and_then(|it| it.strip_prefix("Basic "));
+    let pair = BASE64_STANDARD.decode(basic.unwrap_or_default()).unwrap_or_default();
+    let (pair, state) = (String::from_utf8_lossy(&pair), &mut *state.lock().unwrap());
+    let pusher = pair.split_once(':').and_then(|(_, token)| state.tokens.get(token));
+    if let Some(pusher) = pusher.filter(|_| request.path.ends_with("/git-receive-pack")).cloned() {
+        let now = state.now();
+        for (name, number, _) in after.difference(&before) {
+            let repo = state.repos.get_mut(name).unwrap();
+            repo.issue_mut(*number).unwrap().updated_at = now;
+            repo.gitlab.as_mut().unwrap().note(*number, &pusher.login, "added 1 commit", now);
+        }
+    }
+    reply
 }

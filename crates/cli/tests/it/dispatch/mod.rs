@@ -158,7 +158,7 @@ fn user(login: &str) -> Value {
     json!({"login": login, "type": if login.ends_with("[bot]") { "Bot" } else { "User" }})
 }
 
-fn played(script: &str) -> String {
+pub(crate) fn played(script: &str) -> String {
     json!({"runtime": "command", "command": script}).to_string()
 }
 
@@ -168,7 +168,7 @@ pub(crate) fn submit(result: &Value) -> String {
 }
 
 /// Triage finds a clear bug, code writes a draft, review wants it finished, and fix finishes it.
-fn cast() -> [(&'static str, String); 4] {
+pub(crate) fn cast() -> [(&'static str, String); 4] {
     let summary = json!({
         "title": "Export panics", "severity": "medium", "category": "bug", "problem": "It panics.",
         "root_cause_hypothesis": "No check.", "reproduction_steps": ["Export nothing."], "impact": "No export.",

@@ -64,6 +64,28 @@ fn our_request_for_changes_starts_a_fix_and_a_pasted_one_does_not() {
 }
 
 #[test]
+fn polls_carry_an_issue_to_a_fixed_merge_request_unless_a_reporter_began_it() {
+    for (author, expected) in [
+        (MAINTAINER, &["triage", "code", "review", "fix", "review"][..]),
+        ("reporter", &["triage"]),
+    ] {
+        let lab = Lab::new();
+        lab.repo.grant("reporter", "triage").open_issue(author, "Export crashes", "It panics.");
+        for (agent, script) in crate::dispatch::cast() {
+            lab.world
+                .write(&format!("config/harness/{agent}.yaml"), crate::dispatch::played(&script));
+        }
+        let poll =
+            || lab.world.run(&["poll", "gitlab", "--json", "--config", "config"]).ok().json();
+        let runs = (0..6).flat_map(|_| poll()["runs"].as_array().unwrap().clone());
+        assert_eq!(runs.map(|run| run["agent"].clone()).collect::<Vec<_>>(), expected);
+        assert!(
+            lab.repo.pulls().iter().all(|pull| pull.labels.contains(&"ready-for-merge".into()))
+        );
+    }
+}
+
+#[test]
 fn a_webhook_is_believed_in_nothing_and_cannot_be_replayed() {
     let mut lab = Lab::new();
     let issue = lab.issue();
