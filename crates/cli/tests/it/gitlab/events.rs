@@ -46,7 +46,11 @@ fn commands_and_labels_need_write_and_are_refused_on_a_fork() {
     fork.label(MAINTAINER, "ready-for-review").comment(MAINTAINER, "/fs-review");
     lab.poll(&["--dry-run"]).ok().says("may come from a fork").says(r#""matches":[]"#);
     fork.with_pull(|pull| pull.head_repo = None);
-    assert_eq!(lab.claimed(), NOTHING);
+    for _ in 0..2 {
+        assert_eq!(lab.claimed(), NOTHING);
+        let [_, answer] = fork.comments().try_into().unwrap();
+        assert!(answer.body.contains("did not start"), "{}", answer.body);
+    }
 }
 
 #[test]

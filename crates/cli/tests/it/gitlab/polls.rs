@@ -111,6 +111,7 @@ fn an_item_that_cannot_be_read_holds_up_no_other_and_is_not_forgotten() {
     lab.poll(&[]).exits(1).says("left for a later poll");
     lab.gitlab.traffic().reset();
     assert_eq!(lab.claimed(), ["triage.issue.1"]);
+    assert!(lab.gitlab.traffic().exchanges().iter().all(|it| !it.line().contains("issues/2")));
     assert_eq!(lab.claimed(), NOTHING);
 }
 

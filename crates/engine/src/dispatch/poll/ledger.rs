@@ -8,6 +8,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use harness_forge::connect::Forges;
+use harness_model::tracker::Issue;
 use harness_model::{Item, ItemKind, Project};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -158,7 +159,20 @@ impl Stored {
     }
 }
 
+fn version_key(issue: &Issue) -> String {
+    crate::dispatch::digest(&[&issue.item.to_string(), &issue.updated_at.to_string()])
+}
+
+/// A key for the item as it is, once nothing more can happen to it without changing its date.
+pub(super) fn settled(issue: &Issue, now: Timestamp) -> Option<String> {
+    (issue.updated_at < now - OVERLAP).then(|| version_key(issue))
+}
+
 impl Ledger {
+    pub(super) fn has_read(&self, issue: &Issue) -> bool {
+        self.seen.contains_key(&version_key(issue))
+    }
+
     pub(super) fn is_new(&self, event: &str, at: Timestamp) -> bool {
         at >= self.since && !self.seen.contains_key(event)
     }

@@ -101,7 +101,8 @@ impl<'a> Poller<'a> {
             (&self.host().forges, &self.request.project, Timestamp::now());
         let stored = Stored::load(forges, project).await?;
         let changed = self.changed(stored.ledger.since, hint).await?;
-        let mut examined = stream::iter(&changed)
+        let unread = |it: &&Issue| hint == Some(&it.item) || !stored.ledger.has_read(it);
+        let mut examined = stream::iter(changed.iter().filter(unread))
             .map(|issue| self.examine(issue, &stored.ledger))
             .buffered(ITEMS_AT_ONCE);
         let (mut findings, mut routed, mut problems) = (Vec::new(), Routed::default(), Vec::new());
@@ -132,6 +133,9 @@ impl<'a> Poller<'a> {
         for ticket in spent {
             let warning = format!("gave up on {}: none of its jobs reported back", ticket.group());
             self.host().progress("poll", Progress::Warning(&warning));
+        }
+        if let Err(error) = self.router.explain(&routed.refusals).await {
+            self.host().progress("poll", Progress::Warning(&error.to_string()));
         }
         routed.matches.retain(|found| tickets.iter().any(|ticket| ticket.run == found.job.run));
         (self.polled.routed, self.polled.problems) = (routed, problems);
@@ -171,6 +175,7 @@ impl<'a> Poller<'a> {
         issue: &Issue,
         ledger: &Ledger,
     ) -> Result<(Vec<Finding>, Routed), Error> {
+        let whole = ledger::settled(issue, Timestamp::now());
         let events = unless_gone(feed::events(&self.host().forges, issue).await)?;
         let (mut findings, mut all) = (Vec::new(), Routed::default());
         for (key, event) in events.into_iter().flatten() {
@@ -183,6 +188,12 @@ impl<'a> Poller<'a> {
                 all.absorb(routed);
             }
         }
+        // So a poll that a rate limit cuts short leaves less for the next.
+        findings.extend(whole.map(|key| Finding {
+            key,
+            at: issue.updated_at,
+            tickets: Vec::new(),
+        }));
         Ok((findings, all))
     }
 
@@ -249,6 +260,7 @@ impl Routed {
         }
         let new: Vec<_> = other.notes.into_iter().filter(|it| !self.notes.contains(it)).collect();
         self.notes.extend(new);
+        self.refusals.extend(other.refusals);
     }
 }
 
