@@ -2,13 +2,16 @@
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-tools
 HARNESS = target/release/harness
 
-.PHONY: build demo test lint conformance bench
+.PHONY: build demo dist test lint conformance bench
 
 build:
 	cargo build --locked --release --workspace --bins
 
 demo: build
 	examples/demo/run.sh $(HARNESS)
+
+dist: build
+	scripts/dist.sh $(HARNESS) target/dist
 
 test:
 	cargo test --locked --workspace

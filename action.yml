@@ -65,7 +65,7 @@ runs:
         GITHUB_TOKEN: ${{ inputs.token }}
         STAGE: ${{ inputs.stage }}
         MATCH: ${{ inputs.match }}
-    - if: always() && steps.dispatch.outputs.artifact && inputs.stage != 'apply'
+    - if: always() && steps.dispatch.outputs.artifact
       uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.match && fromJSON(inputs.match).artifact || 'harness' }}

@@ -3,7 +3,9 @@
 mod dispatch;
 mod eval;
 mod inside;
+mod package;
 mod read;
+mod record;
 mod run;
 mod sandbox;
 mod session;
@@ -29,6 +31,8 @@ enum Command {
     #[command(flatten)]
     Run(run::Command),
     #[command(flatten)]
+    Record(record::Command),
+    #[command(flatten)]
     Dispatch(dispatch::Command),
     #[command(flatten)]
     Sandbox(sandbox::Command),
@@ -36,6 +40,8 @@ enum Command {
     Validate(validate::Command),
     /// Run agents on cases with known answers, and judge what they do
     Eval(Box<eval::Eval>),
+    #[command(flatten)]
+    Package(package::Command),
     /// Read the forge, from inside an agent's sandbox
     Read(read::Read),
     #[command(flatten)]
@@ -52,6 +58,8 @@ fn main() -> ExitCode {
     match Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command {
         Command::Run(command) => command.run(env),
         Command::Eval(command) => command.run(env),
+        Command::Record(command) => command.run(env),
+        Command::Package(command) => command.run(&env),
         Command::Read(command) => command.run(&env),
         Command::Dispatch(command) => command.run(env),
         Command::Sandbox(command) => command.run(env),

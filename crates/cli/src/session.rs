@@ -38,7 +38,7 @@ pub(crate) fn with_host<T>(
             result = work(&host) => result,
             () = twice => Err(Error::failed("stopped by a signal")),
         };
-        host.forges.sign_out().await;
+        tokio::join!(host.forges.sign_out(), host.export_traces());
         result
     });
     // A name lookup that hangs must not keep the process alive.

@@ -5,7 +5,7 @@ use std::io::Write as _;
 use std::process::ExitCode;
 
 use harness_engine::{EffectRecord, Report, Status};
-use harness_model::effect::{CloseReason, Effect};
+use harness_model::effect::Effect;
 use harness_model::text;
 use harness_model::usage::Usage;
 
@@ -17,9 +17,7 @@ pub(crate) fn print(report: &Report, json: bool) -> ExitCode {
         say(&render(report));
     }
     if let (Status::Failed, Some(reason)) = (report.status, &report.reason) {
-        // A diagnostic brings its own heading.
-        let heading = if reason.starts_with("error[") { "" } else { "error: " };
-        complain(&format!("{heading}{reason}"));
+        complain_of(reason);
     }
     ExitCode::from(report.exit_status())
 }
@@ -31,6 +29,12 @@ pub(crate) fn say(lines: &str) {
 
 pub(crate) fn complain(lines: &str) {
     writeln!(std::io::stderr(), "{}", text::log_block(lines).trim_end()).ok();
+}
+
+pub(crate) fn complain_of(error: &str) {
+    // A diagnostic brings its own heading.
+    let headed = error.starts_with("error[") || error.starts_with("warning[");
+    complain(&format!("{}{error}", if headed { "" } else { "error: " }));
 }
 
 /// One line of JSON in which no CI log finds a command.
@@ -82,46 +86,7 @@ pub(crate) fn spent(usage: &Usage) -> String {
 }
 
 pub(crate) fn headline(EffectRecord { step, url, .. }: &EffectRecord) -> String {
-    let on = &step.on;
-    let short = |sha: &str| text::truncate(sha, 10).to_owned();
-    let what = match &step.effect {
-        Effect::Comment { sticky: None, .. } => format!("comment on {on}"),
-        Effect::Comment { .. } => format!("post or update our comment on {on}"),
-        Effect::AddLabels { labels } => format!("add {} to {on}", labels.join(", ")),
-        Effect::RemoveLabels { labels } => format!("remove {} from {on}", labels.join(", ")),
-        Effect::DefineLabel { label } => format!("define the label {} in {on}", label.name),
-        Effect::CreateIssue { title, .. } => format!("create an issue in {on}: {title}"),
-        Effect::Close { reason: CloseReason::Completed, .. } => format!("close {on} as completed"),
-        Effect::Close { reason: CloseReason::NotPlanned, .. } => {
-            format!("close {on} as not planned")
-        }
-        Effect::Close { reason: CloseReason::Duplicate(of), .. } => {
-            format!("close {on} as a duplicate of {of}")
-        }
-        Effect::Push { branch, head, .. } => format!("push {} to {branch} in {on}", short(head)),
-        Effect::OpenPr(pull) => {
-            format!("open a pull request from {} to {}: {}", pull.head, pull.base, pull.title)
-        }
-        Effect::Review(review) => {
-            format!(
-                "review {on} at {}: {:?}, {} inline",
-                short(&review.head),
-                review.verdict,
-                review.comments.len()
-            )
-        }
-        Effect::Assign { users } => format!("assign {} to {on}", users.join(", ")),
-        Effect::RequestReviewers { users } => format!("ask {} to review {on}", users.join(", ")),
-        Effect::Noop { reason } => format!("do nothing: {reason}"),
-        other => {
-            let mut fields = serde_json::json!(other);
-            if let Some(fields) = fields.as_object_mut() {
-                fields.retain(|name, _| !["kind", "body"].contains(&name.as_str()));
-            }
-            format!("{} on {on}: {fields}", other.kind().to_string().replace('_', " "))
-        }
-    };
-    url.as_ref().map_or(what.clone(), |url| format!("{what} ({url})"))
+    url.as_ref().map_or_else(|| step.to_string(), |url| format!("{step} ({url})"))
 }
 
 fn body(effect: &Effect) -> String {

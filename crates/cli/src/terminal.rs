@@ -39,9 +39,8 @@ impl Watcher for Terminal {
             Progress::Activity(activity, usage) => {
                 (describe(activity), Some(summary::spent(&usage)))
             }
-            Progress::Wrote(record) => {
-                (Some(format!("  wrote: {}", summary::headline(record))), None)
-            }
+            // The summary lists the writes.
+            Progress::Wrote(record) => (None, Some(text::log_line(&record.step.to_string()))),
             Progress::Warning(warning) => (Some(format!("warning: {warning}")), None),
             Progress::Ended => (None, None),
         };
@@ -68,7 +67,7 @@ fn new_spinner() -> ProgressBar {
     spinner
 }
 
-fn describe(Activity { by, action }: &Activity) -> Option<String> {
+pub(crate) fn describe(Activity { by, action }: &Activity) -> Option<String> {
     let (label, detail) = match action {
         Action::ToolCall { name, input, .. } => {
             let main = ["command", "pattern", "path", "file_path", "name"]

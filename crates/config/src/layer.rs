@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
 use harness_model::Files;
@@ -156,12 +156,14 @@ fn walk(root: &Path, dir: &str, paths: &mut Vec<String>) {
 pub struct Config {
     /// The stock files first.
     pub(crate) layers: Vec<Layer>,
+    /// By label.
+    consulted: Arc<Mutex<BTreeMap<String, File>>>,
 }
 
 impl Config {
     pub fn new(layers: impl IntoIterator<Item = Layer>) -> Self {
         let stock = Layer::new("(stock)".into(), Trust::Trusted, Store::Stock);
-        Self { layers: std::iter::once(stock).chain(layers).collect() }
+        Self { layers: std::iter::once(stock).chain(layers).collect(), consulted: Arc::default() }
     }
 
     pub fn stock() -> Self {
@@ -171,13 +173,23 @@ impl Config {
     /// The same configuration without what a repository's untrusted files add or replace.
     pub fn trusted(&self) -> Self {
         let trusted = self.layers.iter().filter(|layer| layer.trust == Trust::Trusted);
-        Self { layers: trusted.cloned().collect() }
+        Self { layers: trusted.cloned().collect(), consulted: self.consulted.clone() }
+    }
+
+    /// The files that have been asked for so far, for the record of a run.
+    pub fn consulted(&self) -> Vec<File> {
+        self.consulted.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+
+    fn note(&self, file: &File) {
+        let mut consulted = self.consulted.lock().unwrap_or_else(PoisonError::into_inner);
+        consulted.insert(file.label().to_owned(), file.clone());
     }
 
     /// The file from the last layer that has it. A path that leaves the folder names nothing.
     pub fn file(&self, path: &str) -> Option<File> {
         let path = normalize(path)?;
-        self.layers.iter().rev().find_map(|layer| layer.file(&path))
+        self.layers.iter().rev().find_map(|layer| layer.file(&path)).inspect(|file| self.note(file))
     }
 
     /// The file that a value in another file names.
@@ -197,7 +209,7 @@ impl Config {
         let Some(stem) = normalize(stem) else { return Vec::new() };
         let paths = [format!("{stem}.yaml"), format!("{stem}.yml")];
         let files = |layer: &Layer| paths.clone().map(|path| layer.file(&path));
-        self.layers.iter().flat_map(files).flatten().collect()
+        self.layers.iter().flat_map(files).flatten().inspect(|file| self.note(file)).collect()
     }
 
     /// Every file under `dir` at any depth, in path order, each from the last layer that has it.
@@ -205,6 +217,8 @@ impl Config {
         let Some(dir) = normalize(dir) else { return Vec::new() };
         let files = self.layers.iter().flat_map(|layer| layer.files_in(&dir));
         let by_path: BTreeMap<_, _> = files.map(|file| (file.path().to_owned(), file)).collect();
+        // Agents are only listed from here; the one that runs is then asked for by name.
+        by_path.values().filter(|_| dir != "harness").for_each(|file| self.note(file));
         by_path.into_values().collect()
     }
 }

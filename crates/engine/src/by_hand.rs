@@ -45,6 +45,7 @@ pub async fn by_hand(
         Some(project) if name == "scribe" && target.is_none() => project.map_err(Error::usage)?,
         _ => self::target(host, target, options).await?,
     };
+    let prompt = prompt.map(|prompt| host.masker.mask(&prompt).into_owned());
     let job = new_job(name, target, Trigger::by_hand(prompt));
     let needs = if options.result.is_some() { Needs::ConfigOnly } else { Needs::Repository };
     let site = Site::open(host, &job.target, options, needs).await?;

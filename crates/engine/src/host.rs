@@ -11,6 +11,7 @@ use harness_model::mask::Masker;
 use harness_model::usage::Usage;
 use tokio::sync::watch;
 
+use crate::record::trace::Finished;
 use crate::{EffectRecord, Error};
 
 pub struct Host {
@@ -20,6 +21,7 @@ pub struct Host {
     pub forges: Forges,
     /// Knows every credential that this process holds.
     pub masker: Arc<Masker>,
+    pub(crate) finished: Finished,
     watcher: Box<dyn Watcher>,
     stop: watch::Sender<bool>,
 }
@@ -63,7 +65,16 @@ impl Host {
         let learner = masker.clone();
         forges.on_new_secret(move |secret| learner.add(secret));
         let (watcher, stop) = (Box::new(watcher), watch::Sender::new(false));
-        Ok(Arc::new(Self { env, current_dir, outbound, forges, masker, watcher, stop }))
+        Ok(Arc::new(Self {
+            env,
+            current_dir,
+            outbound,
+            forges,
+            masker,
+            finished: Finished::default(),
+            watcher,
+            stop,
+        }))
     }
 
     pub fn progress(&self, agent: &str, progress: Progress<'_>) {

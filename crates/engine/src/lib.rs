@@ -18,10 +18,13 @@ mod post;
 mod pre;
 mod privacy;
 pub mod read;
+mod receipts;
+pub mod record;
 mod report;
 mod run;
 pub mod run_dir;
 mod site;
+mod undo;
 
 pub use by_hand::{Named, by_hand, target};
 pub use error::Error;
@@ -30,3 +33,4 @@ pub use options::{Options, model_mode};
 pub use report::{EffectRecord, Report, SandboxRecord, Status, Timings};
 pub use run::{Run, Worked, apply, new_job, run};
 pub use site::{Needs, Repository, Site};
+pub use undo::{Undone, undo};

@@ -90,8 +90,9 @@ impl Run<'_> {
         planner: &Planner,
         grant: &Grant,
     ) -> Result<Carried, Error> {
-        let (host, job) = (self.host, self.job.clone());
-        let mut applier = Applier::new(&host.forges, &job, self.site.scope.namespace);
+        let (host, job, receipts) = (self.host, self.job.clone(), self.receipts.clone());
+        let mut applier =
+            Applier::new(&host.forges, &job, self.site.scope.namespace).witnessed_by(&*receipts);
         let mut created = Creations::new();
         let mut plan = self.approve(planner, grant, &created)?;
         for note in applier.check(&plan).await? {
@@ -157,7 +158,10 @@ impl Run<'_> {
         if self.report.effects.is_empty() && plan.steps().iter().any(writes) {
             return;
         }
-        match notify::send(self.host, text, links).await {
+        self.receipts.before(step);
+        let sent = notify::send(self.host, text, links).await;
+        self.receipts.after(step, sent.is_ok(), None);
+        match sent {
             Ok(()) => self.report.effects.push(EffectRecord {
                 step: step.clone(),
                 url: None,
@@ -205,6 +209,13 @@ impl Run<'_> {
         step: &ApprovedStep,
         created: &Creations,
     ) -> Result<Option<Applied>, Error> {
+        let mut named = (**step).clone();
+        if let Subject::Created(key) = &step.on
+            && let Some(Creation::Made { item, .. }) = created.get(key)
+        {
+            named.on = item.into();
+        }
+        self.receipts.before(&named);
         let applied = match &step.effect {
             Effect::Push { paths, .. } => {
                 let repository = self.site.require_repository().await?;
@@ -216,7 +227,10 @@ impl Run<'_> {
                     remote => remote?,
                 };
                 match changes::push(&repository.source, step, remote).await? {
-                    Pushed::Lost => return Ok(None),
+                    Pushed::Lost => {
+                        self.receipts.after(&named, false, None);
+                        return Ok(None);
+                    }
                     pushed => Ok(Applied {
                         changed: matches!(pushed, Pushed::Done),
                         ..Applied::default()
@@ -232,7 +246,7 @@ impl Run<'_> {
                 return Err(error.into());
             }
             Err(error) if step.optional || step.may_be_denied && is_denial(&error) => {
-                self.warn(&format!("{} on {} failed: {error}", step.effect.kind(), step.on));
+                self.warn(&format!("{} on {} failed: {error}", step.effect.kind(), named.on));
                 Applied::default()
             }
             Err(error) if step.effect.kind() == EffectKind::OpenPr => {
@@ -240,12 +254,10 @@ impl Run<'_> {
             }
             Err(error) => return Err(error.into()),
         };
+        let url = applied.url.clone().filter(|url| !url.is_empty());
+        self.receipts.after(&named, applied.changed, url.as_deref());
         if applied.changed {
-            let record = EffectRecord {
-                step: (**step).clone(),
-                url: applied.url.clone().filter(|url| !url.is_empty()),
-                created: applied.item.clone(),
-            };
+            let record = EffectRecord { step: named, url, created: applied.item.clone() };
             self.host.progress(&self.job.agent, Progress::Wrote(&record));
             self.report.effects.push(record);
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use harness_model::plan::Step;
 use harness_model::usage::Usage;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
@@ -54,7 +54,7 @@ impl Report {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Done,
@@ -76,14 +76,14 @@ pub struct EffectRecord {
     pub created: Option<harness_model::Item>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SandboxRecord {
     #[serde(flatten)]
     pub enforcement: crate::jail::Enforcement,
     pub refusals: Vec<harness_egress::proxy::Refusal>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Timings {
     pub pre_ms: u64,
     pub agent_ms: u64,

@@ -13,6 +13,8 @@ use harness_model::job::{Job, Pins, Trigger};
 use harness_runtime::ResultSchema;
 use harness_stock::{Agent, Gathered};
 
+use crate::receipts::Receipts;
+use crate::record::{self, Provenance};
 use crate::run_dir::{self, RunDir, Stage};
 use crate::site::Needs;
 use crate::{Error, Host, Options, Phase, Progress, Report, Site, Status};
@@ -69,6 +71,7 @@ pub struct Run<'a> {
     pub(crate) schema: serde_json::Value,
     pub(crate) job: Job,
     pub(crate) dir: RunDir,
+    pub(crate) receipts: Arc<Receipts>,
     pub(crate) dry_run: bool,
     /// An agent's own preview still reports to the team; `--dry-run` does not.
     pub(crate) notifies: bool,
@@ -142,6 +145,7 @@ impl<'a> Run<'a> {
             agent,
             schema,
             job,
+            receipts: Arc::new(Receipts::new(dir.path(), host)),
             dir,
             dry_run,
             notifies,
@@ -254,8 +258,14 @@ impl<'a> Run<'a> {
         self.report.timings.total_ms = millis(self.started);
         self.report.reason =
             self.report.reason.take().map(|reason| self.host.masker.mask(&reason).into_owned());
-        if let Err(error) = self.dir.write_json(self.report_file, &self.report) {
-            self.warn(&error.to_string());
+        if let Some(fault) = self.receipts.fault() {
+            self.warn(&fault);
+        }
+        let provenance = Provenance::of(&self.site.config, &self.def, &self.report, self.started);
+        let stored = serde_json::json!(record::Storing { provenance, report: &self.report });
+        match self.dir.write_json(self.report_file, &self.host.masker.mask_live(&stored)) {
+            Ok(()) => self.host.finished.add(self.dir.path(), self.report_file),
+            Err(error) => self.warn(&error.to_string()),
         }
         self.host.progress(&self.job.agent, Progress::Ended);
         self.report

@@ -19,6 +19,7 @@ pub const RECORD: &str = "run.json";
 pub const REJECTED_RESULT: &str = "rejected-result.txt";
 pub const REPORT: &str = "report.json";
 pub const APPLY_REPORT: &str = "apply-report.json";
+pub const RECEIPTS: &str = "receipts.jsonl";
 pub const TRANSCRIPT: &str = "transcript.jsonl";
 pub const AUDIT_LOG: &str = "audit.jsonl";
 pub const CONTEXT: &str = "context";

@@ -62,9 +62,7 @@ pub(crate) trait ForgeWrite: Send + Sync {
         reason: &CloseReason,
         transition: Option<&str>,
     ) -> Result<()>;
-    async fn reopen(&self, item: &Item) -> Result<()> {
-        Err(ForgeError::Unsupported(format!("{item} cannot be reopened")))
-    }
+    async fn reopen(&self, item: &Item) -> Result<()>;
     async fn transition(&self, item: &Item, name: &str) -> Result<()>;
     async fn link(&self, item: &Item, relation: Relation, to: &Item) -> Result<()>;
     async fn assign(&self, item: &Item, users: &[String], on: bool) -> Result<()>;
@@ -102,6 +100,7 @@ pub(crate) trait CodeWrite: Send + Sync {
     /// Collapses a review as outdated, where the forge can.
     async fn hide_review(&self, pull: &Item, review: &Review) -> Result<()>;
     async fn reply(&self, pull: &Item, thread: &str, body: &str) -> Result<Comment>;
+    async fn delete_reply(&self, pull: &Item, id: u64) -> Result<()>;
     async fn resolve_thread(&self, pull: &Item, thread: &str, resolved: bool) -> Result<()>;
     async fn request_reviewers(&self, pull: &Item, users: &[String]) -> Result<()>;
     async fn set_status(&self, project: &Project, status: &Status) -> Result<()>;

@@ -10,6 +10,7 @@ pub mod files;
 pub mod flow;
 pub mod grant;
 pub mod guard;
+mod headline;
 pub mod inference;
 pub mod job;
 pub mod labels;

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::run::flags::{AgentFlags, Places};
 use crate::session::with_host;
-use crate::summary::{complain, headline, print_json, say};
+use crate::summary::{complain_of, headline, print_json, say};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -99,7 +99,7 @@ impl Command {
             if json {
                 print_json(&json!({"matches": [], "reason": error.to_string()}));
             }
-            complain(&format!("error: {error}"));
+            complain_of(&error.to_string());
             Report::from_error(&error).exit_status()
         }))
     }
@@ -156,7 +156,7 @@ impl Labels {
         let local_forge = target.as_ref().and_then(Named::local_forge).or(places.local_forge);
         let work = async |host: &Arc<Host>| dispatch::sync_labels(host, target, &options).await;
         let changes = with_host(env, local_forge, work)?;
-        changes.iter().filter(|_| dry_run).for_each(|change| say(&headline(change)));
+        changes.iter().for_each(|change| say(&headline(change)));
         say(&format!(
             "Labels {}: {}",
             if dry_run { "to change" } else { "changed" },

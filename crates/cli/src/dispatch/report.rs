@@ -7,7 +7,7 @@ use harness_engine::{Error, Report, Status};
 use harness_model::{Env, text};
 use serde_json::{Value, json};
 
-use crate::summary::{self, complain, say};
+use crate::summary::{self, complain_of, say};
 
 /// GitHub discards a step summary above 1 MiB.
 const MAX_SUMMARY_BYTES: usize = 900_000;
@@ -33,9 +33,7 @@ pub(super) fn print(routed: &Routed, reports: &[Report], explain: bool) {
 
 pub(super) fn print_failures(reports: &[Report]) {
     let failed = reports.iter().filter(|report| report.status == Status::Failed);
-    failed
-        .flat_map(|report| &report.reason)
-        .for_each(|reason| complain(&format!("error: {reason}")));
+    failed.flat_map(|report| &report.reason).for_each(|reason| complain_of(reason));
 }
 
 pub(super) fn step_summary(routed: &Routed, reports: &[Report]) -> String {

@@ -15,6 +15,7 @@ mod jira;
 mod local_forge;
 mod network;
 mod prioritize;
+mod record;
 mod retro;
 mod review;
 mod runtime;
@@ -24,6 +25,7 @@ mod stage;
 mod stock_cases;
 mod text;
 mod triage;
+mod undo;
 
 use harness_testkit::World;
 

@@ -30,6 +30,10 @@ impl<'a> Run<'a> {
     ) -> Result<serde_json::Value, Error> {
         let (site, host) = (self.site, self.host);
         let models = Models::connect(site, &self.def, &options.models)?;
+        // Only now is the model's key known, and the job is about to be stored again.
+        if let Some(instruction) = &mut self.job.trigger.instruction {
+            *instruction = host.masker.mask(instruction).into_owned();
+        }
         for shortcoming in harness_runtime::shortcomings(self.def.runtime, &self.def.mind)
             .into_iter()
             .chain(models.warnings())

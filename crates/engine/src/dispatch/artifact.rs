@@ -8,10 +8,11 @@ use crate::{Error, changes, flow, run_dir};
 /// Commits that were blocked for a secret.
 const WITHHELD: &str = "withheld";
 
-/// Copies the regular files below `from`: for a public repository, only those that `apply` needs.
+/// Copies the regular files below `from`: for a public repository, only what `apply` and `undo` need.
 pub(super) fn copy(from: &Path, to: &Path, public: bool) -> Result<(), Error> {
     let needed = |path: &Path| {
-        let names = [run_dir::RECORD, harness_runtime::RESULT_FILE, flow::state::FILE];
+        let names =
+            [run_dir::RECORD, run_dir::RECEIPTS, harness_runtime::RESULT_FILE, flow::state::FILE];
         names.iter().chain(&changes::FOR_APPLY).any(|name| path.ends_with(name))
     };
     for entry in fs::read_dir(from).into_iter().flatten().flatten() {

@@ -66,9 +66,6 @@ impl Router<'_> {
             ..request.options.clone()
         };
         let flow = Flow::new(self.site, &self.flows, found.rule.as_deref(), &found.job, &options)?;
-        if request.stage == Some(Stage::Apply) {
-            return flow.apply(options.out.as_deref().unwrap_or(Path::new(&name))).await;
-        }
         let Site { host, project, .. } = self.site;
         // A tracker's runs are kept by the repository whose CI this is.
         let keeper = request.artifact.as_ref().and_then(|_| home_project(host, project));
@@ -81,7 +78,12 @@ impl Router<'_> {
                 "a public repository's artifact may not hold meeting notes; run scribe without --split",
             ));
         }
-        let ran = flow.run().await?;
+        let ran = match request.stage {
+            Some(Stage::Apply) => {
+                flow.apply(options.out.as_deref().unwrap_or(Path::new(&name))).await?
+            }
+            _ => flow.run().await?,
+        };
         if let (Some(from), Some(to), true) = (&ran.report.run_dir, &request.artifact, publishable)
         {
             artifact::copy(from, &to.join(name), public)?;

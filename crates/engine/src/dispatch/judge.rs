@@ -118,10 +118,12 @@ impl Router<'_> {
         &self,
         rule: &Rule,
         target: Target,
-        trigger: harness_model::job::Trigger,
+        mut trigger: harness_model::job::Trigger,
         occasion: &str,
     ) -> Job {
         let name = &rule.routine.name;
+        trigger.instruction =
+            trigger.instruction.map(|text| self.site.host.masker.mask(&text).into_owned());
         // Rules that start the same agent on the same occasion start it once.
         let alone = rule.routine.steps.len() == 1 && rule.routine.agents().next().is_some();
         let run = digest(&[

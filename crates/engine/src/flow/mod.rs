@@ -31,8 +31,13 @@ pub(crate) fn is_flow(config: &Config, name: &str) -> Result<bool, Error> {
     Ok(!is_agent && config.flows()?.by_hand(name).is_some())
 }
 
-fn is_flow_dir(path: &Path) -> bool {
+pub(crate) fn is_flow_dir(path: &Path) -> bool {
     path.join(state::FILE).exists()
+}
+
+/// The job that a flow's directory claims to be of.
+pub(crate) fn job_in(path: &Path) -> Result<Job, Error> {
+    Ok(State::read(path)?.job)
 }
 
 /// Runs the flow that `job` names. If `--out` holds an unfinished run of it, that one goes on.

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::bare::Bare;
 use super::{Flow, host_commands, writes};
+use crate::receipts::Receipts;
 use crate::run_dir::{self, Stage};
 use crate::{Error, Options, Report, Run, Status, Worked, changes};
 
@@ -163,8 +164,12 @@ impl Flow<'_> {
         let mut output =
             Output::of(if self.options.dry_run { Status::Planned } else { Status::Done });
         output.report.warnings = plan.warnings.clone();
+        // Such a step has no directory, so its receipts go in the flow's.
+        let receipts = input.dir.parent().map(|dir| Receipts::new(dir, &self.site.host));
+        let (receipts, dry_run) = (receipts.as_ref(), self.options.dry_run);
         output.report.effects =
-            writes::post(self.site, &input.job, plan, &self.denied, self.options.dry_run).await?;
+            writes::post_with(receipts, self.site, &input.job, plan, &self.denied, dry_run).await?;
+        output.report.warnings.extend(receipts.and_then(Receipts::fault));
         Ok(output)
     }
 

@@ -10,10 +10,23 @@ use harness_model::job::Job;
 use harness_model::plan::{Creations, Plan};
 use harness_model::{Item, ItemKind, text};
 
+use crate::receipts::Receipts;
 use crate::{EffectRecord, Error, Progress, Site};
 
 /// Applies a plan, or in a dry run only records it. `denied` holds labels that it may not add.
 pub(crate) async fn post(
+    site: &Site,
+    job: &Job,
+    plan: Plan,
+    denied: &[String],
+    dry_run: bool,
+) -> Result<Vec<EffectRecord>, Error> {
+    post_with(None, site, job, plan, denied, dry_run).await
+}
+
+/// As [`post`], for writes that belong to a run directory.
+pub(super) async fn post_with(
+    receipts: Option<&Receipts>,
     site: &Site,
     job: &Job,
     plan: Plan,
@@ -35,11 +48,16 @@ pub(crate) async fn post(
     let guard = Guard { grant: &grant, job, scope: &site.scope, masker: &host.masker, stock: true };
     let plan = guard.approve(plan).map_err(Error::failed)?;
     let mut applier = Applier::new(&host.forges, job, site.scope.namespace);
+    if let Some(receipts) = receipts {
+        applier = applier.witnessed_by(receipts);
+    }
     let mut records = Vec::new();
     for step in plan.steps() {
         let mut record = EffectRecord { step: (**step).clone(), url: None, created: None };
         if !dry_run {
             let applied = applier.apply(step, &Creations::new()).await?;
+            receipts
+                .inspect(|receipts| receipts.after(step, applied.changed, applied.url.as_deref()));
             if !applied.changed {
                 continue;
             }

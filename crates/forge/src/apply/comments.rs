@@ -9,7 +9,7 @@ use harness_model::{Item, Project, labels, text};
 use jiff::Timestamp;
 
 use super::sticky::{Sticky, current_text};
-use super::{AUTHORITY_FACTS, Applied, Applier, FAILURE_KEY, Signature, create_once};
+use super::{AUTHORITY_FACTS, Applied, Applier, FAILURE_KEY, Intent, Signature, create_once};
 use crate::{ForgeError, Readers, Result};
 
 impl Applier<'_> {
@@ -89,6 +89,7 @@ impl Applier<'_> {
         let mut changed = found.is_empty();
         if changed {
             let look = || async { Ok(equals(client.comments(item).await?).into_iter().next()) };
+            self.witness.intends(Intent::post(item, &body));
             let created = create_once(|| client.create_comment(item, &body), look).await?;
             // A racing run may have posted too. If this look fails, the next apply tidies up.
             found = client.comments(item).await.map(equals).unwrap_or_default();
@@ -101,6 +102,7 @@ impl Applier<'_> {
         let earlier = Sticky::parse(&first.body);
         if slot.is_some() && !earlier.holds(&self.job.run) && !says_the_same(&first.body, &body) {
             let body = earlier.below(body, self.namespace, client.body_limit());
+            self.witness.intends(Intent::post(item, &body));
             client.update_comment(item, first.id, &body).await?;
             changed = true;
         }

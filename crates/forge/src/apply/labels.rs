@@ -5,7 +5,7 @@ use futures_util::try_join;
 use harness_model::tracker::Label;
 use harness_model::{Item, Project, labels};
 
-use super::{Applied, Applier};
+use super::{Applied, Applier, Switch};
 use crate::{Readers, Result};
 
 impl Applier<'_> {
@@ -30,6 +30,7 @@ impl Applier<'_> {
         if changes.is_empty() {
             return Ok(Applied::default());
         }
+        changes.iter().for_each(|name| self.will_set(item, Switch::Label(name.clone()), add));
         if add {
             let later = self
                 .wanted

@@ -4,10 +4,12 @@
 //! something is looked for by its marker, before it is sent and again if its reply is lost.
 
 mod comments;
+mod intent;
 mod items;
 mod labels;
 mod reviews;
 mod sticky;
+pub mod undo;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -24,6 +26,7 @@ use harness_model::{Item, Project, text};
 
 use crate::connect::Forges;
 use crate::{ForgeError, Readers, Result};
+pub use intent::{Intent, Switch, Witness};
 pub use sticky::current_text;
 pub(crate) use sticky::run_of_history;
 
@@ -41,6 +44,7 @@ pub struct Applier<'a> {
     forges: &'a Forges,
     job: &'a Job,
     namespace: Namespace,
+    witness: &'a dyn Witness,
     /// Labels as our own writes have left them.
     labels: BTreeMap<Item, Vec<String>>,
     /// The labels that the checked plan adds, and whether the project is known to have each. The
@@ -69,7 +73,12 @@ impl Applied {
 
 impl<'a> Applier<'a> {
     pub fn new(forges: &'a Forges, job: &'a Job, namespace: Namespace) -> Self {
-        Self { forges, job, namespace, labels: BTreeMap::new(), wanted: BTreeMap::new() }
+        let (labels, wanted) = Default::default();
+        Self { forges, job, namespace, witness: &(), labels, wanted }
+    }
+
+    pub fn witnessed_by(self, witness: &'a dyn Witness) -> Self {
+        Self { witness, ..self }
     }
 
     /// Refuses, before any write, a plan that a forge cannot carry out. Returns a sentence for each
@@ -141,6 +150,9 @@ impl<'a> Applier<'a> {
     }
 
     async fn on_project(&self, step: &Step, project: &Project) -> Result<Applied> {
+        if matches!(step.effect, Effect::CreateIssue { .. } | Effect::OpenPr(_)) {
+            self.witness.intends(Intent::Open { project: project.clone() });
+        }
         match &step.effect {
             Effect::CreateIssue { title, body, labels } => {
                 self.create_issue(step, project, title, body, labels).await
@@ -184,6 +196,9 @@ impl<'a> Applier<'a> {
             Effect::AddLabels { labels } => return self.relabel(item, labels, true).await,
             Effect::RemoveLabels { labels } => return self.relabel(item, labels, false).await,
             Effect::UpdateIssue(edit) | Effect::UpdatePr(edit) => {
+                if edit.title.is_some() && edit.title != Some(issue().await?.title) {
+                    self.will_set(item, Switch::Renamed, true);
+                }
                 return self.edit(item, edit).await;
             }
             Effect::Review(review) => return self.review(step, item, review).await,
@@ -199,6 +214,7 @@ impl<'a> Applier<'a> {
                 return Ok(Applied::default());
             }
             Effect::Close { reason, transition } => {
+                self.will_set(item, Switch::Closed, true);
                 client.close(item, reason, transition.as_deref()).await?
             }
             Effect::Assign { users } => {
@@ -209,6 +225,7 @@ impl<'a> Applier<'a> {
                 if users.is_empty() {
                     return Ok(Applied::default());
                 }
+                users.iter().for_each(|it| self.will_set(item, Switch::Assignee(it.clone()), true));
                 client.assign(item, &users, true).await?;
             }
             Effect::SetMilestone { title } if issue().await?.milestone.as_ref() == Some(title) => {
@@ -225,6 +242,10 @@ impl<'a> Applier<'a> {
             _ => return self.on_project(step, &item.project).await,
         }
         Ok(Applied::changed(true))
+    }
+
+    fn will_set(&self, item: &Item, switch: Switch, on: bool) {
+        self.witness.intends(Intent::Switch { item: item.clone(), switch, on });
     }
 
     fn stamp(&self, key: &str) -> Stamp {

@@ -6,7 +6,7 @@ use harness_model::plan::Step;
 use harness_model::pull::{Review, Thread, Verdict};
 use harness_model::tracker::Comment;
 
-use super::{Applied, Applier, create_once};
+use super::{Applied, Applier, Intent, create_once};
 use crate::{ForgeError, Readers, Result};
 
 impl Applier<'_> {
@@ -90,6 +90,7 @@ impl Applier<'_> {
             return Ok(Applied::at(&done.url, false));
         }
         let body = self.marked(step, &pull.project, None, text, 0)?;
+        self.witness.intends(Intent::post(pull, &body));
         let look = || async { mine(code.threads(pull).await?) };
         Ok(Applied::at(&create_once(|| code.reply(pull, id, &body), look).await?.url, true))
     }

@@ -8,8 +8,11 @@ pub fn current_text(body: &str) -> &str {
     Sticky::parse(body).text
 }
 
+const OPENING: &str = "<details>\n<summary>Previous run</summary>\n\n";
+const CLOSING: &str = "</details>";
+
 pub(super) struct Sticky<'a> {
-    run: Option<String>,
+    marker: Marker,
     text: &'a str,
     /// Newest first, each from its sentinel line on.
     history: Vec<&'a str>,
@@ -24,21 +27,45 @@ impl<'a> Sticky<'a> {
         let starts: Vec<usize> = std::iter::once(0).chain(blocks).chain([rest.len()]).collect();
         let mut parts = starts.windows(2).map(|pair| rest[pair[0]..pair[1]].trim_end());
         let text = parts.next().unwrap_or_default();
-        Self { run: marker.stamp.map(|stamp| stamp.run), text, history: parts.collect() }
+        Self { marker, text, history: parts.collect() }
     }
 
     /// Whether a run's text is here, on top or in the history.
     pub(super) fn holds(&self, run: &str) -> bool {
-        self.run.as_deref() == Some(run)
-            || self.history.iter().any(|block| run_of_history(block) == Some(run))
+        self.marker.stamp.as_ref().is_some_and(|stamp| stamp.run == run)
+            || self.earlier_runs().any(|earlier| earlier == run)
+    }
+
+    pub(super) fn earlier_runs(&self) -> impl Iterator<Item = &str> {
+        self.history.iter().filter_map(|block| run_of_history(block))
+    }
+
+    /// The body as it was before its newest text, marker and all. `None` if it has no history.
+    pub(super) fn rewound(&self) -> Option<String> {
+        let (block, older) = self.history.split_first()?;
+        let (sentinel, folded) = block.split_once('\n').unwrap_or((block, ""));
+        let Marker { namespace, slot, .. } = self.marker.clone();
+        let fields = sentinel.splitn(4, ' ').last().unwrap_or_default();
+        let earlier =
+            Marker::split(&format!("<!-- {namespace}:{fields}")).map(|(marker, _)| marker);
+        let marker = Marker { namespace, slot, ..earlier.unwrap_or_default() };
+        let text = folded.strip_prefix(OPENING).and_then(|text| text.strip_suffix(CLOSING));
+        let newest = format!("{marker}{}", text.unwrap_or(folded).trim_end());
+        Some(older.iter().fold(newest, |body, block| body + "\n\n" + block))
     }
 
     /// `newest` above everything that is here, less the oldest blocks that do not fit.
     pub(super) fn below(&self, mut newest: String, namespace: Namespace, limit: usize) -> String {
-        let run = self.run.as_deref().filter(|run| run.bytes().all(|b| b.is_ascii_alphanumeric()));
+        let is_plain = |word: &str| {
+            !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+        };
+        let run = self.marker.stamp.as_ref().map(|stamp| stamp.run.as_str());
+        // The sentinel keeps the fields of the displaced marker, so that `undo` can restore them.
+        let marker = Marker { slot: None, ..self.marker.clone() }.to_string();
         let displaced = format!(
-            "<!-- {namespace}:previous {} -->\n<details>\n<summary>Previous run</summary>\n\n{}\n\n</details>",
-            run.unwrap_or("unknown"),
+            "<!-- {namespace}:previous {} {}{OPENING}{}\n\n{CLOSING}",
+            run.filter(|run| run.split('-').all(is_plain)).unwrap_or("unknown"),
+            marker.split_once(':').map_or("-->\n", |(_, fields)| fields),
             text::contained(self.text),
         );
         for block in std::iter::once(displaced.as_str()).chain(self.history.iter().copied()) {
@@ -57,7 +84,7 @@ pub(crate) fn run_of_history(text: &str) -> Option<&str> {
     Namespace::ALL
         .iter()
         .any(|known| known.as_str() == namespace)
-        .then(|| rest.strip_suffix(" -->"))?
+        .then(|| rest.strip_suffix(" -->")?.split(' ').next())?
 }
 
 #[cfg(test)]
@@ -83,6 +110,18 @@ mod tests {
         assert_eq!(sticky.history.len(), 2);
         assert!(sticky.history[1].contains(first));
         assert!(sticky.holds("r1") && sticky.holds("r3") && !sticky.holds("r9"));
+    }
+
+    #[test]
+    fn rewinding_gives_each_earlier_body_back() {
+        let first = body("r1-step", "one").replace("v1 ", "v1 head=abc ");
+        let second = update(&first, "r2", "two", 9999);
+        let third = update(&second, "r3", "three", 9999);
+        assert!(Sticky::parse(&third).holds("r1-step"));
+        let rewound = |body: &str| Sticky::parse(body).rewound();
+        assert_eq!(rewound(&third).as_ref(), Some(&second));
+        assert_eq!(rewound(&second).as_ref(), Some(&first));
+        assert_eq!(rewound(&first), None);
     }
 
     #[test]

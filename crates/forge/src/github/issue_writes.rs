@@ -173,6 +173,10 @@ impl ForgeWrite for GitHub {
         }
     }
 
+    async fn reopen(&self, item: &Item) -> Result<()> {
+        self.patch(item, json!({"state": "open"})).await
+    }
+
     async fn transition(&self, _: &Item, _: &str) -> Result<()> {
         Err(no_transitions())
     }

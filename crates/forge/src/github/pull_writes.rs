@@ -96,6 +96,10 @@ impl CodeWrite for GitHub {
         Ok(reply.into())
     }
 
+    async fn delete_reply(&self, pull: &Item, id: u64) -> Result<()> {
+        self.writing(pull).delete(&format!("pulls/comments/{id}")).await
+    }
+
     async fn resolve_thread(&self, pull: &Item, thread: &str, resolved: bool) -> Result<()> {
         let key = (pull.clone(), thread.to_owned());
         let known = || lock(&self.thread_nodes).get(&key).cloned();

@@ -176,6 +176,10 @@ impl ForgeWrite for GitLab {
         self.api.change(editing(item)?.with("state_event", "close")).await
     }
 
+    async fn reopen(&self, item: &Item) -> Result<()> {
+        self.api.change(editing(item)?.with("state_event", "reopen")).await
+    }
+
     async fn transition(&self, _: &Item, _: &str) -> Result<()> {
         Err(no_transitions())
     }

@@ -17,7 +17,7 @@ use super::{GitLab, shapes};
 use crate::Result;
 use crate::common::{fit, no_thread};
 use crate::connect::CodeClient;
-use crate::write::CodeWrite;
+use crate::write::{CodeWrite, ForgeWrite};
 
 const MAX_STATUS_DESCRIPTION: usize = 255;
 
@@ -59,6 +59,10 @@ impl CodeWrite for GitLab {
         let route = format!("{}/notes", discussion(pull, thread)?);
         let call = Call::below_item(Method::POST, pull, route).with("body", inert(body));
         Ok(self.comment(pull, self.api.json(call.once()).await?))
+    }
+
+    async fn delete_reply(&self, pull: &Item, id: u64) -> Result<()> {
+        self.delete_comment(pull, id).await
     }
 
     async fn resolve_thread(&self, pull: &Item, thread: &str, resolved: bool) -> Result<()> {

@@ -133,6 +133,15 @@ impl ForgeWrite for LocalForge {
         })
     }
 
+    async fn reopen(&self, item: &Item) -> Result<()> {
+        self.change(item, |it| {
+            if it.state() == State::Closed {
+                (it.front.state, it.front.reason) = (None, None);
+                it.record(&self.login, EventKind::Reopened, "");
+            }
+        })
+    }
+
     async fn transition(&self, _: &Item, _: &str) -> Result<()> {
         Err(no_transitions())
     }
@@ -215,6 +224,10 @@ impl CodeWrite for LocalForge {
     async fn reply(&self, pull: &Item, thread: &str, body: &str) -> Result<Comment> {
         let front = PostFront { thread: Some(self.thread(pull, thread)?), ..PostFront::default() };
         Ok(self.add_post(pull, front, body, &[])?.comment())
+    }
+
+    async fn delete_reply(&self, pull: &Item, id: u64) -> Result<()> {
+        self.delete_post(pull, id)
     }
 
     async fn resolve_thread(&self, pull: &Item, thread: &str, resolved: bool) -> Result<()> {

@@ -82,6 +82,19 @@ impl Call<'_> {
     }
 }
 
+fn delete_comment(call: &mut Call, id: &str) -> Answer {
+    let is_it = |comment: &Comment| comment.id.to_string() == id;
+    let holds = |pull: &Pull| pull.threads.iter().any(|thread| thread.comments.iter().any(is_it));
+    let mut issues = call.repo().issues.iter();
+    let number =
+        issues.find(|it| it.pull.as_ref().is_some_and(holds)).ok_or_else(not_found)?.number;
+    call.pull_mut(number).threads.retain_mut(|thread| {
+        thread.comments.retain(|comment| !is_it(comment));
+        !thread.comments.is_empty()
+    });
+    Ok(Reply::new(204, ""))
+}
+
 pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
     if method == "GET" {
         call.reads("pull_requests")?
@@ -91,6 +104,9 @@ pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
     let [number, route @ ..] = route else {
         return if method == "POST" { create(call) } else { list(call) };
     };
+    if let ("DELETE", "comments", [id]) = (method, *number, route) {
+        return delete_comment(call, id);
+    }
     let number = call.number(number)?;
     call.issue(number).pull.as_ref().ok_or_else(not_found)?;
     match (method, route) {

@@ -73,6 +73,12 @@ impl std::borrow::Borrow<GitHub> for GitLab {
     }
 }
 
+impl From<GitLab> for GitHub {
+    fn from(gitlab: GitLab) -> Self {
+        gitlab.0
+    }
+}
+
 impl GitLab {
     pub fn start() -> Self {
         let fake = Self(GitHub::behind(handle, true));

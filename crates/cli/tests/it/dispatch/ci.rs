@@ -88,7 +88,10 @@ fn the_workflow_takes_an_issue_to_a_reviewed_pull_request() {
     assert_eq!(names(&jobs), ["route", "triage #1"]);
     assert_reviewed_pull(&scene.repo);
     assert_eq!(jobs[1].summary.matches("| done |").count(), 5, "{}", jobs[1].summary);
-    assert_eq!(artifacts(&scene), "agent-result.json changes.json commits.bundle run.json");
+    assert_eq!(
+        artifacts(&scene),
+        "agent-result.json changes.json commits.bundle receipts.jsonl run.json"
+    );
 }
 
 #[test]

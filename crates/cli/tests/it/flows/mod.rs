@@ -42,7 +42,7 @@ fn step_runs(scene: &Scene) -> Vec<String> {
     let names = std::fs::read_dir(scene.world.path("out"))
         .unwrap()
         .map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let mut names: Vec<String> = names.filter(|name| name != "flow.json").collect();
+    let mut names: Vec<String> = names.filter(|name| !name.contains(".json")).collect();
     names.sort();
     names.iter().map(|name| name[3..].to_owned()).collect()
 }

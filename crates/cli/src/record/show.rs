@@ -1,0 +1,73 @@
+//! `harness show`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use harness_engine::record::{self, Content, Document};
+use harness_engine::{Error, Report};
+use harness_model::text;
+
+use crate::summary::{self, print_json, say};
+use crate::terminal::describe;
+
+/// A longer cell does not widen its column.
+const WIDEST: usize = 60;
+
+#[derive(clap::Args)]
+pub(crate) struct Show {
+    /// The directory of a run or a flow, or a folder of them
+    run_dir: PathBuf,
+    /// Write one self-contained page, with the whole transcript
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Print one JSON object, on failure too
+    #[arg(long)]
+    json: bool,
+}
+
+impl Show {
+    pub(super) fn run(self) -> ExitCode {
+        match self.show() {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => summary::print(&Report::from_error(&error), self.json),
+        }
+    }
+
+    fn show(&self) -> Result<(), Error> {
+        let document = record::read(&self.run_dir)?;
+        if let Some(file) = &self.html {
+            std::fs::write(file, document.page()).map_err(|error| {
+                Error::failed(format!("cannot write {}: {error}", file.display()))
+            })?;
+        }
+        match &self.html {
+            _ if self.json => print_json(&document),
+            Some(file) => say(&format!("Wrote {}", file.display())),
+            None => say(&render(&document)),
+        }
+        Ok(())
+    }
+}
+
+fn render(document: &Document) -> String {
+    let mut lines = vec![document.title.clone()];
+    for section in &document.sections {
+        lines.extend([String::new(), section.title.clone()]);
+        match &section.content {
+            Content::Facts(rows) | Content::Table(rows) => lines.extend(columns(rows)),
+            Content::Transcript(activities) => lines.extend(activities.iter().filter_map(describe)),
+        }
+    }
+    lines.iter().map(|line| text::log_line(line.trim_end()) + "\n").collect()
+}
+
+fn columns(rows: &[Vec<String>]) -> impl Iterator<Item = String> {
+    let width = |column| {
+        let cells = rows.iter().filter_map(|row| row.get::<usize>(column));
+        cells.map(|cell| cell.chars().count().min(WIDEST)).max().unwrap_or_default()
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    rows.iter().map(move |row| {
+        row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect()
+    })
+}

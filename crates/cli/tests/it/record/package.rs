@@ -1,0 +1,26 @@
+//! `make dist`, away from the checkout.
+
+use super::*;
+
+#[test]
+fn the_tarball_is_whole_and_its_binary_runs_the_demo() {
+    let mut world = crate::world();
+    // A debug binary is large, and how well it packs is not the point.
+    world.set("GZIP", "-1");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/dist.sh");
+    Output::of(world.program(script).arg(world.binary()).arg("dist")).ok();
+    let unpack = "(cd dist && sha256sum --check SHA256SUMS *.sha256) && \
+                  mkdir prefix && tar -xzf dist/*.tar.gz -C prefix --strip-components=1";
+    Output::of(world.program("sh").args(["-c", unpack])).ok();
+    for file in [
+        "man/man1/harness.1",
+        "bash-completion/completions/harness",
+        "zsh/site-functions/_harness",
+        "fish/vendor_completions.d/harness.fish",
+        "doc/harness/docs/runs.md",
+    ] {
+        assert_holds(&world.read(&format!("prefix/share/{file}")), &["undo"], &[]);
+    }
+    let demo = Output::of(world.program(world.path("prefix/bin/harness")).arg("demo")).ok();
+    demo.says("the model is SCRIPTED").says("done (approve)");
+}

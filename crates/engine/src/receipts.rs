@@ -1,0 +1,181 @@
+//! receipts.jsonl: each write, noted before it is sent, so that a kill loses none. `undo` and `show`
+//! read it. `apply` never does: that each write happens once rests on the forge alone.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use harness_forge::Readers;
+use harness_forge::apply::{Intent, Witness};
+use harness_model::Target;
+use harness_model::effect::{Edit, Effect};
+use harness_model::plan::{Step, Subject};
+use jiff::Timestamp;
+use nix::fcntl::OFlag;
+use serde::{Deserialize, Serialize};
+
+use crate::run_dir::{RECEIPTS, read_regular};
+use crate::{Error, Host};
+
+const VERSION: u64 = 1;
+const MAX_BYTES: u64 = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    version: u64,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub entry: Entry,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Entry {
+    Intent(Intent),
+    /// A step that `undo` cannot take back is about to be tried.
+    Lasting {
+        summary: String,
+        why: String,
+    },
+    /// The forge already was as that step asks.
+    Needless {
+        summary: String,
+    },
+    Wrote {
+        summary: String,
+        url: Option<String>,
+    },
+    Undid {
+        summary: String,
+    },
+}
+
+pub(crate) struct Receipts {
+    path: PathBuf,
+    host: Arc<Host>,
+    fault: OnceLock<io::Error>,
+}
+
+impl Receipts {
+    pub(crate) fn new(dir: &Path, host: &Arc<Host>) -> Self {
+        Self { path: dir.join(RECEIPTS), host: host.clone(), fault: OnceLock::new() }
+    }
+
+    pub(crate) fn before(&self, step: &Step) {
+        if let Effect::Push { head, .. } = &step.effect {
+            self.intends(Intent::Push { head: head.clone() });
+        }
+        if let Some(why) = why_it_lasts(&step.effect) {
+            self.add(Entry::Lasting { summary: step.to_string(), why: why.to_owned() });
+        }
+    }
+
+    pub(crate) fn after(&self, step: &Step, changed: bool, url: Option<&str>) {
+        let summary = step.to_string();
+        if changed {
+            let servers = self.host.forges.servers();
+            let url = url.map(str::to_owned).or_else(|| match &step.on {
+                _ if matches!(step.effect, Effect::Notify { .. }) => None,
+                Subject::Item(item) => Some(servers.item_url(item)),
+                Subject::Project(project) => {
+                    Some(servers.target_url(&Target::Project(project.clone())))
+                }
+                Subject::Created(_) => None,
+            });
+            self.add(Entry::Wrote { summary, url });
+        } else if why_it_lasts(&step.effect).is_some() {
+            self.add(Entry::Needless { summary });
+        }
+    }
+
+    pub(crate) fn add(&self, entry: Entry) {
+        let receipt = serde_json::json!(Receipt { version: VERSION, at: Timestamp::now(), entry });
+        let line = format!("{}\n", self.host.masker.mask_live(&receipt));
+        let flags = (OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits();
+        let mut options = File::options();
+        let file =
+            options.create(true).append(true).mode(0o600).custom_flags(flags).open(&self.path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+            self.fault.set(error).ok();
+        }
+    }
+
+    /// A directory that cannot be written to can still be applied, so this is only a warning.
+    pub(crate) fn fault(&self) -> Option<String> {
+        let error = Error::io("write", &self.path, self.fault.get()?);
+        Some(format!("{error}; `harness undo` will not find every write"))
+    }
+}
+
+impl Witness for Receipts {
+    fn intends(&self, intent: Intent) {
+        self.add(Entry::Intent(intent));
+    }
+}
+
+/// The receipts of a directory, which need not have any.
+pub(crate) fn read(dir: &Path) -> Result<Vec<Receipt>, Error> {
+    let path = dir.join(RECEIPTS);
+    let bad = |cause: String| {
+        Error::Usage(format!("{}{cause}; restore the file, or remove it", path.display()))
+    };
+    let bytes = match read_regular(&path, MAX_BYTES) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(|error| bad(format!(": {error}")))?,
+    };
+    let mut receipts = Vec::new();
+    for (line, number) in bytes.split(|byte| *byte == b'\n').zip(1..) {
+        match serde_json::from_slice::<Receipt>(line) {
+            Ok(receipt) if receipt.version == VERSION => receipts.push(receipt),
+            Ok(Receipt { version, .. }) => {
+                let path = path.display();
+                return Err(Error::Usage(format!(
+                    "{path}: format {version} is not known to this harness; upgrade it"
+                )));
+            }
+            // A blank line, or one that a full disk cut short.
+            Err(error) if error.is_eof() => {}
+            Err(error) => return Err(bad(format!(":{number}: {error}"))),
+        }
+    }
+    Ok(receipts)
+}
+
+fn why_it_lasts(effect: &Effect) -> Option<&'static str> {
+    Some(match effect {
+        Effect::Push { .. } => {
+            "others may have fetched the commits; delete or revert them with git"
+        }
+        Effect::UpdateIssue(Edit { body: Some(_), .. })
+        | Effect::UpdatePr(Edit { body: Some(_), .. }) => {
+            "restore the description from the item's edit history"
+        }
+        Effect::Review(review) if !review.comments.is_empty() => "its inline comments stay",
+        Effect::WithdrawReviews { .. } => "a withdrawn review cannot be restored",
+        Effect::StartWorkflow(_) | Effect::Notify { .. } => "it cannot be called back",
+        Effect::React { .. }
+        | Effect::DefineLabel { .. }
+        | Effect::LinkIssues { .. }
+        | Effect::SetMilestone { .. }
+        | Effect::SetFields { .. }
+        | Effect::Transition { .. }
+        | Effect::ResolveThread { .. }
+        | Effect::RequestReviewers { .. }
+        | Effect::SetStatus(_)
+        | Effect::AutoMerge { .. } => "it cannot be traced to a run, so change it by hand",
+        Effect::Comment { .. }
+        | Effect::AddLabels { .. }
+        | Effect::RemoveLabels { .. }
+        | Effect::CreateIssue { .. }
+        | Effect::UpdateIssue(_)
+        | Effect::UpdatePr(_)
+        | Effect::Close { .. }
+        | Effect::Assign { .. }
+        | Effect::OpenPr(_)
+        | Effect::Review(_)
+        | Effect::Reply { .. }
+        | Effect::Noop { .. } => return None,
+    })
+}
