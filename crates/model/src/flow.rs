@@ -31,7 +31,22 @@ impl Flows {
         let above = self
             .rules()
             .filter(|rule| rule.gate.from != Starter::People && rule.gate.permission > authority);
-        above.filter_map(|rule| rule.when.label.as_deref().map(globset::escape)).collect()
+        above.filter_map(|rule| rule.when.label.clone()).collect()
+    }
+
+    /// Narrows a grant to what a run at `authority` may do. The forge's events do not say on whose
+    /// authority we wrote, so a write that would start a rule must itself have needed that rule's level.
+    pub fn confine(&self, grant: &mut crate::grant::Grant, authority: Permission) {
+        use crate::effect::EffectKind::{AddLabels, CreateIssue, OpenPr, Push};
+        for kind in [AddLabels, CreateIssue] {
+            grant
+                .0
+                .entry(kind)
+                .and_modify(|limits| limits.denied.extend(self.labels_above(authority)));
+        }
+        if authority < Permission::Write {
+            grant.0.retain(|kind, _| !matches!(kind, Push | OpenPr));
+        }
     }
 
     /// What running `name` by hand does. An agent wins over a flow of the same name.
