@@ -295,7 +295,7 @@ fn the_loser_of_a_race_to_fix_is_skipped_and_says_so() {
     let pushed = std::sync::Once::new();
     scene.github.traffic().inject(move |call| {
         if call.request.path.ends_with(&format!("/issues/{other}")) {
-            pushed.call_once(|| _ = repo.push(&rival, "topic-0"));
+            pushed.call_once(|| repo.push(&rival, "topic-0"));
         }
         None
     });
