@@ -1,0 +1,43 @@
+//! The documents' references hold.
+
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn texts(folder: &Path, extension: &str) -> Vec<(PathBuf, String)> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| match path.extension() {
+        _ if path.is_dir() => texts(&path, extension),
+        Some(found) if found == extension => vec![(path.clone(), std::fs::read_to_string(path).unwrap())],
+        _ => Vec::new(),
+    };
+    paths.flat_map(read).collect()
+}
+
+#[test]
+fn every_test_that_the_security_page_names_exists() {
+    let sources: String = texts(&root().join("crates"), "rs").into_iter().map(|(_, text)| text).collect();
+    let page = std::fs::read_to_string(root().join("docs/security.md")).unwrap();
+    let pattern = Regex::new("`([a-z]+(?:_[a-z]+){3,})`").unwrap();
+    let names: Vec<_> = pattern.captures_iter(&page).map(|found| found[1].to_owned()).collect();
+    let missing: Vec<_> = names.iter().filter(|name| !sources.contains(&format!("fn {name}("))).collect();
+    assert!(names.len() > 40 && missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn every_link_between_pages_leads_to_a_file() {
+    let mut pages = texts(&root().join("docs"), "md");
+    for name in ["README.md", "ARCHITECTURE.md"] {
+        pages.push((root().join(name), std::fs::read_to_string(root().join(name)).unwrap()));
+    }
+    let link = Regex::new(r"\]\(([\w./-]+\.[a-z]+)(?:#[\w-]+)?\)").unwrap();
+    for (page, text) in &pages {
+        for found in link.captures_iter(text) {
+            assert!(page.with_file_name(&found[1]).exists(), "{}: {}", page.display(), &found[1]);
+        }
+    }
+}
