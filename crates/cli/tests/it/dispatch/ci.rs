@@ -154,6 +154,7 @@ fn split_jobs_keep_the_write_token_from_the_agent_and_still_hand_over() {
             .values()
             .all(|level| level == "read")
     );
+    assert!(artifacts(&scene).contains("receipts.jsonl"), "undo needs what the apply job wrote");
 }
 
 #[test]
