@@ -78,9 +78,19 @@ impl Diagnostic {
     }
 
     pub fn warning(code: &'static str, message: impl Into<String>) -> Self {
-        let mut warning = Self::error(code, message);
-        warning.0.severity = Severity::Warning;
-        warning
+        Self::error(code, message).into_warning()
+    }
+
+    pub(crate) fn into_warning(mut self) -> Self {
+        self.0.severity = Severity::Warning;
+        self
+    }
+
+    pub(crate) fn is_at(&self, place: &Place) -> bool {
+        self.0
+            .location
+            .as_ref()
+            .is_some_and(|at| (at.line, at.column) == (place.line, place.column))
     }
 
     pub fn at(mut self, place: &Place) -> Self {

@@ -1,14 +1,16 @@
 //! Layers of configuration over the embedded stock files. A later layer wins.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
 use harness_model::Files;
+use harness_model::marker::Namespace;
 
 use crate::file::read_limited;
+use crate::remote::Remotes;
 use crate::yaml::Located;
 use crate::{Diagnostic, Diagnostics, File, Trust};
 
@@ -26,6 +28,12 @@ pub struct Layer {
     added: BTreeMap<String, File>,
     /// What `validate` says of the conversion.
     pub(crate) notes: Diagnostics,
+    /// Files of the store that a converter took away.
+    hidden: BTreeSet<String>,
+    /// What keeps one agent from loading, by its name, and what keeps them all.
+    pub(crate) faults: BTreeMap<String, Diagnostics>,
+    pub(crate) general_faults: Diagnostics,
+    pub(crate) namespace: Namespace,
 }
 
 #[derive(Debug, Clone)]
@@ -54,7 +62,20 @@ impl Layer {
     }
 
     fn new(label: String, trust: Trust, store: Store) -> Self {
-        Self { label, trust, store, added: BTreeMap::new(), notes: Diagnostics::default() }
+        let (added, notes, hidden, faults, general_faults, namespace) = Default::default();
+        Self { label, trust, store, added, notes, hidden, faults, general_faults, namespace }
+    }
+
+    pub(crate) fn stock() -> Self {
+        Self::new("(stock)".into(), Trust::Trusted, Store::Stock)
+    }
+
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        if let Store::Folder(root) = &self.store { Some(root) } else { None }
+    }
+
+    pub(crate) fn hide(&mut self, path: &str) {
+        self.hidden.insert(path.to_owned());
     }
 
     /// A folder of this layer as a layer of its own, if there is one.
@@ -95,6 +116,7 @@ impl Layer {
             return Some(file.clone());
         }
         let content = match &self.store {
+            _ if self.hidden.contains(path) => return None,
             Store::Stock => Ok(Cow::Borrowed(STOCK.iter().find(|(name, _)| *name == path)?.1)),
             Store::Memory(files) => Ok(files.get(path)?.clone()),
             Store::Folder(root) => read_inside(root, path)?,
@@ -157,13 +179,17 @@ pub struct Config {
     /// The stock files first.
     pub(crate) layers: Vec<Layer>,
     /// By label.
-    consulted: Arc<Mutex<BTreeMap<String, File>>>,
+    pub(crate) consulted: Arc<Mutex<BTreeMap<String, File>>>,
+    /// What those were made from.
+    pub(crate) given: Vec<Layer>,
+    pub(crate) remotes: Remotes,
+    /// Of the lock file and the shared base.
+    pub(crate) faults: Diagnostics,
 }
 
 impl Config {
     pub fn new(layers: impl IntoIterator<Item = Layer>) -> Self {
-        let stock = Layer::new("(stock)".into(), Trust::Trusted, Store::Stock);
-        Self { layers: std::iter::once(stock).chain(layers).collect(), consulted: Arc::default() }
+        Self::linked(layers.into_iter().collect(), Remotes::default())
     }
 
     pub fn stock() -> Self {
@@ -173,7 +199,11 @@ impl Config {
     /// The same configuration without what a repository's untrusted files add or replace.
     pub fn trusted(&self) -> Self {
         let trusted = self.layers.iter().filter(|layer| layer.trust == Trust::Trusted);
-        Self { layers: trusted.cloned().collect(), consulted: self.consulted.clone() }
+        Self {
+            layers: trusted.cloned().collect(),
+            consulted: self.consulted.clone(),
+            ..Self::stock()
+        }
     }
 
     /// The files that have been asked for so far, for the record of a run.
@@ -184,6 +214,12 @@ impl Config {
     fn note(&self, file: &File) {
         let mut consulted = self.consulted.lock().unwrap_or_else(PoisonError::into_inner);
         consulted.insert(file.label().to_owned(), file.clone());
+    }
+
+    /// fullsend's, if any layer is.
+    pub(crate) fn namespace(&self) -> Namespace {
+        let mut all = self.layers.iter().map(|layer| layer.namespace);
+        all.find(|namespace| *namespace != Namespace::default()).unwrap_or_default()
     }
 
     /// The file from the last layer that has it. A path that leaves the folder names nothing.

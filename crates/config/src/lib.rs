@@ -12,10 +12,12 @@ pub mod inference;
 mod layer;
 pub mod policy;
 pub mod registries;
+pub mod remote;
 pub mod repository;
 mod validate;
 pub mod yaml;
 
+pub use agent::Explained;
 pub use diagnostic::{Diagnostic, Diagnostics, Place, Severity};
 pub use file::{File, Trust};
 pub use layer::{Config, Layer};

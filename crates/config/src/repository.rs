@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use harness_model::agent::RuntimeKind;
 use harness_model::job::{AllowTargets, Scope};
-use harness_model::marker::Namespace;
 use harness_model::{ForgeKind, Project};
 use serde::Deserialize;
 
@@ -16,6 +15,8 @@ use crate::{Config, Diagnostics, Trust};
 #[serde(default)]
 pub struct Repository {
     version: Option<Located<String>>,
+    #[serde(rename = "base")]
+    _base: Option<crate::remote::SharedBase>,
     pub kill_switch: bool,
     roles: Option<Vec<Located<String>>>,
     agents: Vec<AgentSwitch>,
@@ -161,7 +162,9 @@ impl Config {
         problems.or(repository)
     }
 
-    pub(crate) fn salvage_repository(&self, problems: &mut Diagnostics) -> Repository {
+    pub(crate) fn merged_repository(&self, problems: &mut Diagnostics) -> Option<Node> {
+        problems.extend(self.faults.clone());
+        problems.extend(self.layers.iter().flat_map(|layer| layer.general_faults.clone()));
         let mut merged: Option<Node> = None;
         for file in self.yaml_files("config") {
             let Some(mut node) = problems.take(Node::parse(&file)) else { continue };
@@ -178,6 +181,11 @@ impl Config {
             }
             merged = Some(node);
         }
+        merged
+    }
+
+    pub(crate) fn salvage_repository(&self, problems: &mut Diagnostics) -> Repository {
+        let merged = self.merged_repository(problems);
         let Some(repository) = merged.and_then(|node| node.salvage::<Repository>(problems)) else {
             return Repository::default();
         };
@@ -204,7 +212,7 @@ impl Config {
         };
         Ok(Scope {
             code,
-            namespace: Namespace::Harness,
+            namespace: self.namespace(),
             allow_targets: repository
                 .create_issues
                 .map(|keys| allow_targets(keys, project))

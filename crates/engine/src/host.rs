@@ -53,11 +53,15 @@ pub enum Phase {
 
 impl Host {
     pub fn new(
-        env: Env,
+        mut env: Env,
         current_dir: PathBuf,
         local_forge: Option<PathBuf>,
         watcher: impl Watcher + 'static,
     ) -> Result<Arc<Self>, Error> {
+        if let Some(folder) = &local_forge {
+            // For the commands that a user's scripts call.
+            env.set("HARNESS_LOCAL_FORGE", current_dir.join(folder).to_string_lossy());
+        }
         let outbound = Outbound::new(&env);
         let client = outbound.clone();
         let forges = Forges::new(&env, move || client.http(), local_forge)?;

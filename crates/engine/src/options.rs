@@ -23,6 +23,10 @@ pub struct Options {
     pub max_turns: Option<u64>,
     pub max_cost: Option<f64>,
     pub dry_run: bool,
+    /// A later CI job applies what this dry run leaves.
+    pub applied_later: bool,
+    /// Remote configuration comes from the cache alone.
+    pub offline: bool,
     /// Live, recorded, replayed or scripted.
     pub models: Mode,
     /// `None` picks by trying.

@@ -36,6 +36,16 @@ impl Run<'_> {
         };
         // The agent took its time, so nothing read before it still counts.
         self.host.forges.forget();
+        if self.def.stock.is_some() || !self.has_post_script() {
+            self.plan_and_apply(result.clone()).await?;
+            if matches!(self.report.status, Status::Failed | Status::Skipped) {
+                return Ok(());
+            }
+        }
+        self.post_script(&result).await
+    }
+
+    async fn plan_and_apply(&mut self, result: serde_json::Value) -> Result<(), Error> {
         let work = Work { result, changes: self.checked_changes().await? };
         let (planner, ()) = join!(self.agent.observe(self.view(), work), self.read_thread_ahead());
         let grant = self.def.grant.clone();
@@ -64,8 +74,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn checked_changes(&mut self) -> Result<Changes, Error> {
-        if !self.pushes() || !changes::present(self.dir.path()) {
+    pub(crate) async fn checked_changes(&mut self) -> Result<Changes, Error> {
+        if !self.commits() || !changes::present(self.dir.path()) {
             return Ok(Changes::None);
         }
         let repository = self.site.require_repository().await?;
@@ -262,6 +272,15 @@ impl Run<'_> {
             self.report.effects.push(record);
         }
         Ok(Some(applied))
+    }
+
+    fn has_post_script(&self) -> bool {
+        self.def.hooks.as_ref().is_some_and(|hooks| hooks.post.is_some())
+    }
+
+    /// Whether anything takes up the agent's commits.
+    pub(crate) fn commits(&self) -> bool {
+        self.pushes() || self.has_post_script() && !self.def.readonly_repo
     }
 
     pub(crate) fn pushes(&self) -> bool {

@@ -52,7 +52,10 @@ pub async fn apply(
             None => record.job.clone(),
         };
         let site = Site::open(host, &job.target, options, Needs::ConfigOnly).await?;
-        let def = site.agent(&job.agent)?;
+        let mut def = site.agent(&job.agent)?;
+        if job.trigger.cause != harness_model::job::Cause::ByHand {
+            site.config.flows()?.confine(&mut def.grant, job.trigger.authority);
+        }
         let agent = build(&site, &def)?;
         let mut run = Run::new(&site, def, agent, job, dir, options.dry_run)?;
         run.started = started;
@@ -75,6 +78,9 @@ pub struct Run<'a> {
     pub(crate) dry_run: bool,
     /// An agent's own preview still reports to the team; `--dry-run` does not.
     pub(crate) notifies: bool,
+    /// A dry run that no job is waiting to apply: no script that could write may run.
+    pub(crate) rehearsal: bool,
+    pub(crate) scripts: Option<Arc<crate::hooks::Scripts>>,
     pub(crate) report: Report,
     link: Option<String>,
     started: Instant,
@@ -149,6 +155,8 @@ impl<'a> Run<'a> {
             dir,
             dry_run,
             notifies,
+            rehearsal: dry_run,
+            scripts: None,
             report,
             link,
             started,
@@ -182,6 +190,10 @@ impl<'a> Run<'a> {
         after: Option<&Path>,
     ) -> Result<Worked, Error> {
         self.enter(Phase::Pre, self.report.target.as_deref().unwrap_or_default());
+        self.rehearsal &= !options.applied_later;
+        if let Some(reason) = self.pre_script().await? {
+            return Ok(Worked::Skipped { reason, plan: Default::default() });
+        }
         let gathered = self.pre(options.result.is_none()).await;
         self.report.timings.pre_ms = millis(self.started);
         let context = match gathered? {
@@ -191,9 +203,7 @@ impl<'a> Run<'a> {
         self.job.pins.complete(&context.pins);
         let started = Instant::now();
         let result = match &options.result {
-            Some(file) => {
-                self.read_result(&self.checker()?, file).map_err(|problems| invalid(&problems))
-            }
+            Some(file) => self.accept(file).await,
             None => self.run_agent(context, options, after).await,
         };
         self.report.timings.agent_ms = millis(started);
@@ -213,17 +223,21 @@ impl<'a> Run<'a> {
                 Gathered::Skip { reason, plan } => Ok(Worked::Skipped { reason, plan }),
                 Gathered::Proceed(_) => {
                     let reason =
-                        "the run was skipped, for a reason that no longer holds".to_owned();
+                        "the run was skipped, by its pre-script or for a reason that no longer holds".to_owned();
                     Ok(Worked::Skipped { reason, plan: harness_model::plan::Plan::default() })
                 }
             },
             Stage::Finished => {
                 let file = self.dir.path().join(harness_runtime::RESULT_FILE);
-                self.read_result(&self.checker()?, &file)
-                    .map(Worked::Result)
-                    .map_err(|problems| invalid(&problems))
+                self.accept(&file).await.map(Worked::Result)
             }
         }
+    }
+
+    /// A result that no attempt of this process has judged.
+    async fn accept(&mut self, file: &Path) -> Result<serde_json::Value, Error> {
+        let result = self.read_result(&self.checker()?, file).map_err(|all| invalid(&all))?;
+        self.objection(&result, 1).await?.map_or(Ok(result), |why| Err(invalid(&[why])))
     }
 
     /// The post phase, or the report of a failure, and the end of the run.

@@ -13,11 +13,13 @@ use harness_config::{Config, Trust};
 use harness_forge::Readers;
 use harness_model::agent::AgentDef;
 use harness_model::job::Scope;
+use harness_model::marker::Namespace;
 use harness_model::policy::Policy;
 use harness_model::{Env, Files, ForgeKind, Project, Target};
 use tokio::sync::OnceCell;
 
 use crate::git::{GitError, Origin, Source};
+use crate::remote::{Fetcher, Network};
 use crate::{Error, Host, Options};
 
 pub struct Site {
@@ -83,6 +85,8 @@ impl Site {
                 Config::from_repository(files, trust)?
             }
         };
+        let network = if options.offline { Network::Offline } else { Network::WhenNotCached };
+        let config = Fetcher { host, network, project: home.as_ref() }.complete(config).await;
         let mut site = Self::new(host, project, config, options)?;
         if opened.is_some() && site.scope.code == home {
             site.repository = OnceCell::new_with(Some(opened));
@@ -103,7 +107,10 @@ impl Site {
     }
 
     pub fn agent(&self, name: &str) -> Result<AgentDef, Error> {
-        Ok(self.config.agent(name, self.project.forge(), &self.host.env)?)
+        let known_as = (self.scope.namespace == Namespace::Fullsend)
+            .then(|| crate::hooks::with_tokens(&self.host.env));
+        let env = known_as.as_ref().unwrap_or(&self.host.env);
+        Ok(self.config.agent(name, self.project.forge(), env)?)
     }
 
     /// `None` if the project has no code, or no commit yet.

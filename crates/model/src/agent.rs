@@ -33,6 +33,7 @@ pub struct AgentDef {
     pub attempts: u32,
     pub grant: Grant,
     pub settings: Settings,
+    pub hooks: Option<crate::hooks::Hooks>,
 }
 
 /// The part of an agent that a runtime is given.

@@ -11,6 +11,7 @@ pub mod flow;
 pub mod grant;
 pub mod guard;
 mod headline;
+pub mod hooks;
 pub mod inference;
 pub mod job;
 pub mod labels;

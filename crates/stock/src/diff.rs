@@ -15,7 +15,7 @@ pub(crate) fn unified<'a>(files: impl IntoIterator<Item = &'a ChangedFile>) -> S
 
 /// A comment on a line of the new file, or on the whole file if no hunk shows that line. `None` if
 /// the file is not in the diff.
-pub(crate) fn comment(
+pub fn comment(
     diff: &Diff,
     path: &str,
     line: u64,

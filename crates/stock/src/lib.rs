@@ -21,6 +21,7 @@ mod triage;
 
 pub use agent::{Agent, Checkout, Context, Error, Gathered, Planner, Run, Work};
 pub use custom::effects_schema;
+pub use diff::comment as inline_comment;
 
 use harness_model::Env;
 use harness_model::agent::AgentDef;

@@ -38,7 +38,7 @@ fn action(text: &str) -> Result<String, &'static str> {
 }
 
 impl Init {
-    pub(super) fn run(self) -> Result<(), Error> {
+    pub(super) fn run(self, env: harness_model::Env) -> Result<(), Error> {
         let root = repository_root()?;
         if self.forge == "gitlab" {
             if self.split || self.reusable || self.action.is_some() {
@@ -59,7 +59,7 @@ impl Init {
         let used = ours.filter_map(|line| action(line.trim().strip_prefix("uses: ")?).ok()).next();
         let action = self.action.or(used).unwrap_or_else(workflow::default_action);
 
-        let config = Config::from_checkout(&root)?;
+        let config = crate::validate::open(&root, false, env)?;
         let text = workflow::write(&config.flows()?, &Config::stock().flows()?, &action, shape);
         if path.exists() && earlier != text && !self.force {
             return Err(Error::Usage(format!(

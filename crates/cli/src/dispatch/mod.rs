@@ -92,7 +92,7 @@ impl Command {
         let status = match self {
             Self::Dispatch(dispatch) => dispatch.run(env),
             Self::Poll(poll) => poll.run(env),
-            Self::Init(init) => init.run().map(|()| 0),
+            Self::Init(init) => init.run(env).map(|()| 0),
             Self::Labels(labels) => labels.run(env).map(|()| 0),
         };
         ExitCode::from(status.unwrap_or_else(|error| {

@@ -17,6 +17,9 @@ pub(crate) struct Places {
     /// Trusted configuration, in place of the default branch's .harness
     #[arg(long, value_name = "DIR")]
     config: Option<PathBuf>,
+    /// Take remote configuration from the cache alone
+    #[arg(long)]
+    offline: bool,
     /// The folder of the local forge [default: $HARNESS_LOCAL_FORGE]
     #[arg(long, value_name = "DIR")]
     pub(crate) local_forge: Option<PathBuf>,
@@ -24,7 +27,8 @@ pub(crate) struct Places {
 
 impl Places {
     pub(crate) fn options(&self) -> Options {
-        Options { repo: self.repo.clone(), config: self.config.clone(), ..Options::default() }
+        let (repo, config) = (self.repo.clone(), self.config.clone());
+        Options { repo, config, offline: self.offline, ..Options::default() }
     }
 }
 
@@ -77,7 +81,7 @@ impl AgentFlags {
     }
 }
 
-fn word<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {
+pub(crate) fn word<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {
     T::deserialize(text.trim().to_lowercase().into_deserializer())
 }
 

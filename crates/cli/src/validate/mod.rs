@@ -1,57 +1,135 @@
 //! The commands that check and explain configuration.
 
+mod fullsend;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use harness_config::{Config, Diagnostic, Diagnostics, Validated};
-use harness_model::Env;
+use harness_config::{Config, Diagnostic, Diagnostics, Explained, Validated};
+use harness_engine::remote::{self, Fetcher, Network};
+use harness_engine::{Error, Host};
 use harness_model::agent::AgentDef;
 use harness_model::flow::{Action, Flows};
+use harness_model::{Env, ForgeKind};
 use serde_json::json;
 
 use crate::dispatch::workflow;
-use crate::summary::{complain, print_json, say};
+use crate::run::flags::word;
+use crate::session::with_host;
+use crate::summary::{complain, complain_of, print_json, say};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Check a repository's configuration, and report every fault
-    Validate {
+    Validate(Reading),
+    /// Print an agent's settings, and where each came from
+    Explain {
+        agent: String,
+        #[command(flatten)]
+        reading: Reading,
+        /// The forge whose overlay applies
+        #[arg(long, default_value = "github", value_parser = word::<ForgeKind>)]
+        forge: ForgeKind,
+    },
+    /// Pin the shared base and other remote configuration as they are now, and cache them
+    Lock {
         /// A repository, or a configuration folder
         #[arg(default_value = ".")]
         dir: PathBuf,
-        /// Use no network
-        #[arg(long)]
-        offline: bool,
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
     },
+    /// The commands that scripts written for fullsend call
+    #[command(subcommand, hide = true)]
+    Fullsend(fullsend::Command),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Reading {
+    /// A repository, or a configuration folder
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Use no network: take remote configuration from the cache alone
+    #[arg(long)]
+    offline: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
 }
 
 impl Command {
-    pub(crate) fn run(self, _env: Env) -> ExitCode {
-        let Self::Validate { dir, offline: _, json } = self;
-        let (agents, flows, problems) = match Config::from_checkout(&dir) {
-            Ok(config) => check(&config, &dir),
-            Err(problems) => (Vec::new(), Vec::new(), problems),
+    pub(crate) fn run(self, env: Env) -> ExitCode {
+        let done = match self {
+            Self::Validate(reading) => return validate(&reading, env),
+            Self::Fullsend(command) => return command.run(env),
+            Self::Explain { agent, reading, forge } => explain(&agent, &reading, forge, env),
+            Self::Lock { dir } => lock(&dir, env),
         };
-        if json {
-            print_json(&json!({"agents": agents, "flows": flows, "diagnostics": problems}));
-        } else if !problems.is_empty() {
-            complain(&format!("{problems}\n"));
-        }
-        if problems.has_errors() {
-            return ExitCode::from(2);
-        }
-        if !json {
-            say(&format!(
-                "The configuration is valid.\nAgents: {}\nFlows: {}",
-                agents.join(", "),
-                flows.join(", ")
-            ));
-        }
-        ExitCode::SUCCESS
+        let Err(error) = done else { return ExitCode::SUCCESS };
+        complain_of(&error.to_string());
+        ExitCode::from(2)
     }
+}
+
+/// The configuration in a working tree or a folder of its own, with its remote parts.
+pub(crate) fn open(dir: &Path, offline: bool, env: Env) -> Result<Config, Diagnostics> {
+    let config = Config::from_checkout(dir)?;
+    if config.wanted().is_empty() {
+        return Ok(config);
+    }
+    let network = if offline { Network::Offline } else { Network::WhenNotCached };
+    let complete = async |host: &Arc<Host>| {
+        Ok(Fetcher { host, network, project: None }.complete(config).await)
+    };
+    with_host(env, None, complete).map_err(|e| Diagnostic::error("remote", e.to_string()).into())
+}
+
+fn validate(Reading { dir, offline, json }: &Reading, env: Env) -> ExitCode {
+    let (agents, flows, problems) = match open(dir, *offline, env) {
+        Ok(config) => check(&config, dir),
+        Err(problems) => (Vec::new(), Vec::new(), problems),
+    };
+    if *json {
+        print_json(&json!({"agents": agents, "flows": flows, "diagnostics": problems}));
+    } else if !problems.is_empty() {
+        complain(&format!("{problems}\n"));
+    }
+    if problems.has_errors() {
+        return ExitCode::from(2);
+    }
+    if !json {
+        say(&format!(
+            "The configuration is valid.\nAgents: {}\nFlows: {}",
+            agents.join(", "),
+            flows.join(", ")
+        ));
+    }
+    ExitCode::SUCCESS
+}
+
+fn explain(agent: &str, reading: &Reading, forge: ForgeKind, env: Env) -> Result<(), Error> {
+    let rows = open(&reading.dir, reading.offline, env)?.explain(agent, forge)?;
+    if reading.json {
+        print_json(&json!({"agent": agent, "settings": rows}));
+        return Ok(());
+    }
+    for Explained { key, value, origin, file } in rows {
+        let file = file.map(|file| format!(", file {file}")).unwrap_or_default();
+        say(&format!("{:<56} # {origin}{file}", format!("{key}: {value}")));
+    }
+    Ok(())
+}
+
+fn lock(dir: &Path, env: Env) -> Result<(), Error> {
+    let (path, pins) =
+        with_host(env, None, async |host: &Arc<Host>| remote::lock(host, dir).await)?;
+    for (name, pin) in &pins {
+        say(&format!("{name} {}", pin.commit.as_ref().unwrap_or(&pin.sha256)));
+    }
+    say(&match pins.len() {
+        0 => "Nothing needs a pin.".to_owned(),
+        _ => format!("Wrote {}; commit it.", path.display()),
+    });
+    Ok(())
 }
 
 fn check(config: &Config, dir: &Path) -> (Vec<String>, Vec<String>, Diagnostics) {
@@ -72,9 +150,16 @@ fn faults(agent: &AgentDef) -> Vec<Diagnostic> {
     let schema =
         agent.schema.as_ref().and_then(|schema| harness_runtime::ResultSchema::new(schema).err());
     let shortcomings = harness_runtime::shortcomings(agent.runtime, &agent.mind);
+    let hooks = agent.hooks.iter().flat_map(|hooks| [&hooks.pre, &hooks.validation, &hooks.post]);
+    let scripts = hooks.flatten().map(|script| {
+        Diagnostic::warning("host-script", about(format!("{script} runs on the host"))).help(
+            "it is trusted code, with every secret of the job, that no sandbox or guard covers",
+        )
+    });
     (settings.into_iter().map(|fault| Diagnostic::error("invalid-setting", fault)))
         .chain(schema.map(|fault| Diagnostic::error("invalid-schema", about(fault.to_string()))))
         .chain(shortcomings.into_iter().map(|lack| Diagnostic::warning("runtime", about(lack))))
+        .chain(scripts)
         .collect()
 }
 

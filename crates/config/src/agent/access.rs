@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use harness_model::Env;
 use harness_model::agent::McpServer;
-use harness_model::network::is_loopback_name;
 use harness_model::policy::Policy;
 use url::Url;
 
@@ -28,11 +27,12 @@ pub(super) struct Access {
     pub mcp: BTreeMap<String, McpServer>,
 }
 
-/// With no `host`, variables are left as they are written.
+/// With no `host`, variables are left as they are written. With hooks, so are the sandbox's.
 pub(super) fn read(
     config: &Config,
     keys: &HarnessFile,
     host: Option<&Env>,
+    has_hooks: bool,
     problems: &mut Diagnostics,
 ) -> Access {
     let (profiles, providers) = (&keys.openshell.profiles, &keys.providers);
@@ -45,8 +45,9 @@ pub(super) fn read(
         );
         Policy::default()
     });
-    let mut reader = Reader { config, policy, host, problems };
+    let mut reader = Reader { config, policy, host: host.filter(|_| !has_hooks), problems };
     let env = reader.variables(&keys.env.sandbox);
+    reader.host = host;
     let mcp =
         keys.mcp.iter().map(|(name, keys)| (name.clone(), reader.server(name, keys))).collect();
     Access { policy: reader.policy, env, mcp }
@@ -62,10 +63,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn variables(&mut self, written: &BTreeMap<String, Text>) -> BTreeMap<String, String> {
         let entries = written.iter().map(|(name, text)| {
-            if !is_variable(name)
-                || RESERVED.contains(&name.as_str())
-                || name.starts_with("HARNESS_")
-            {
+            if !is_settable(name) {
                 let problem =
                     text.error("invalid-name", format!("the variable `{name}` cannot be set"));
                 self.problems.push(problem.help("use a name that the sandbox does not set itself"));
@@ -103,16 +101,7 @@ impl Reader<'_> {
         if address.contains("${") {
             return None;
         }
-        let url = Url::parse(address.trim()).ok().filter(|url| {
-            let loopback = url.host_str().is_some_and(is_loopback_name);
-            (url.scheme() == "https" || (url.scheme() == "http" && loopback))
-                && url.username().is_empty()
-                && url.password().is_none()
-        });
-        self.problems.take(url.ok_or_else(|| {
-            text.error("invalid-value", "this is no HTTPS address")
-                .help("write https://HOST/PATH, and put any credential in `headers`")
-        }))
+        self.problems.take(crate::remote::secure_url(&address, &text.place))
     }
 
     /// Replaces each `${NAME}`. A credential becomes a placeholder, as does anything for `server`.
@@ -156,6 +145,10 @@ impl Reader<'_> {
         }
         Ok(Some(placeholder.unwrap_or_else(|| policy::shield(&mut self.policy, host, value))))
     }
+}
+
+pub(crate) fn is_settable(name: &str) -> bool {
+    is_variable(name) && !RESERVED.contains(&name) && !name.starts_with("HARNESS_")
 }
 
 fn is_variable(name: &str) -> bool {

@@ -14,40 +14,75 @@ pub(super) type Text = Located<String>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct HarnessFile {
-    pub base: Option<Text>,
+pub(crate) struct HarnessFile {
+    pub(super) base: Option<Text>,
     /// Keys whose inherited value is dropped, not merged.
-    pub replace: Vec<Text>,
-    pub forge: BTreeMap<Forge, Node>,
+    pub(super) replace: Vec<Text>,
+    pub(super) forge: BTreeMap<Forge, Node>,
 
-    pub agent: Option<Text>,
-    pub description: Option<String>,
-    pub stock: Option<String>,
+    pub(super) agent: Option<Text>,
+    pub(super) description: Option<String>,
+    pub(super) stock: Option<String>,
+    pub(super) schema: Option<Text>,
+    pub(super) trigger: Option<Text>,
+
+    pub(super) runtime: Option<Located<RuntimeKind>>,
+    pub(super) command: Option<String>,
+    pub(super) model: Option<String>,
+    pub(super) effort: Option<Effort>,
+    pub(super) tools: Option<Vec<Text>>,
+    pub(super) guidance: Vec<Text>,
+    pub(super) skills: Vec<Text>,
+    pub(super) sub_agents: Vec<Text>,
+    pub(super) plugins: Vec<Text>,
+    pub(super) mcp: BTreeMap<String, Located<Mcp>>,
+
+    pub(super) policy: Option<Text>,
+    pub(super) openshell: OpenShell,
+    pub(super) providers: Vec<Text>,
+    pub(super) env: Variables,
+    pub(super) readonly_repo: bool,
+
+    pub(super) budget: Option<Located<Budget>>,
+    pub(super) timeout_minutes: Option<Located<f64>>,
+    pub(super) attempts: Option<Located<u32>>,
+    pub(super) grant: BTreeMap<EffectKind, Located<Allowance>>,
+    pub(super) settings: BTreeMap<String, Located<serde_json::Value>>,
+
+    pub(super) role: Option<String>,
+    pub(super) slug: Option<String>,
+    pub(super) pre_script: Option<Text>,
+    pub(super) post_script: Option<Text>,
+    pub(super) validation_loop: Option<ValidationLoop>,
+    pub(super) host_files: Vec<HostFileKeys>,
+    pub(super) agent_input: Option<Text>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ValidationLoop {
+    pub script: Text,
     pub schema: Option<Text>,
-    pub trigger: Option<Text>,
+    pub max_iterations: Option<Located<u32>>,
+    pub feedback_mode: Option<Feedback>,
+    pub preflight_check: Option<String>,
+}
 
-    pub runtime: Option<Located<RuntimeKind>>,
-    pub command: Option<String>,
-    pub model: Option<String>,
-    pub effort: Option<Effort>,
-    pub tools: Option<Vec<Text>>,
-    pub guidance: Vec<Text>,
-    pub skills: Vec<Text>,
-    pub sub_agents: Vec<Text>,
-    pub plugins: Vec<Text>,
-    pub mcp: BTreeMap<String, Located<Mcp>>,
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Feedback {
+    None,
+    #[serde(alias = "stderr", alias = "stdout")]
+    Append,
+}
 
-    pub policy: Option<Text>,
-    pub openshell: OpenShell,
-    pub providers: Vec<Text>,
-    pub env: Variables,
-    pub readonly_repo: bool,
-
-    pub budget: Option<Located<Budget>>,
-    pub timeout_minutes: Option<Located<f64>>,
-    pub attempts: Option<Located<u32>>,
-    pub grant: BTreeMap<EffectKind, Located<Allowance>>,
-    pub settings: BTreeMap<String, Located<serde_json::Value>>,
+#[derive(Deserialize)]
+pub(super) struct HostFileKeys {
+    pub src: Text,
+    pub dest: Text,
+    #[serde(default)]
+    pub expand: bool,
+    #[serde(default)]
+    pub optional: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -69,6 +104,7 @@ pub(super) struct OpenShell {
 #[serde(default)]
 pub(super) struct Variables {
     pub sandbox: BTreeMap<String, Text>,
+    pub runner: BTreeMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -7,11 +7,11 @@ use crate::layer::normalize;
 use crate::yaml::{Node, Value};
 use crate::{Config, Diagnostics, File};
 
-const MAX_BASES: usize = 5;
+pub(crate) const MAX_BASES: usize = 5;
 
 /// Lists that a later file adds to. Any other list is replaced.
-const APPENDED: [&str; 6] =
-    ["guidance", "plugins", "profiles", "providers", "skills", "sub_agents"];
+const APPENDED: [&str; 7] =
+    ["guidance", "host_files", "plugins", "profiles", "providers", "skills", "sub_agents"];
 
 /// The files that make up a harness, the weakest first.
 pub(super) struct Chain {
@@ -37,6 +37,10 @@ impl Chain {
                     let message = "`base`, `forge` and `trigger` cannot differ by forge";
                     problems.push(overlay.error("misplaced-key", message).help("move it up"));
                 }
+            }
+            if keys.role.is_some() && keys.agent.is_some() && children.len() == 1 {
+                // It is a whole agent of fullsend's, and has nothing to do with its namesake.
+                self.links.clear();
             }
             if let Some(base) = &keys.base
                 && let Some(parent) = problems.take(base_path(config, &file, base, children))
@@ -121,12 +125,15 @@ fn apply(merged: &mut Node, mut later: Node, replaced: &[Text], problems: &mut D
 }
 
 /// `path` holds the keys that lead to these nodes.
-fn merge(earlier: &mut Node, later: Node, path: &[&str]) {
+pub(crate) fn merge(earlier: &mut Node, later: Node, path: &[&str]) {
     let appended = matches!(path, [key] | ["openshell", key] | ["forge", _, key] | ["forge", _, "openshell", key]
         if APPENDED.contains(key));
     match (&mut earlier.value, later.value) {
         (Value::List(items), Value::List(more)) if appended => items.extend(more),
         (Value::Map(entries), Value::Map(more)) => {
+            if path.last() == Some(&"validation_loop") {
+                entries.retain(|(name, _)| name.value == "preflight_check");
+            }
             for (key, value) in more {
                 let index = entries.iter().position(|(name, _)| name.value == key.value);
                 // Inside an overlay, a blank value has yet to meet what it removes.

@@ -110,7 +110,7 @@ pub(super) fn skill(config: &Config, path: &Text) -> Result<Skill, Diagnostics> 
     Ok(Skill { name, description, files: folder(config, path)? })
 }
 
-fn folder(config: &Config, path: &Text) -> Result<Files, Diagnostics> {
+pub(super) fn folder(config: &Config, path: &Text) -> Result<Files, Diagnostics> {
     let prefix = normalize(path).unwrap_or_default().len() + 1;
     let entry = |file: &File| Ok((file.path()[prefix..].to_owned(), file.bytes()?.clone()));
     let files: Files =

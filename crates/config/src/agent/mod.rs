@@ -1,7 +1,9 @@
 //! Harness files: what an agent is and may do.
 
 mod access;
+mod explain;
 mod file;
+mod hooks;
 mod inherit;
 mod mind;
 mod prompt;
@@ -14,12 +16,18 @@ use harness_model::agent::{AgentDef, RuntimeKind, Skill};
 use harness_model::effect::EffectKind;
 use harness_model::flow::Ask;
 use harness_model::grant::{Allowance, Grant};
+use harness_model::marker::Namespace;
 use harness_model::settings::Setting;
 use harness_model::usage::Budget;
 use harness_model::{Env, ForgeKind};
+use serde_json::json;
 
-use self::file::{HarnessFile, Text};
+pub(crate) use self::access::is_settable;
+pub use self::explain::Explained;
+pub(crate) use self::file::HarnessFile;
+use self::file::{Text, ValidationLoop};
 use self::inherit::Chain;
+pub(crate) use self::inherit::{MAX_BASES, merge};
 pub(crate) use self::mind::plain_name;
 use crate::yaml::{Located, Node};
 use crate::{Config, Diagnostic, Diagnostics, File, Trust};
@@ -73,6 +81,9 @@ impl Config {
         forge: ForgeKind,
         env: Option<&Env>,
     ) -> Result<AgentDef, Diagnostics> {
+        if let Some(faults) = self.layers.iter().find_map(|layer| layer.faults.get(name)) {
+            return Err(faults.clone());
+        }
         let mut problems = Diagnostics::default();
         let chain = Chain::read(self, &format!("harness/{name}"), &mut problems);
         let merged = chain.merge(forge, &mut problems);
@@ -101,7 +112,18 @@ impl Config {
     ) -> AgentDef {
         let repository = self.salvage_repository(problems);
         let (mut mind, described) = mind::read(self, &keys, &repository.toolsets, problems);
-        let access = access::read(self, &keys, env, problems);
+        let hooks = hooks::read(self, &keys, problems);
+        let access = access::read(self, &keys, env, hooks.is_some(), problems);
+        if let Some(ValidationLoop { script, schema, max_iterations, .. }) =
+            keys.validation_loop.take()
+        {
+            let once = Located { value: 1, place: script.place };
+            keys.schema = schema.or(keys.schema);
+            keys.attempts = keys.attempts.or(max_iterations.filter(|n| n.value > 0)).or(Some(once));
+        }
+        let schema = keys.schema.take().and_then(|path| problems.take(self.schema(&path)));
+        let any_result =
+            hooks.as_ref().filter(|hooks| hooks.free_form).map(|_| json!({"type": "object"}));
         mind.mcp = access.mcp;
         mind.model = mind.model.or(repository.model);
         check_limits(&keys, problems);
@@ -117,6 +139,7 @@ impl Config {
                 keys.settings.entry(key.into()).or_insert(Located { value: value.0.into(), place });
             }
         }
+        let runtime = keys.runtime.map(|kind| kind.value).or(repository.runtime);
         let setting = |Located { value, place }| Setting { value, origin: place.to_string() };
         let timeout = keys.timeout_minutes.and_then(|minutes| problems.take(duration(&minutes)));
         AgentDef {
@@ -124,8 +147,9 @@ impl Config {
             description: keys.description.or(described).unwrap_or_default(),
             stock: keys.stock,
             mind,
-            schema: keys.schema.and_then(|path| problems.take(self.schema(&path))),
-            runtime: keys.runtime.map(|kind| kind.value).or(repository.runtime).unwrap_or_default(),
+            schema: schema.or(any_result),
+            hooks,
+            runtime: runtime.filter(|kind| !self.lacks(*kind, env)).unwrap_or_default(),
             command: keys.command,
             policy: access.policy,
             env: access.env,
@@ -160,6 +184,16 @@ impl Config {
                 problems.take(limits.place.require_trust(&format!("grant `{kind}` to {name}")));
             }
         }
+    }
+
+    /// fullsend's files name a program that came with its container, and may not be on this host.
+    fn lacks(&self, kind: RuntimeKind, env: Option<&Env>) -> bool {
+        let Some(env) = env.filter(|_| self.namespace() == Namespace::Fullsend) else {
+            return false;
+        };
+        let mut folders = std::env::split_paths(env.get("PATH").unwrap_or_default());
+        matches!(kind, RuntimeKind::Claude | RuntimeKind::Pi)
+            && !folders.any(|folder| folder.join(kind.to_string()).is_file())
     }
 
     /// The agent that runs a flow's bare prompt or skill: `harness/_step.yaml`, with that added.
@@ -208,7 +242,7 @@ impl Config {
     }
 }
 
-fn is_agent(file: &File) -> bool {
+pub(crate) fn is_agent(file: &File) -> bool {
     let stem = file.stem();
     let path = |extension| format!("harness/{stem}.{extension}");
     !stem.starts_with(['_', '.']) && [path("yaml"), path("yml")].contains(&file.path().to_owned())

@@ -1,6 +1,6 @@
 //! Where configuration is found, and the other products' formats, each read in place as layers.
 
-mod fullsend;
+pub(crate) mod fullsend;
 
 use std::path::Path;
 

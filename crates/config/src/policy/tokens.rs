@@ -27,7 +27,7 @@ const FORGES: [Forge; 3] = [
 ];
 
 /// Only a provider can say where one of these may go.
-const OTHER_TOKENS: [&str; 21] = [
+const OTHER_TOKENS: [&str; 25] = [
     "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
     "ACTIONS_RUNTIME_TOKEN",
     "ANTHROPIC_API_KEY",
@@ -39,6 +39,8 @@ const OTHER_TOKENS: [&str; 21] = [
     "CARGO_REGISTRY_TOKEN",
     "CLAUDE_CODE_OAUTH_TOKEN",
     "CLOUDFLARE_API_KEY",
+    "CONTENTS_TOKEN",
+    "FULLSEND_FORGE_TOKEN",
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
     "GOOGLE_OAUTH_ACCESS_TOKEN",
@@ -49,6 +51,8 @@ const OTHER_TOKENS: [&str; 21] = [
     "OPENAI_API_KEY",
     "OPENCODE_API_KEY",
     "OPENROUTER_API_KEY",
+    "PUSH_TOKEN",
+    "REVIEW_TOKEN",
 ];
 
 /// A shorter value could be part of a text by chance, so it counts only as the whole text.

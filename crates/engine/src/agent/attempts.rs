@@ -23,12 +23,15 @@ pub(super) struct Session {
     pub(super) models: Models,
     pub(super) message: String,
     pub(super) guidance: Option<String>,
+    /// Words that go before the runtime's command.
+    pub(super) prefix: Vec<String>,
 }
 
 impl Run<'_> {
     pub(super) async fn attempts(
         &mut self,
         mut session: Session,
+        building: Option<(&crate::Repository, &crate::git::Workspace)>,
     ) -> Result<serde_json::Value, Error> {
         let checker = self.checker()?;
         let mut transcript = Transcript::create(&self.dir.path().join(run_dir::TRANSCRIPT))?;
@@ -42,7 +45,13 @@ impl Run<'_> {
             self.leave_report(self.report.usage);
             let halted = session.models.halted().now_or_never();
             left -= 1;
-            let problems = match (self.read_result(&checker, &file), ended, halted) {
+            let attempt = (self.def.attempts.max(1) - left, ended.is_ok());
+            let judged = self.judge(&checker, &session.folders.output, attempt, building).await;
+            let judged = match judged {
+                Ok(judged) => judged,
+                Err(error) => break Err(error),
+            };
+            let problems = match (judged, ended, halted) {
                 (Ok(result), Ok(()), _) => break Ok(result),
                 (_, _, Some(reason)) => Err(Error::failed(reason)),
                 (_, Err(error), None) => Err(error),
@@ -72,7 +81,7 @@ impl Run<'_> {
     }
 
     fn launch(&self, session: &mut Session, message: &str) -> Result<Launch, Error> {
-        let Session { jail, folders, models, guidance, .. } = session;
+        let Session { jail, folders, models, guidance, prefix, .. } = session;
         let (model, sub_agent_models) = models.access(jail, &self.def.mind);
         let task = Task {
             kind: self.def.runtime,
@@ -86,7 +95,8 @@ impl Run<'_> {
             timeout: self.def.timeout,
             folders,
         };
-        let launch = harness_runtime::prepare(&task, &self.host.env).map_err(Error::usage)?;
+        let mut launch = harness_runtime::prepare(&task, &self.host.env).map_err(Error::usage)?;
+        launch.command.splice(..0, prefix.clone());
         launch.write_files().map_err(|error| Error::io("write", &folders.setup, &error))?;
         for path in &launch.read_only {
             jail.share(path, Access::Read);

@@ -68,14 +68,19 @@ impl<'a> Run<'a> {
         self.dir.save(&self.job, run_dir::Stage::Started)?;
 
         let scratch = run_dir::private_temp_dir(&run_dir::temp_root(&host.env), "harness-agent-")?;
-        let (jail, folders) =
+        let room = self.furnish(scratch.path())?;
+        let (mut jail, folders) =
             self.jail(scratch.path(), workspace.as_ref(), &context, &models, options).await?;
-        let building = repository.zip(workspace.as_ref()).filter(|_| self.pushes());
+        let prefix = room.map(|room| self.move_in(&room, &mut jail, &folders)).transpose()?;
+        let building = repository.zip(workspace.as_ref()).filter(|_| self.commits());
         if building.is_some() {
             changes::set_up(&self.def, &jail).await?;
         }
         let message = host.masker.mask(&context.task).into_owned();
-        let result = self.attempts(Session { jail, folders, models, message, guidance }).await;
+        let fallback = || Some(site.config.file("AGENTS.md")?.text().ok()?.to_owned());
+        let (guidance, prefix) = (guidance.or_else(fallback), prefix.unwrap_or_default());
+        let session = Session { jail, folders, models, message, guidance, prefix };
+        let result = self.attempts(session, building).await;
         // Paid work is kept, whatever became of the result.
         let collected = match building {
             Some((repository, workspace)) => {
@@ -106,11 +111,7 @@ impl<'a> Run<'a> {
             Some(earlier) => changes::resume(source, earlier).await?,
             None => None,
         };
-        let author = format!(
-            "{}-{}",
-            self.site.scope.namespace,
-            self.def.stock.as_ref().unwrap_or(&self.def.name)
-        );
+        let author = self.author();
         let (checkout, pins) = (&context.checkout, &self.job.pins);
         let wanted = Wanted {
             checkout,
@@ -121,6 +122,15 @@ impl<'a> Run<'a> {
             resume: resume.as_deref(),
         };
         Ok(Workspace::create(source, &wanted).await?)
+    }
+
+    /// The name on the agent's commits.
+    pub(crate) fn author(&self) -> String {
+        format!(
+            "{}-{}",
+            self.site.scope.namespace,
+            self.def.stock.as_ref().unwrap_or(&self.def.name)
+        )
     }
 
     async fn jail(

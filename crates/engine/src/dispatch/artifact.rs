@@ -19,7 +19,8 @@ pub(super) fn copy(from: &Path, to: &Path, public: bool) -> Result<(), Error> {
         let (name, source) = (entry.file_name(), entry.path());
         let Ok(kind) = entry.file_type() else { continue };
         if kind.is_dir() && name != WITHHELD && !(public && name == run_dir::CONTEXT) {
-            copy(&source, &to.join(&name), public)?;
+            // A post-script may read any file of the output.
+            copy(&source, &to.join(&name), public && name != crate::hooks::OUTPUT)?;
         } else if kind.is_file() && (!public || needed(&source)) {
             let copied = fs::create_dir_all(to).and_then(|()| fs::copy(&source, to.join(&name)));
             copied.map_err(|error| Error::io("copy", &source, &error))?;

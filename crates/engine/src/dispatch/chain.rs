@@ -63,6 +63,7 @@ impl Router<'_> {
         let options = Options {
             out,
             dry_run: request.stage == Some(Stage::Agent),
+            applied_later: request.stage == Some(Stage::Agent),
             ..request.options.clone()
         };
         let flow = Flow::new(self.site, &self.flows, found.rule.as_deref(), &found.job, &options)?;

@@ -264,6 +264,7 @@ async fn turned_away(
         ),
     };
     let config = own.unwrap_or_else(Config::stock);
+    let Some(config) = crate::remote::Fetcher::from_cache(host, config) else { return Ok(None) };
     if config.repository()?.kill_switch {
         return Ok(Some(Routed::nothing(KILLED)));
     }

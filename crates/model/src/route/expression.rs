@@ -22,18 +22,25 @@ pub struct Expression {
 impl Expression {
     /// Refuses bad syntax, a name that no event has, and a value that is not true or false.
     pub fn compile(source: &str) -> Result<Self, String> {
-        if source.chars().count() > MAX_SOURCE_CHARS {
-            return Err(format!("it is longer than {MAX_SOURCE_CHARS} characters"));
-        }
-        let program = Program::compile(source).map_err(|failure| {
-            failure.errors.first().map(|error| error.msg.clone()).unwrap_or_default()
-        })?;
+        let program = program(source)?;
         let context = context(&every_field())?;
         check_names(program.expression(), &context)?;
         if program.execute(&context).is_ok_and(|value| !matches!(value, Value::Bool(_))) {
             return Err("its value is not true or false".into());
         }
         Ok(Self { program: Arc::new(program), reads_branches: source.contains("change_proposal") })
+    }
+
+    /// The value of a condition over other variables than a trigger's.
+    pub fn is_true(source: &str, variables: &[(&str, Json)]) -> Result<bool, String> {
+        let mut context = Context::default();
+        for (name, value) in variables {
+            context.add_variable(*name, value).map_err(|error| error.to_string())?;
+        }
+        match program(source)?.execute(&context).map_err(|error| error.to_string())? {
+            Value::Bool(value) => Ok(value),
+            _ => Err("its value is not true or false".into()),
+        }
     }
 
     pub(super) fn holds(&self, event: &Event, role: Permission) -> Result<(), String> {
@@ -56,6 +63,15 @@ impl Expression {
             found.or_else(|_| self.holds(event, role))
         })
     }
+}
+
+fn program(source: &str) -> Result<Program, String> {
+    if source.chars().count() > MAX_SOURCE_CHARS {
+        return Err(format!("it is longer than {MAX_SOURCE_CHARS} characters"));
+    }
+    Program::compile(source).map_err(|failure| {
+        failure.errors.first().map(|error| error.msg.clone()).unwrap_or_default()
+    })
 }
 
 fn context(event: &Json) -> Result<Context<'static, 'static>, String> {

@@ -1,23 +1,198 @@
-//! fullsend's configuration folder.
+//! fullsend's configuration folder, and a harness file with a `role` in any folder.
 
+mod harness;
+mod policy;
+mod resources;
+mod settings;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use harness_model::marker::Namespace;
+use serde::de::DeserializeOwned;
+
+use self::settings::Settings;
 use super::Format;
-use crate::yaml::Node;
-use crate::{Diagnostic, Diagnostics, Layer};
+use crate::agent::is_agent;
+use crate::remote::Remotes;
+use crate::yaml::{Located, Node, Value};
+use crate::{Diagnostic, Diagnostics, File, Layer, Place};
 
 pub(super) const FORMAT: Format = Format { folder: Some(".fullsend"), recognises, convert };
 
+type Text = Located<String>;
+
 fn recognises(layer: &Layer) -> bool {
-    let files = layer.files_in("harness");
-    files.iter().any(|file| Node::parse(file).is_ok_and(|node| node.get("role").is_some()))
+    layer.files_in("harness").iter().any(has_role)
 }
 
+fn has_role(file: &File) -> bool {
+    file.text().is_ok_and(|text| text.contains("role"))
+        && Node::parse(file).is_ok_and(|node| node.get("role").is_some())
+}
+
+/// The rest is left to [`translate`], which may have to wait for remote files.
 fn convert(mut layer: Layer) -> Result<Layer, Diagnostics> {
-    for file in layer.files_in("harness") {
-        let mut node = Node::parse(&file)?;
-        if let Some(role) = node.remove("role") {
-            layer.note(Diagnostic::warning("differs", "`role` has no effect").at(&role.place));
-        }
-        layer.add(file.path(), node.into());
-    }
+    layer.namespace = Namespace::Fullsend;
     Ok(layer)
+}
+
+struct Translator<'a> {
+    /// As it was written.
+    source: &'a Layer,
+    layer: Layer,
+    remotes: &'a mut Remotes,
+    settings: Settings,
+    /// The local files that served as a base.
+    bases: BTreeSet<String>,
+    /// Of the agent in hand. Even a warning here keeps it from running.
+    faults: Diagnostics,
+}
+
+/// The layer with fullsend's files rewritten as ours.
+pub(crate) fn translate(source: Layer, remotes: &mut Remotes) -> Layer {
+    let whole = source.namespace == Namespace::Fullsend;
+    let mut files = source.files_in("harness");
+    files.retain(|file| is_agent(file) && (whole || has_role(file)));
+    if !whole && files.is_empty() {
+        return source;
+    }
+    let (layer, settings, bases, faults) =
+        (source.clone(), Settings::default(), BTreeSet::new(), Diagnostics::default());
+    let mut this = Translator { source: &source, layer, remotes, settings, bases, faults };
+    if whole {
+        this.read_settings();
+        source.files_in("policies").iter().for_each(|file| this.policy(file));
+    }
+    let registered = this.settings.sources();
+    let mut agents = BTreeMap::new();
+    for (name, path) in &registered {
+        let found = this.harness_at(path, None, "");
+        let node = found.and_then(|(file, root)| this.harness(&file, root.as_ref(), 0));
+        agents.insert(name.clone(), (node, path.place.clone(), std::mem::take(&mut this.faults)));
+        this.bases.extend(crate::layer::normalize(path));
+    }
+    for file in &files {
+        this.layer.hide(file.path());
+        if !agents.contains_key(file.stem()) {
+            let node = this.harness(file, None, 0);
+            let faults = std::mem::take(&mut this.faults);
+            agents.insert(file.stem().to_owned(), (node, file.start(), faults));
+        }
+    }
+    // A file that only serves another is no agent, but files of ours may still build on it.
+    for file in files.iter().filter(|file| !registered.contains_key(file.stem())) {
+        if whole && this.bases.contains(file.path()) && this.settings.file.is_some() {
+            agents.remove(file.stem());
+        } else if this.settings.file.is_some() {
+            let help = "every file in harness/ is an agent here; remove it, or disable it there";
+            this.differs(&file.start(), "config.yaml does not list this agent", help);
+        }
+    }
+    this.write_settings(agents.keys());
+    for (name, (node, place, faults)) in agents {
+        this.finish(&name, node.unwrap_or_else(|| map(&place)), faults);
+    }
+    this.layer
+}
+
+impl Translator<'_> {
+    fn finish(&mut self, name: &str, mut node: Node, faults: Diagnostics) {
+        // With a prompt and a role, it takes the place of its stock namesake.
+        if let (Some(agent), None) = (node.get("agent"), node.get("role")) {
+            let role = text(&agent.place, name);
+            set(&mut node, "role", role);
+        }
+        let mut all = std::iter::once(&node)
+            .chain(node.get("forge").map_or(&[][..], Node::entries).iter().map(|(_, inner)| inner));
+        let writes =
+            |keys: &Node| ["post_script", "grant", "stock"].iter().any(|k| keys.get(k).is_some());
+        if node.get("agent").is_some() && faults.is_empty() && !all.any(writes) {
+            self.differs(
+                &node.place.file.start(),
+                &format!("{name} cannot write to the forge, not even from a skill"),
+                "add a `grant` for what it should do, or a `post_script`",
+            );
+        }
+        self.settings.override_keys(name, &mut node);
+        self.layer.add(&format!("harness/{name}.yaml"), node.into());
+        if !faults.is_empty() {
+            self.layer.faults.insert(name.to_owned(), faults);
+        }
+    }
+
+    fn differs(&mut self, at: &Place, message: &str, remedy: &str) {
+        self.layer.note(Diagnostic::warning("differs", message).at(at).help(remedy));
+    }
+
+    /// Takes out the keys that a `T` does not have, with a warning for each. Gives the other faults.
+    fn forgive<T: DeserializeOwned>(&mut self, node: &mut Node) -> Diagnostics {
+        let (mut found, mut others) = (Diagnostics::default(), Diagnostics::default());
+        node.salvage::<T>(&mut found);
+        for problem in found {
+            if problem.code() == "unknown-key" {
+                remove_at(node, &problem);
+                self.layer.note(problem.into_warning());
+            } else {
+                others.push(problem);
+            }
+        }
+        others
+    }
+}
+
+fn remove_at(node: &mut Node, problem: &Diagnostic) {
+    match &mut node.value {
+        Value::Map(entries) => {
+            entries.retain(|(key, _)| !problem.is_at(&key.place));
+            entries.iter_mut().for_each(|(_, inner)| remove_at(inner, problem));
+        }
+        Value::List(items) => items.iter_mut().for_each(|inner| remove_at(inner, problem)),
+        _ => {}
+    }
+}
+
+fn text(place: &Place, text: &str) -> Node {
+    Node { value: Value::Scalar(text.to_owned(), text.into()), place: place.clone() }
+}
+
+fn map(place: &Place) -> Node {
+    Node { value: Value::Map(Vec::new()), place: place.clone() }
+}
+
+fn set(node: &mut Node, key: &str, value: Node) {
+    node.remove(key);
+    let key = Text { value: key.to_owned(), place: value.place.clone() };
+    match &mut node.value {
+        Value::Map(entries) => entries.push((key, value)),
+        Value::Null => node.value = Value::Map(vec![(key, value)]),
+        _ => {}
+    }
+}
+
+/// The nodes at a dotted path, a list standing for its entries.
+fn each<'a>(node: &'a mut Node, path: &str) -> Vec<&'a mut Node> {
+    if path.is_empty() && !matches!(node.value, Value::List(_)) {
+        return vec![node];
+    }
+    let (key, rest) = path.split_once('.').unwrap_or((path, ""));
+    match &mut node.value {
+        Value::List(items) => items.iter_mut().flat_map(|item| each(item, path)).collect(),
+        Value::Map(entries) => {
+            let named = entries.iter_mut().filter(|(name, _)| key == "*" || name.value == key);
+            named.flat_map(|(_, inner)| each(inner, rest)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn items(node: Option<Node>) -> Vec<Node> {
+    match node {
+        Some(Node { value: Value::List(items), .. }) => items,
+        None | Some(Node { value: Value::Null, .. }) => Vec::new(),
+        Some(other) => vec![other],
+    }
+}
+
+fn says(node: &Node) -> &str {
+    if let Value::Scalar(text, _) = &node.value { text.trim() } else { "" }
 }

@@ -1,0 +1,103 @@
+//! The keys of a harness file that run a user's scripts or read the host's files.
+
+use std::collections::BTreeMap;
+
+use harness_model::hooks::{Hooks, HostFile};
+
+use super::file::{Feedback, HarnessFile, HostFileKeys, Text};
+use super::mind::folder;
+use crate::layer::normalize;
+use crate::{Config, Diagnostic, Diagnostics};
+
+/// What scripts commonly read, besides the folder that they are in.
+const BESIDE_SCRIPTS: [&str; 3] = ["scripts", "schemas", "env"];
+
+/// `None` for an agent that has none of these keys.
+pub(super) fn read(
+    config: &Config,
+    keys: &HarnessFile,
+    problems: &mut Diagnostics,
+) -> Option<Hooks> {
+    let check = keys.validation_loop.as_ref();
+    let scripts = [keys.pre_script.as_ref(), check.map(|c| &c.script), keys.post_script.as_ref()];
+    let has_scripts = scripts.iter().any(Option::is_some);
+    if !has_scripts
+        && keys.role.is_none()
+        && keys.host_files.is_empty()
+        && keys.agent_input.is_none()
+    {
+        return None;
+    }
+    let mut files = Vec::new();
+    let [pre, validation, post] = scripts.map(|path| {
+        problems.take(path?.place.require_trust("run a script"))?;
+        let script = problems.take(config.named(path?))?;
+        let folder = script.path().rsplit_once('/').map(|(folder, _)| folder);
+        files.extend(folder.into_iter().flat_map(|folder| config.files_in(folder)));
+        Some(files.push_mut(script).path().to_owned())
+    });
+    if has_scripts {
+        files.extend(BESIDE_SCRIPTS.iter().flat_map(|folder| config.files_in(folder)));
+        files.extend(config.file("config.yaml"));
+    }
+    for text in keys.env.sandbox.values().filter(|text| text.contains('$')) {
+        problems.take(text.place.require_trust("read a variable"));
+    }
+    let mut by_destination = BTreeMap::new();
+    for entry in &keys.host_files {
+        files.extend(config.file(entry.src.trim_start_matches("${FULLSEND_DIR}/")));
+        by_destination.insert(entry.dest.trim(), problems.take(host_file(config, entry)));
+    }
+    let content = |file: &crate::File| Some((file.path().to_owned(), file.bytes().ok()?.clone()));
+    for script in [&pre, &validation, &post].into_iter().flatten() {
+        problems.take(config.file(script)?.bytes());
+    }
+    let has_schema = keys.schema.is_some() || check.is_some_and(|check| check.schema.is_some());
+    let lists_effects = post.is_none() && !keys.grant.is_empty();
+    let input = keys.agent_input.as_ref().and_then(|path| problems.take(folder(config, path)));
+    Some(Hooks {
+        role: keys.role.clone().unwrap_or_default(),
+        slug: keys.slug.clone().unwrap_or_default(),
+        preflight: check.and_then(|check| check.preflight_check.clone()),
+        silent: check.is_some_and(|check| check.feedback_mode == Some(Feedback::None)),
+        free_form: !has_schema && !lists_effects,
+        runner_env: keys.env.runner.clone(),
+        host_files: by_destination.into_values().flatten().collect(),
+        input: input.unwrap_or_default(),
+        files: files.iter().filter_map(content).collect(),
+        pre,
+        validation,
+        post,
+    })
+}
+
+fn host_file(config: &Config, keys: &HostFileKeys) -> Result<HostFile, Diagnostic> {
+    let HostFileKeys { src, dest, expand, optional } = keys;
+    if src.contains('$') || src.trim().starts_with('/') {
+        src.place.require_trust("read a file of this machine")?;
+    } else if !optional || normalize(src).is_none() {
+        config.named(src)?;
+    }
+    if *expand {
+        src.place.require_trust("read a variable")?;
+    }
+    Ok(HostFile {
+        src: src.trim().to_owned(),
+        dest: destination(dest)?,
+        expand: *expand,
+        optional: *optional,
+    })
+}
+
+fn destination(dest: &Text) -> Result<String, Diagnostic> {
+    let path = dest.trim().strip_prefix('/').and_then(normalize).map(|path| format!("/{path}"));
+    let own = |path: &String| {
+        let below = path.strip_prefix("/sandbox/workspace/").unwrap_or_default();
+        matches!(below.split('/').next(), Some("target-repo" | "output"))
+    };
+    let usual = |path: &String| path.starts_with("/sandbox/") || path.starts_with("/tmp/");
+    path.filter(|path| usual(path) && !own(path)).ok_or_else(|| {
+        dest.error("invalid-path", "no file can be put here")
+            .help("choose a path below /sandbox or /tmp, outside the repository and the output")
+    })
+}

@@ -1,0 +1,189 @@
+//! A harness file and its bases, as one tree of our own keys.
+
+use harness_model::route::Expression;
+use serde_json::json;
+
+use super::resources::Root;
+use super::{Text, Translator, each, items, map, says, set, text};
+use crate::File;
+use crate::agent::{HarnessFile, MAX_BASES, is_settable, merge};
+use crate::yaml::{Node, Value};
+
+const INFORMATIVE: [&str; 4] =
+    ["doc", "sandbox_timeout_seconds", "allowed_remote_resources", "max_runtime_fetches"];
+
+/// Keys that do nothing here, and what to do instead.
+const WITHOUT_EFFECT: [(&str, &str); 4] = [
+    ("image", "there is no container: install the agent's tools on the runner"),
+    ("security", "the sandbox and the proxy hold whatever a scanner misses; remove it"),
+    ("api_servers", "start the server from `pre_script`, and open its port in the policy"),
+    ("allow_runtime_fetch", "list the skills under `skills`, each with its hash"),
+];
+
+/// Our gateway serves models, so these need no file.
+const MODEL_PROVIDERS: [&str; 3] = ["vertex-ai", "openai", "anthropic"];
+
+impl Translator<'_> {
+    /// `root` is where its relative paths start, if that is not the configuration folder.
+    pub(super) fn harness(
+        &mut self,
+        file: &File,
+        root: Option<&Root>,
+        depth: usize,
+    ) -> Option<Node> {
+        let mut node = self.faults.take(Node::parse(file))?;
+        for prefix in items(node.get("allowed_remote_resources").cloned()) {
+            self.faults.take(self.settings.permit(says(&prefix), &prefix.place));
+        }
+        self.fold_overlays(&mut node);
+        self.adapt(&mut node, root);
+        each(&mut node, "forge.*").into_iter().for_each(|overlay| self.adapt(overlay, root));
+
+        let Some(base) = node.get("base").and_then(|base| base.to::<Text>().ok()) else {
+            return Some(node);
+        };
+        let folder = file.path().rsplit_once('/').map_or("", |(folder, _)| folder);
+        let local = crate::layer::normalize(&format!("./{folder}/{}", base.trim()));
+        let is_here = |path: &String| path != file.path() && self.source.file(path).is_some();
+        if root.is_none() && !base.contains("://") && !local.as_ref().is_some_and(is_here) {
+            // A lower layer may have it.
+            return Some(node);
+        }
+        node.remove("base");
+        if depth == MAX_BASES {
+            let message = format!("bases form a cycle, or more than {MAX_BASES} levels");
+            self.faults.push(base.error("too-deep", message).help("remove one `base`"));
+            return None;
+        }
+        self.bases.extend(local.filter(|_| root.is_none()));
+        let parent = self.harness_at(&base, root, folder);
+        let parent = parent.and_then(|(file, root)| self.harness(&file, root.as_ref(), depth + 1));
+        let Some(mut merged) = parent else { return Some(node) };
+        merged.remove("trigger");
+        merge(&mut merged, node, &[]);
+        Some(merged)
+    }
+
+    /// An overlay is chosen by the forge, before the event is known.
+    fn fold_overlays(&mut self, node: &mut Node) {
+        let mut forges = node.remove("forge").unwrap_or_else(|| map(&node.place));
+        let overlays = items(node.remove("overlays"));
+        let holds = |overlay: &Node, forge: &str, system: &str| {
+            let variables = [
+                ("runtime", json!({"forge": forge})),
+                ("event", json!({"source": {"system": system}})),
+                ("config", self.settings.as_written.clone()),
+            ];
+            Expression::is_true(overlay.get("when").map_or("", says), &variables)
+        };
+        // Some files take Jira for a forge, and others for a source of events beside GitHub.
+        let is_forge = overlays.iter().any(|overlay| holds(overlay, "jira", "") == Ok(true));
+        let on_jira = if is_forge { "jira" } else { "github" };
+        for (forge, system) in [("github", "github"), ("gitlab", "gitlab"), (on_jira, "jira")] {
+            for overlay in &overlays {
+                match holds(overlay, forge, system) {
+                    Ok(false) => {}
+                    Ok(true) => {
+                        let (mut chosen, mut keys) = (map(&overlay.place), overlay.clone());
+                        keys.remove("when");
+                        set(&mut chosen, system, keys);
+                        merge(&mut forges, chosen, &["forge"]);
+                    }
+                    Err(why) => {
+                        let message = format!("this overlay cannot be chosen by the forge: {why}");
+                        let help = "test only `runtime.forge`, `event.source.system` and `config`";
+                        self.faults.push(overlay.error("unenforceable", message).help(help));
+                    }
+                }
+            }
+        }
+        if let (Some(github), None) = (forges.get("github").cloned(), forges.get("local")) {
+            set(&mut forges, "local", github);
+        }
+        if !matches!(&forges.value, Value::Map(entries) if entries.is_empty()) {
+            set(node, "forge", forges);
+        }
+    }
+
+    /// The keys of a file, or of one of its overlays.
+    fn adapt(&mut self, node: &mut Node, root: Option<&Root>) {
+        if let Value::Map(entries) = &mut node.value {
+            // An empty value means none.
+            entries.retain(|(_, value)| {
+                !matches!(&value.value, Value::Scalar(text, _) if text.is_empty() || text == "0")
+            });
+        }
+        for switch in each(node, "security.sandbox_hooks.tool_allowlist_pretool.enabled") {
+            if says(switch) == "true" {
+                let problem =
+                    switch.error("unenforceable", "this list of tools cannot be enforced");
+                self.faults.push(problem.help("list them under `tools` instead"));
+            }
+        }
+        INFORMATIVE.iter().for_each(|key| drop(node.remove(key)));
+        for (key, remedy) in WITHOUT_EFFECT {
+            if let Some(value) = node.remove(key).filter(|value| says(value) != "false") {
+                self.differs(&value.place, &format!("`{key}` has no effect"), remedy);
+            }
+        }
+        if let Some(older) = node.remove("runner_env") {
+            let mut env = map(&older.place);
+            set(&mut env, "runner", older);
+            node.remove("env").into_iter().for_each(|newer| merge(&mut env, newer, &["env"]));
+            set(node, "env", env);
+        }
+        each(node, "env.sandbox").into_iter().for_each(|variables| self.variables(variables));
+        for src in each(node, "host_files.src") {
+            if ["CREDENTIALS", "TOKEN"].iter().any(|word| says(src).contains(word)) {
+                let remedy = "the gateway signs in to the model; give other services a provider";
+                self.differs(&src.place, "a credential file enters as a placeholder", remedy);
+            }
+        }
+        for skill in each(node, "skills") {
+            if let [(folder, _)] = skill.entries() {
+                let remedy = "copy the skill, and change its files there";
+                self.differs(
+                    &folder.place,
+                    "a skill's files cannot be replaced one by one",
+                    remedy,
+                );
+                *skill = text(&folder.place, folder);
+            }
+        }
+        self.providers(node);
+        let faults = self.forgive::<HarnessFile>(node);
+        self.faults.extend(faults);
+        self.fetch_resources(node, root);
+    }
+
+    fn variables(&mut self, variables: &mut Node) {
+        for (name, value) in variables.entries().to_vec() {
+            if !is_settable(&name) {
+                variables.remove(&name);
+                let message = format!("the variable `{}` cannot be set", name.value);
+                self.differs(&name.place, &message, "remove it");
+            } else if says(&value).contains('$') && says(&value).contains("TOKEN") {
+                let remedy = "it only reads, and only where a provider opens its server";
+                self.differs(&value.place, "a known token enters as a placeholder", remedy);
+            }
+        }
+    }
+
+    /// fullsend knows some providers by name, as we do.
+    fn providers(&mut self, node: &mut Node) {
+        let Some(Node { value: Value::List(mut names), place }) = node.get("providers").cloned()
+        else {
+            return;
+        };
+        names.retain(|name| !MODEL_PROVIDERS.contains(&says(name)));
+        for name in names.iter_mut().filter(|name| says(name) == "github") {
+            let declares = |file: &File| {
+                Node::parse(file).is_ok_and(|keys| keys.get("name").map(says) == Some("github"))
+            };
+            if !self.source.files_in("providers").iter().any(declares) {
+                *name = text(&name.place, "github-ro");
+            }
+        }
+        set(node, "providers", Node { value: Value::List(names), place });
+    }
+}

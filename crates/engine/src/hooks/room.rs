@@ -1,0 +1,204 @@
+//! The `/sandbox` folder that fullsend's prompts expect, and the host's files in it.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use harness_config::policy::shield;
+use harness_model::hooks::HostFile;
+use harness_model::policy::Policy;
+use harness_runtime::Folders;
+
+use super::variables::substitute;
+use super::{Scripts, quoted, write_helpers, write_program};
+use crate::jail::{Access, Backend, Jail};
+use crate::{Error, Run, run_dir};
+
+const SANDBOX: &str = "/sandbox";
+const MAX_HOST_FILE_BYTES: u64 = 32 << 20;
+const PLACEHOLDER: &[u8] = b"{\"type\": \"harness-placeholder\"}\n";
+
+/// Variables that name a file of credentials.
+const CREDENTIAL_FILES: [&str; 10] = [
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GOOGLE_GHA_CREDS_PATH",
+    "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",
+    "GCP_OIDC_TOKEN_FILE",
+    "FULLSEND_GCP_OIDC_AUTH_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AZURE_FEDERATED_TOKEN_FILE",
+    "KUBECONFIG",
+    "NETRC",
+];
+/// Keys that mark a JSON file as a cloud's credentials, whatever it is called.
+const CREDENTIAL_KEYS: [&str; 5] =
+    ["private_key", "refresh_token", "client_secret", "credential_source", "source_credentials"];
+/// The runner's own credentials, for which there is no placeholder.
+const NEVER_READ: [&str; 2] = ["ACTIONS_", "HARNESS_APP_"];
+
+/// A copy of the root folder, as far as it holds files for the sandbox.
+pub(crate) struct Room {
+    root: PathBuf,
+    /// Destinations outside `/sandbox`.
+    elsewhere: Vec<String>,
+}
+
+impl Run<'_> {
+    /// Comes before the sandbox is made, since each placeholder adds to its policy.
+    pub(crate) fn furnish(&mut self, scratch: &Path) -> Result<Option<Room>, Error> {
+        let Some(scripts) = self.scripts.clone() else { return Ok(None) };
+        let root = scratch.canonicalize().map_err(|e| Error::io("open", scratch, &e))?.join("root");
+        let workspace = root.join("sandbox/workspace");
+        write_helpers(&workspace.join("bin"), "harness")?;
+        let schema = self.schema.to_string();
+        run_dir::write_files(&workspace, [(".fullsend/output-schema.json", schema.as_bytes())])?;
+        let input = scripts.hooks.input.iter().map(|(path, content)| (path.as_str(), &**content));
+        run_dir::write_files(&workspace.join("agent-input"), input)?;
+
+        let mut policy = std::mem::take(&mut self.def.policy);
+        let mut elsewhere = Vec::new();
+        for file in &scripts.hooks.host_files {
+            let Some(content) = self.host_file(&scripts, file, &mut policy)? else { continue };
+            write_program(&root, &file.dest[1..], &content)?;
+            elsewhere
+                .extend((!Path::new(&file.dest).starts_with(SANDBOX)).then(|| file.dest.clone()));
+        }
+        let readable = readable(&scripts);
+        for (name, written) in self.def.env.clone() {
+            let value = shield(&mut policy, &self.host.env, &self.expand(&written, &readable)?);
+            self.def.env.insert(name, value);
+        }
+        self.def.policy = policy;
+        Ok(Some(Room { root, elsewhere }))
+    }
+
+    /// `None` if it may be missing, and is.
+    fn host_file(
+        &mut self,
+        scripts: &Scripts,
+        file: &HostFile,
+        policy: &mut Policy,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        if CREDENTIAL_FILES.iter().any(|name| file.src.contains(name)) {
+            return Ok(Some(PLACEHOLDER.into()));
+        }
+        let named = match self.expand(&file.src, &scripts.variables) {
+            Err(_) if file.optional => return Ok(None),
+            named => named?,
+        };
+        let mut content = match read(&scripts.path("config").join(&named)) {
+            Ok(content) => content,
+            // A dry run has not run the pre-script, which may be what makes it.
+            Err(error)
+                if (named.is_empty() || error.kind() == ErrorKind::NotFound)
+                    && (file.optional || self.rehearsal && scripts.hooks.pre.is_some()) =>
+            {
+                return Ok(None);
+            }
+            Err(error) => return Err(Error::Usage(format!("host_files: {}: {error}", file.src))),
+        };
+        let env = &self.host.env;
+        if is_credential(&content, env) {
+            self.warn(&format!(
+                "{} holds credentials, so {} is a placeholder",
+                file.src, file.dest
+            ));
+            return Ok(Some(PLACEHOLDER.into()));
+        }
+        let Ok(text) = str::from_utf8(&content) else {
+            return match self.host.masker.find(&content) {
+                Some(kind) => Err(Error::Usage(format!("host_files: {} holds a {kind}", file.src))),
+                None => Ok(Some(content)),
+            };
+        };
+        let mut text = self.host.masker.mask(&shield(policy, env, text)).into_owned();
+        if file.expand {
+            let variables = readable(scripts);
+            let value = |name: &str| {
+                let value = shield(policy, env, variables.exact(name).unwrap_or_default());
+                let escape = |text: String, special| text.replace(special, &format!("\\{special}"));
+                Some(['\\', '"', '$', '`'].into_iter().fold(value, escape))
+            };
+            text = substitute(&text, value).map_err(Error::Usage)?;
+        }
+        content = text.into_bytes();
+        Ok(Some(content))
+    }
+
+    /// Puts the room into a sandbox. Gives the words that go before the runtime's command.
+    pub(crate) fn move_in(
+        &mut self,
+        room: &Room,
+        jail: &mut Jail,
+        folders: &Folders,
+    ) -> Result<Vec<String>, Error> {
+        let Some(scripts) = self.scripts.clone() else { return Ok(Vec::new()) };
+        let real = room.root.join("sandbox");
+        let mut seen = SANDBOX.to_owned();
+        if jail.probe()?.backend == Backend::Namespaces {
+            jail.share_at(&real, SANDBOX, Access::Write);
+            for dest in &room.elsewhere {
+                jail.share_at(room.root.join(&dest[1..]), dest, Access::Write);
+            }
+        } else {
+            jail.share(&real, Access::Write);
+            seen = real.display().to_string();
+            self.warn(
+                "the landlock backend has no /sandbox, and no host file outside it; \
+                 only the FULLSEND_ variables lead to these files",
+            );
+        }
+        let (workspace, inside) = (real.join("workspace"), format!("{seen}/workspace"));
+        for (name, target) in [("target-repo", &folders.repo), ("output", &folders.output)] {
+            let link = workspace.join(name);
+            symlink(target, &link).map_err(|error| Error::io("create", &link, &error))?;
+        }
+        let export = |name: &str, value: &str| format!("export {name}={}\n", quoted(value));
+        let mut profile = format!("export PATH={}/bin:\"$PATH\"\n", quoted(&inside));
+        for (name, value) in [
+            ("FULLSEND_TARGET_REPO_DIR", format!("{inside}/target-repo")),
+            ("FULLSEND_OUTPUT_DIR", format!("{inside}/output")),
+            ("FULLSEND_OUTPUT_FILE", scripts.result_name().to_owned()),
+            ("FULLSEND_OUTPUT_SCHEMA", format!("{inside}/.fullsend/output-schema.json")),
+            ("FULLSEND_ROLE", scripts.hooks.role.clone()),
+            ("FULLSEND_SLUG", scripts.hooks.slug.clone()),
+            ("FULLSEND_TRACE_ID", self.job.run.clone()),
+        ] {
+            profile += &export(name, &value);
+        }
+        profile += &format!(
+            "for file in {}/.env.d/*.env; do [ ! -f \"$file\" ] || . \"$file\"; done\n",
+            quoted(&inside)
+        );
+        // Claude Code would pass the gateway by, which is its only way to a model.
+        profile += "unset CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_BEDROCK\n";
+        for (name, value) in &self.def.env {
+            let below = value.strip_prefix("/sandbox/").map(|rest| format!("{seen}/{rest}"));
+            profile += &export(name, below.as_ref().unwrap_or(value));
+        }
+        run_dir::write_files(&workspace, [(".env", profile.as_bytes())])?;
+        Ok(["sh", "-c", ". \"$0\"; exec \"$@\"", &format!("{inside}/.env")]
+            .map(String::from)
+            .into())
+    }
+}
+
+fn readable(scripts: &Scripts) -> harness_model::Env {
+    let variables = scripts.variables.iter();
+    variables.filter(|(name, _)| !NEVER_READ.iter().any(|never| name.starts_with(never))).collect()
+}
+
+fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+    run_dir::read_regular(&fs::canonicalize(path)?, MAX_HOST_FILE_BYTES)
+}
+
+/// By content, so that a link or a copy is known too.
+fn is_credential(content: &[u8], env: &harness_model::Env) -> bool {
+    let named = CREDENTIAL_FILES.iter().filter_map(|name| read(Path::new(env.get(name)?)).ok());
+    let json = serde_json::from_slice::<serde_json::Value>(content).unwrap_or_default();
+    CREDENTIAL_KEYS.iter().any(|key| json.get(key).is_some())
+        || !content.is_empty()
+            && named.into_iter().any(|known| known.trim_ascii() == content.trim_ascii())
+}

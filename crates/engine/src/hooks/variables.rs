@@ -1,0 +1,156 @@
+//! The variables that fullsend's dispatcher would have set for a job, and their expansion.
+
+use std::path::Path;
+
+use futures_util::try_join;
+use harness_forge::Readers;
+use harness_forge::apply::current_text;
+use harness_model::change::bot_email;
+use harness_model::hooks::Hooks;
+use harness_model::{Env, ForgeKind, Item, ItemKind};
+
+use super::helpers::REVIEW_SLOT;
+use crate::{Error, Run, run_dir};
+
+/// With these, a script could have tokens of its own issued.
+const NEVER_PASSED: [&str; 4] = [
+    "ACTIONS_ID_TOKEN_REQUEST_URL",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+    "FULLSEND_GCP_OIDC_URL",
+    "FULLSEND_GCP_OIDC_AUTH_FILE",
+];
+const SECRET_WORDS: [&str; 5] = ["_TOKEN", "SECRET", "PASSWORD", "_KEY", "WEBHOOK_URL"];
+
+/// The names that fullsend's files know the forge's token by.
+pub(crate) fn with_tokens(host: &Env) -> Env {
+    let mut env: Env = host.iter().filter(|(name, _)| !NEVER_PASSED.contains(name)).collect();
+    let github = host.get("GH_TOKEN").or(host.get("GITHUB_TOKEN"));
+    let any = github.or(host.get("GITLAB_TOKEN"));
+    let source = Some("pat");
+    for (name, value) in [
+        ("GH_TOKEN", github),
+        ("PUSH_TOKEN", any),
+        ("REVIEW_TOKEN", any),
+        ("PUSH_TOKEN_SOURCE", source),
+    ] {
+        env.set(name, host.get(name).or(value).unwrap_or_default());
+    }
+    env
+}
+
+/// The variables whose names say that they are secret.
+pub(super) fn secrets(env: &Env) -> impl Iterator<Item = &str> {
+    let is_secret = |name: &&str| {
+        *name != "FULLSEND_WORK_ITEM_KEY" && SECRET_WORDS.iter().any(|word| name.ends_with(word))
+    };
+    env.iter().map(|(name, _)| name).filter(is_secret)
+}
+
+/// Replaces `${NAME}` and `$NAME`. The error is the name in braces that `value` does not know.
+pub(super) fn substitute(
+    mut text: &str,
+    mut value: impl FnMut(&str) -> Option<String>,
+) -> Result<String, String> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let mut done = String::new();
+    while let Some((before, rest)) = text.split_once('$') {
+        done += before;
+        let braced = rest.strip_prefix('{').and_then(|inner| inner.split_once('}'));
+        let bare = rest.split_at(rest.find(|c| !in_name(c)).unwrap_or(rest.len()));
+        let (name, after) = braced.unwrap_or(bare);
+        if name.is_empty() || !name.chars().all(in_name) {
+            done.push('$');
+            text = rest;
+            continue;
+        }
+        done += &value(name).or(braced.is_none().then(String::new)).ok_or(name)?;
+        text = after;
+    }
+    Ok(done + text)
+}
+
+impl Run<'_> {
+    pub(super) fn expand(&self, written: &str, variables: &Env) -> Result<String, Error> {
+        substitute(written, |name| variables.exact(name).map(str::to_owned)).map_err(|name| {
+            let agent = &self.def.name;
+            Error::Usage(format!(
+                "{agent} reads {name}, which is not set; set it, if only to nothing"
+            ))
+        })
+    }
+
+    pub(super) async fn variables(&self, hooks: &Hooks, dir: &Path) -> Result<Env, Error> {
+        let (job, forges) = (&self.job, &self.host.forges);
+        let (project, item) = (job.target.project(), job.target.item());
+        let url = forges.servers().target_url(&job.target);
+        let number = item.map(|item| item.number.to_string()).unwrap_or_default();
+        let pull = item.filter(|item| item.kind == ItemKind::Pull);
+        let if_pull = |text: &str| pull.map(|_| text.to_owned()).unwrap_or_default();
+        let forge = format!("{:?}", project.forge()).to_lowercase();
+        let key = item.filter(|_| project.forge() == ForgeKind::Jira).map(Item::to_string);
+        let code = self.site.scope.code.as_ref();
+        let mut branch = None;
+        if let Some(code) = code {
+            branch = forges.tracker(code)?.project(code).await?.default_branch;
+        }
+        let instruction = job.trigger.instruction.clone();
+        let actor = job.trigger.actor.as_ref().map(|actor| actor.login.clone());
+
+        let mut env = with_tokens(&self.host.env);
+        for name in ["TARGET_REPO_DIR", "CODE_ALLOWED_TARGET_BRANCHES", "PRIOR_REVIEW_PROVENANCE"] {
+            env.set(name, self.host.env.exact(name).unwrap_or_default());
+        }
+        for (names, value) in [
+            ("REPO_FULL_NAME", code.unwrap_or(project).path().to_owned()),
+            ("ISSUE_URL GITHUB_ISSUE_URL GITLAB_ISSUE_URL JIRA_ISSUE_URL", url.clone()),
+            ("ORIGINATING_URL FULLSEND_WORK_ITEM_URL HARNESS_TARGET_URL", url.clone()),
+            ("PR_URL GITHUB_PR_URL GITLAB_MR_URL", if_pull(&url)),
+            ("PR_NUMBER MR_NUMBER", if_pull(&number)),
+            ("FULLSEND_WORK_ITEM_KEY", key.unwrap_or_else(|| number.clone())),
+            ("ISSUE_NUMBER", number),
+            ("FULLSEND_FORGE FULLSEND_WORK_ITEM_SOURCE HARNESS_FORGE", forge),
+            ("TARGET_BRANCH", branch.unwrap_or_default()),
+            ("COMMENT_BODY RETRO_COMMENT", instruction.clone().unwrap_or_default()),
+            ("HUMAN_INSTRUCTION", instruction.unwrap_or_else(|| "none".to_owned())),
+            ("TRIGGER_SOURCE", actor.unwrap_or_else(|| "human".to_owned())),
+            ("GIT_BOT_EMAIL", bot_email(&self.author())),
+            ("FULLSEND_ROLE", hooks.role.clone()),
+            ("FULLSEND_SLUG", hooks.slug.clone()),
+            ("FULLSEND_TRACE_ID", job.run.clone()),
+            ("FULLSEND_DIR", dir.join("config").display().to_string()),
+        ] {
+            names.split(' ').for_each(|name| env.set(name, value.as_str()));
+        }
+        if let Some(pull) = pull {
+            self.pull_variables(pull, dir, &mut env).await?;
+        }
+        Ok(env)
+    }
+
+    async fn pull_variables(&self, item: &Item, dir: &Path, env: &mut Env) -> Result<(), Error> {
+        let forges = &self.host.forges;
+        let (tracker, code) = (forges.tracker(&item.project)?, forges.code(&item.project)?);
+        let (pull, authors, comments, us) = try_join!(
+            code.pull(item),
+            code.commit_authors(item),
+            tracker.comments(item),
+            tracker.identity()
+        )?;
+        let review = comments.iter().find_map(|comment| {
+            let (marker, _) = us.marker(&comment.author, &comment.body)?;
+            (marker.slot.as_deref() == Some(REVIEW_SLOT)).then_some((marker, &comment.body))
+        });
+        let text = review.as_ref().map_or("", |(_, body)| current_text(body));
+        run_dir::write_files(dir, [("review.txt", text.as_bytes())])?;
+        for name in ["PRIOR_REVIEW_FILE", "REVIEW_BODY_FILE"] {
+            env.set(name, dir.join("review.txt").display().to_string());
+        }
+        let reviewed = review.and_then(|(mut marker, _)| marker.facts.remove("head"));
+        env.set("PRIOR_REVIEW_SHA", reviewed.unwrap_or_default());
+        let rounds = authors.iter().filter(|author| **author == self.author()).count();
+        env.set("FIX_ITERATION", (rounds + 1).to_string());
+        env.set("PRE_AGENT_HEAD", self.job.pins.head.clone().unwrap_or(pull.head_sha));
+        env.set("TARGET_BRANCH", pull.base_branch);
+        Ok(())
+    }
+}

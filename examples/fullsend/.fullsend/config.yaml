@@ -1,0 +1,6 @@
+version: "1"
+roles: [triage, coder, review]
+agents:
+  - source: harness/reproduce.yaml
+  - name: retro
+    enabled: false
