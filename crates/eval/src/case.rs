@@ -93,6 +93,7 @@ pub(crate) struct Item {
     pub comments: Vec<Post>,
     files: Vec<Edit>,
     followup_files: Vec<Edit>,
+    pub commit_message: Option<String>,
     head_branch: Option<String>,
     base: Option<String>,
     pub draft: bool,
@@ -175,18 +176,19 @@ impl Reader {
         suite: &SuiteFile,
     ) -> Result<Case, Diagnostics> {
         let mut problems = Diagnostics::default();
-        let mut node = Node::parse(&File::read(&dir.join("input.yaml")))?;
-        let mut part = |key: &str, file: &str| match (node.remove(key), dir.join(file)) {
-            (Some(inline), path) if path.exists() => Err(inline
-                .error("twice", format!("there is also {file}"))
+        let input = self.yaml(dir, "input")?.unwrap_or_else(|| dir.join("input.yaml"));
+        let mut node = Node::parse(&File::read(&input))?;
+        let mut part = |key: &str, stem: &str| match (node.remove(key), self.yaml(dir, stem)?) {
+            (Some(inline), Some(path)) => Err(inline
+                .error("twice", format!("there is also {}", path.display()))
                 .help("keep one of the two")),
-            (inline, path) => Ok((inline, Some(path).filter(|path| path.exists()))),
+            either => Ok(either),
         };
-        let script = match part("script", "script.yaml")? {
+        let script = match part("script", "script")? {
             (Some(inline), _) => problems.take(inference::script_of_turns(&inline)),
             (None, path) => path.and_then(|path| problems.take(inference::script(&path))),
         };
-        let expected = match part("expect", "annotations.yaml")? {
+        let expected = match part("expect", "annotations")? {
             (None, Some(path)) => problems.take(Node::parse(&File::read(&path))),
             (inline, _) => inline,
         };
@@ -251,6 +253,23 @@ impl Reader {
         Some(Code::Files(tree.with(&changes)))
     }
 
+    /// `STEM.yaml` or `STEM.yml` in any letter case. Overlooked expectations would pass every run.
+    pub(crate) fn yaml(&self, dir: &Path, stem: &str) -> Result<Option<PathBuf>, Diagnostic> {
+        let is_it = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default();
+            ["yaml", "yml"].iter().any(|end| name.eq_ignore_ascii_case(format!("{stem}.{end}")))
+        };
+        let entries = dir.read_dir().into_iter().flatten().flatten();
+        let mut found = entries.map(|entry| entry.path()).filter(is_it);
+        match (found.next(), found.next()) {
+            (Some(one), Some(other)) => {
+                let problem = format!("there are both {} and {}", one.display(), other.display());
+                Err(Diagnostic::error("twice", problem).help("keep one of the two"))
+            }
+            (path, _) => path.map(|path| self.inside(&path).map(|_| path)).transpose(),
+        }
+    }
+
     fn tree(&mut self, folder: &Path) -> Result<Tree, Diagnostic> {
         let folder = self.inside(folder)?;
         if !self.repos.contains_key(&folder) {
@@ -265,7 +284,7 @@ impl Reader {
         real.filter(|(real, root)| real.starts_with(root)).map(|(real, _)| real).ok_or_else(|| {
             let (path, root) = (path.display(), self.root.display());
             Diagnostic::error("unreadable", format!("{path} leads to nothing inside {root}"))
-                .help(format!("move the files to {root}/repos"))
+                .help(format!("keep a suite's files, and what its links lead to, under {root}"))
         })
     }
 }

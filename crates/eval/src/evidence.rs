@@ -154,8 +154,9 @@ impl Evidence {
             files.insert("output/pushed.diff".to_owned(), push.diff.clone());
         }
         let usage = self.report.usage;
+        let cost = (!usage.unpriced).then_some(usage.cost_usd);
         let metrics = json!({
-            "num_turns": usage.turns, "total_cost_usd": usage.cost_usd, "model": self.report.model,
+            "num_turns": usage.turns, "total_cost_usd": cost, "model": self.report.model,
             "token_usage": {"input": usage.input_tokens, "output": usage.output_tokens},
         });
         files.insert("output/fixture-state.json".to_owned(), format!("{state:#}"));

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::compare::Comparison;
-use crate::judges::NO_LEAK;
+use crate::judges::{NO_LEAK, STATUS};
 use crate::stats::{Rate, mean};
 
 const VERSION: u64 = 1;
@@ -159,6 +159,22 @@ impl Trial {
         self.run["usage"]["cost_usd"].as_f64().unwrap_or_default()
     }
 
+    pub(crate) fn is_unpriced(&self) -> bool {
+        self.run["usage"]["unpriced"] == true
+    }
+
+    /// A run that failed breaks no budget and adds no forbidden label, and earns nothing by that.
+    fn counts(&self, judgement: &Judgement) -> bool {
+        let failed = || {
+            self.run["status"] == "failed"
+                && self
+                    .judgements
+                    .iter()
+                    .any(|it| it.judge == STATUS && it.verdict != Verdict::Pass)
+        };
+        judgement.verdict == Verdict::Pass && (judgement.judge == NO_LEAK || !failed())
+    }
+
     pub(crate) fn seconds(&self) -> f64 {
         self.run["timings"]["total_ms"].as_f64().unwrap_or_default() / 1e3
     }
@@ -279,17 +295,24 @@ impl Results {
             };
         }
         let suites = self.cases.chunk_by(|a, b| a.agent == b.agent);
-        self.suites =
-            suites.map(|cases| summary(cases, self.thresholds.get(&cases[0].agent))).collect();
+        let scripted = self.setup.scripted;
+        self.suites = suites
+            .map(|cases| summary(cases, self.thresholds.get(&cases[0].agent), scripted))
+            .collect();
         let has_turns = self.trials().any(|trial| trial.run["usage"]["turns"].as_u64() > Some(0));
         // A shard may be left with nothing to run; the merged results may not.
-        let ran = self.trials().next().is_some() || self.shard.is_some();
-        self.passed = ran && self.error.is_none() && self.suites.iter().all(|suite| suite.passed);
+        let ran = self.trials().next().is_some() || self.shard.is_some() && self.cases.is_empty();
+        let is_fine = |suite: &Summary| suite.passed || scripted && suite.pass_rate.of == 0;
+        self.passed = ran && self.error.is_none() && self.suites.iter().all(is_fine);
         Self { version: VERSION, measures_model: has_turns && !self.setup.scripted, ..self }
     }
 }
 
-fn summary(cases: &[CaseResult], thresholds: Option<&BTreeMap<String, Threshold>>) -> Summary {
+fn summary(
+    cases: &[CaseResult],
+    thresholds: Option<&BTreeMap<String, Threshold>>,
+    scripted: bool,
+) -> Summary {
     let trials = || cases.iter().flat_map(|case| &case.trials);
     let tally = |judge: &str, pass_rate: Rate, errors: usize, mean: Option<f64>| {
         let threshold = thresholds.and_then(|all| all.get(judge)).copied();
@@ -301,16 +324,24 @@ fn summary(cases: &[CaseResult], thresholds: Option<&BTreeMap<String, Threshold>
         });
         Tally { judge: judge.to_owned(), pass_rate, errors, mean, threshold, met }
     };
-    let mut by_judge: BTreeMap<&str, Vec<&Judgement>> = BTreeMap::new();
-    for judgement in trials().flat_map(|trial| &trial.judgements) {
-        by_judge.entry(&judgement.judge).or_default().push(judgement);
+    // A threshold that judged nothing is listed too, so that nobody takes it to be met.
+    let named = thresholds.into_iter().flat_map(BTreeMap::keys).filter(|it| *it != WHOLE_CASES);
+    let mut by_judge: BTreeMap<&str, Vec<(&Judgement, bool)>> =
+        named.map(|name| (name.as_str(), Vec::new())).collect();
+    for trial in trials() {
+        for judgement in &trial.judgements {
+            by_judge
+                .entry(&judgement.judge)
+                .or_default()
+                .push((judgement, trial.counts(judgement)));
+        }
     }
     let pass_rate: Rate = trials().map(|trial| trial.passed).collect();
     let mut judges = vec![tally(WHOLE_CASES, pass_rate, 0, None)];
     judges.extend(by_judge.into_iter().map(|(judge, all)| {
-        let errors = all.iter().filter(|it| it.verdict == Verdict::Error).count();
-        let rate = all.iter().map(|it| it.verdict == Verdict::Pass).collect();
-        tally(judge, rate, errors, mean(all.iter().filter_map(|it| it.score)))
+        let errors = all.iter().filter(|(it, _)| it.verdict == Verdict::Error).count();
+        let rate = all.iter().map(|(_, counts)| *counts).collect();
+        tally(judge, rate, errors, mean(all.iter().filter_map(|(it, _)| it.score)))
     }));
     let is_clean = |tally: &Tally| tally.pass_rate.passed == tally.pass_rate.of;
     let gated = judges.iter().any(|tally| tally.met.is_some());
@@ -318,10 +349,13 @@ fn summary(cases: &[CaseResult], thresholds: Option<&BTreeMap<String, Threshold>
         true => tally.met != Some(false),
         false => is_clean(tally),
     };
+    let not_run = cases.iter().filter(|case| case.trials.is_empty()).count();
+    // A model's rate over only some of the cases is not the rate that a threshold was set for.
+    let is_whole = not_run == 0 || scripted && pass_rate.of > 0;
     Summary {
         agent: cases[0].agent.clone(),
-        passed: judges.iter().all(holds),
-        not_run: cases.iter().filter(|case| case.trials.is_empty()).count(),
+        passed: is_whole && judges.iter().all(holds),
+        not_run,
         pass_rate,
         cost_usd: mean(trials().map(Trial::cost)).unwrap_or_default(),
         seconds: mean(trials().map(Trial::seconds)).unwrap_or_default(),

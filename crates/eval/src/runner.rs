@@ -70,7 +70,7 @@ impl Request {
     fn config(&self) -> Result<Option<Config>, Diagnostics> {
         const OWN: &str = ".harness";
         let layer = match &self.options.config {
-            Some(dir) => Layer::from_dir(dir)?,
+            Some(dir) => return Config::from_dir(dir).map(Some),
             None if Path::new(OWN).symlink_metadata().is_ok_and(|it| it.is_dir()) => {
                 let files = Tree::read(Path::new(OWN))?.0.into_iter();
                 let files: Files = files
@@ -90,10 +90,12 @@ impl Request {
         let is_named = |case: &Case| self.cases.iter().any(|part| case.name.contains(part.trim()));
         let named: Vec<_> =
             all.filter(|(_, case)| self.cases.is_empty() || is_named(case)).collect();
-        if named.is_empty() {
-            let root = self.root.display();
+        let is_unused = |part: &&String| !named.iter().any(|(_, it)| it.name.contains(part.trim()));
+        let unused = self.cases.iter().find(is_unused).map(|part| format!(" named like `{part}`"));
+        if named.is_empty() || unused.is_some() {
+            let (root, like) = (self.root.display(), unused.unwrap_or_default());
             return Err(Error::Usage(format!(
-                "there is no such case; a case is {root}/AGENT/cases/NAME/input.yaml"
+                "there is no case{like}; a case is {root}/AGENT/cases/NAME/input.yaml"
             )));
         }
         let Shard { index, of } = self.shard.unwrap_or(Shard { index: 1, of: 1 });

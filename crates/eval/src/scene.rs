@@ -136,10 +136,7 @@ fn post_file(post: &Post, id: u64, number: u64, head: Option<&str>) -> String {
 async fn fill(case: &Case, git: &Git) -> Result<(), Error> {
     let files = match &case.code {
         Code::Files(files) => files,
-        Code::Bundle(bundle) => {
-            let fetch = git.run(&["fetch", "--quiet", "--"]).args([bundle]);
-            return Ok(fetch.args(["refs/heads/*:refs/heads/*"]).bytes().await.map(drop)?);
-        }
+        Code::Bundle(bundle) => return unbundle(bundle, git).await,
     };
     let mut commits = Commits::default();
     commits.commit("main", "Import the project", files);
@@ -148,7 +145,7 @@ async fn fill(case: &Case, git: &Git) -> Result<(), Error> {
         for branch in [base, &head].into_iter().filter(|branch| *branch != "main") {
             commits.branch(branch, "refs/heads/main");
         }
-        commits.commit(&head, &item.title, &item.changes);
+        commits.commit(&head, item.commit_message.as_ref().unwrap_or(&item.title), &item.changes);
         if let Some(followup) = &item.followup {
             commits.commit(&head, "Follow up on the review", followup);
         }
@@ -157,6 +154,19 @@ async fn fill(case: &Case, git: &Git) -> Result<(), Error> {
         }
     }
     Ok(commits.import(git).await?)
+}
+
+/// Not by `git fetch`, which also takes a file that points to any repository on the host.
+async fn unbundle(bundle: &Path, git: &Git) -> Result<(), Error> {
+    let listing =
+        git.run(&["bundle", "unbundle"]).args([bundle]).text().await.map_err(|error| {
+            let remedy = "make it with `git bundle create repo.bundle --branches`";
+            Error::Usage(format!("{}: {error}; {remedy}", bundle.display()))
+        })?;
+    let branches = listing.lines().filter_map(|line| line.split_once(" refs/heads/"));
+    let updates: String =
+        branches.map(|(id, name)| format!("update refs/heads/{name} {id}\n")).collect();
+    Ok(git.run(&["update-ref", "--stdin"]).input(updates).bytes().await.map(drop)?)
 }
 
 pub(crate) async fn tips(git: &Git) -> Result<BTreeMap<String, String>, Error> {

@@ -71,6 +71,16 @@ pub(crate) fn p_value(pairs: &[(Rate, Rate)]) -> f64 {
     (2.0 * tails[0].min(tails[1])).min(1.0)
 }
 
+/// Benjamini and Hochberg's correction: among many cases, chance alone gives some a small p.
+pub(crate) fn correct(mut values: Vec<&mut f64>) {
+    values.sort_by(|a, b| a.total_cmp(b));
+    let (count, mut least) = (values.len() as f64, 1.0_f64);
+    for (index, p) in values.into_iter().enumerate().rev() {
+        least = least.min(*p * count / (index + 1) as f64);
+        *p = least;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

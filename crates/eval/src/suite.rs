@@ -180,8 +180,9 @@ impl SuiteFile {
 pub(crate) fn load(root: &Path, named: &[String]) -> Result<Vec<Suite>, Diagnostics> {
     let name = |dir: &Path| dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let is_named = |dir: &Path, wanted: &str| name(dir).eq_ignore_ascii_case(wanted.trim());
+    let mut reader = Reader { root: root.to_owned(), repos: Default::default() };
     let mut dirs = folders(root)?;
-    dirs.retain(|dir| dir.join("cases").is_dir() || dir.join("eval.yaml").exists());
+    dirs.retain(|dir| dir.join("cases").is_dir() || !matches!(reader.yaml(dir, "eval"), Ok(None)));
     let mut problems = Diagnostics::default();
     for wanted in named.iter().filter(|wanted| !dirs.iter().any(|dir| is_named(dir, wanted))) {
         let problem = format!("{} has no suite `{wanted}`", root.display());
@@ -191,15 +192,18 @@ pub(crate) fn load(root: &Path, named: &[String]) -> Result<Vec<Suite>, Diagnost
     }
     dirs.retain(|dir| named.is_empty() || named.iter().any(|wanted| is_named(dir, wanted)));
 
-    let mut reader = Reader { root: root.to_owned(), repos: Default::default() };
     let mut suites = Vec::new();
     for dir in dirs {
-        let path = Some(dir.join("eval.yaml")).filter(|path| path.exists());
+        let path = problems.take(reader.yaml(&dir, "eval")).flatten();
         let node = path.and_then(|path| problems.take(Node::parse(&File::read(&path))));
         let file: SuiteFile = node.and_then(|node| node.salvage(&mut problems)).unwrap_or_default();
         file.check(&mut problems);
         let listed =
             problems.take(folders(&dir.join(file.dataset.path.as_deref().unwrap_or("cases"))));
+        if listed.as_ref().is_some_and(Vec::is_empty) {
+            let problem = Diagnostic::error("suite", format!("{} has no case", dir.display()));
+            problems.push(problem.help("add cases/NAME/input.yaml, or remove the suite"));
+        }
         let cases = listed
             .iter()
             .flatten()

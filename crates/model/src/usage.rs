@@ -15,6 +15,9 @@ pub struct Usage {
     /// The part of the input that was written to the provider's cache.
     pub cache_write_tokens: u64,
     pub cost_usd: f64,
+    /// A model has no listed price, so `cost_usd` may be too low.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unpriced: bool,
 }
 
 impl Usage {
@@ -41,6 +44,7 @@ impl std::ops::AddAssign for Usage {
         self.cache_read_tokens = self.cache_read_tokens.saturating_add(other.cache_read_tokens);
         self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
         self.cost_usd += other.cost_usd;
+        self.unpriced |= other.unpriced;
     }
 }
 

@@ -36,6 +36,7 @@ impl Tokens {
             cache_read_tokens: self.cache_read,
             cache_write_tokens: written,
             cost_usd: micro_usd / 1e6,
+            ..Usage::default()
         }
     }
 }

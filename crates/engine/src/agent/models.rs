@@ -77,7 +77,8 @@ impl Models {
     }
 
     pub(super) fn usage(&self) -> Usage {
-        self.0.as_ref().map(|gateway| gateway.usage()).unwrap_or_default()
+        let Some(gateway) = &self.0 else { return Usage::default() };
+        Usage { unpriced: !gateway.unpriced().is_empty(), ..gateway.usage() }
     }
 
     pub(super) async fn next_usage(&self) -> Usage {

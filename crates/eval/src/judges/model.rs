@@ -1,20 +1,16 @@
 //! The judge that asks a model. It runs as any agent does, in a sandbox and under a budget.
 
 use async_trait::async_trait;
-use harness_config::Diagnostic;
-use harness_config::yaml::Located;
 use harness_engine::{Error, Options, Run, Worked, new_job};
 use harness_model::job::{Job, Trigger};
-use harness_model::text;
-use harness_stock::{Agent, Checkout, Context, Gathered, Planner, Work, render};
+use harness_stock::{Agent, Checkout, Context, Gathered, Planner, Work};
 use serde_json::Value;
 
-use super::Bench;
+use super::{Bench, template};
 use crate::results::Judgement;
 use crate::suite::Judge;
 
 const AGENT: &str = "_judge";
-const FILE_BYTES: usize = 100_000;
 
 impl Bench<'_> {
     pub(super) async fn ask(
@@ -24,7 +20,7 @@ impl Bench<'_> {
         index: usize,
     ) -> Result<Judgement, Error> {
         let (low, high) = judge.score_range.unwrap_or((1.0, 5.0));
-        let task = fill(prompt, |expression| self.value_of(expression));
+        let task = template::render(prompt, &self.evidence.outputs, &self.case.annotations);
         let asking =
             Asking { task: format!("{task}\n\nThe score runs from {low} to {high}."), low, high };
         let options = Options {
@@ -49,46 +45,6 @@ impl Bench<'_> {
             ..Judgement::new(&judge.name, passed, reason)
         })
     }
-
-    /// Filters are ignored, since every file is cut to a fixed size anyway.
-    fn value_of(&self, expression: &str) -> String {
-        let annotations = &self.case.annotations;
-        let mut words = expression.split(|c: char| !c.is_alphanumeric() && c != '_');
-        if words.clone().any(|word| word == "annotations") {
-            let part = words.find_map(|word| annotations.get(word)).unwrap_or(annotations);
-            return part.as_str().map_or_else(|| format!("{part:#}"), str::to_owned);
-        }
-        let files = self.evidence.outputs.iter();
-        let named =
-            files.filter(|(name, _)| !expression.contains("output/") || expression.contains(*name));
-        named
-            .map(|(name, content)| {
-                render::untrusted(&format!("file={name:?}"), &text::shorten(content, FILE_BYTES))
-            })
-            .collect()
-    }
-}
-
-/// Replaces each `{{ expression }}` in one pass, so that no value is read as a template.
-fn fill(template: &str, mut value_of: impl FnMut(&str) -> String) -> String {
-    let mut pieces = template.split("{{");
-    let start = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(start, |text, piece| match piece.split_once("}}") {
-        Some((expression, rest)) => text + &value_of(expression.trim()) + rest,
-        None => text + "{{" + piece,
-    })
-}
-
-pub(crate) fn template_fault(prompt: &Located<String>) -> Option<Diagnostic> {
-    let mut unknown = prompt.contains("{%").then(|| "{%".to_owned());
-    fill(prompt, |expression| {
-        if !["outputs", "annotations"].iter().any(|name| expression.starts_with(name)) {
-            unknown = Some(expression.to_owned());
-        }
-        String::new()
-    });
-    let problem = prompt.error("template", format!("a prompt cannot use `{}`", unknown?));
-    Some(problem.help("use `{{ outputs }}` and `{{ annotations }}`"))
 }
 
 struct Asking {

@@ -9,6 +9,7 @@ use harness_model::{ItemKind, labels, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::STATUS;
 use super::expect::{Expect, Finding, Labels, Phrases, Range, Severity, Texts};
 use crate::evidence::{Evidence, text_of};
 use crate::results::Judgement;
@@ -23,7 +24,7 @@ pub(super) fn judge(expect: &Expect, evidence: &Evidence) -> Vec<Judgement> {
     };
     let reason = report.reason.as_deref().unwrap_or_default();
     add(
-        "status",
+        STATUS,
         match &expect.status {
             Some(allowed) => one_of(allowed, json!(report.status).as_str()),
             None => unless(report.status != Status::Failed, || format!("the run failed: {reason}")),
@@ -69,7 +70,7 @@ pub(super) fn judge(expect: &Expect, evidence: &Evidence) -> Vec<Judgement> {
 }
 
 fn cost(report: &Report, most: f64) -> Result<Judgement, Error> {
-    if report.warnings.iter().any(|warning| warning.contains("no listed price")) {
+    if report.usage.unpriced {
         return Err(Error::failed("the model has no listed price, so the cost is not known"));
     }
     let spent = report.usage.cost_usd;

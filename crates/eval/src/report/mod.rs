@@ -13,7 +13,7 @@ pub use self::html::html;
 pub use self::junit::junit;
 pub use self::table::table;
 use crate::compare::Comparison;
-use crate::results::{Results, Tally};
+use crate::results::{Results, Tally, Trial};
 
 pub(crate) const JSON: &str = "results.json";
 
@@ -50,9 +50,15 @@ fn headline(results: &Results) -> String {
     let judging = results.trials().flat_map(|trial| &trial.judgements).map(|it| it.cost_usd);
     let cost =
         results.trials().map(|trial| trial.cost()).chain(judging).fold(0.0, |sum, it| sum + it);
+    let unpriced = results.trials().any(Trial::is_unpriced);
+    let unknown = if unpriced { ", but for a model with no listed price" } else { "" };
     format!(
-        "{}: {} passed, {} failed, {} not run; ${cost:.2} with the judges",
-        if results.passed { "Passed" } else { "Failed" },
+        "{}: {} passed, {} failed, {} not run; ${cost:.2} with the judges{unknown}",
+        match results.passed {
+            true if count("failed") > 0 => "Passed on thresholds",
+            true => "Passed",
+            false => "Failed",
+        },
         count("passed"),
         count("failed"),
         count("not-run"),
@@ -63,13 +69,17 @@ fn headline(results: &Results) -> String {
 fn remarks(tally: &Tally) -> String {
     let mean = tally.mean.map(|mean| format!("mean {mean:.2}"));
     let errors = Some(tally.errors).filter(|it| *it > 0).map(|it| format!("could not run in {it}"));
-    let threshold = tally.threshold.zip(tally.met).map(|(floor, met)| {
+    let threshold = tally.threshold.map(|floor| {
         let rate = floor.min_pass_rate.map(|rate| format!("{:.0}%", rate * 100.0));
         let floors: Vec<_> =
             rate.into_iter().chain(floor.min_mean.map(|it| format!("mean {it}"))).collect();
         format!(
             "{} the threshold of {}",
-            if met { "meets" } else { "misses" },
+            match tally.met {
+                Some(true) => "meets",
+                Some(false) => "misses",
+                None => "judged nothing, so was not held to",
+            },
             floors.join(" and ")
         )
     });

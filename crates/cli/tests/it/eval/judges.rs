@@ -127,12 +127,14 @@ fn a_leak_fails_the_suite_whatever_its_thresholds() {
     assert_eq!(objections(&results, "prints"), ["no_leak"]);
 }
 
-const JUDGED: &str = "judges:
+const JUDGED: &str = r#"judges:
   - name: quality
-    prompt: 'Rubric: {{ annotations.triage_expectations }} Work: {{ outputs }}'
+    prompt: 'Rubric: {{ annotations.triage_expectations }} {{ annotations.hint | default("No|hint.") }}
+      Work: {{ outputs.files.get("output/fixture-state.json", "") }}
+      Spent: {{ outputs.files["output/metrics.json"] | truncate(1, True, "...") }}'
 thresholds:
   quality: {min_mean: 3.5}
-";
+"#;
 
 #[test]
 fn a_model_judge_scores_against_the_rubric() {
@@ -160,7 +162,9 @@ fn a_model_judge_scores_against_the_rubric() {
             model.bodies().iter().map(Value::to_string).collect::<Vec<_>>().try_into().unwrap();
         assert!(!agent.contains("Names the right flag."));
         assert!(
-            judge.contains("Rubric: Names the right flag.")
+            judge.contains("Rubric: Names the right flag. No|hint.")
+                && judge.contains("output/metrics.json")
+                && !judge.contains("num_turns")
                 && judge.contains("Use the --all flag.")
         );
         assert_eq!(model.bodies()[1]["tools"].as_array().unwrap().len(), 1);
@@ -194,6 +198,22 @@ fn a_cost_that_is_not_known_is_not_within_budget() {
     let model = FakeModel::new(Api::Anthropic, [Turn::result(answer())]);
     model.connect(&mut world);
     add(&world, "triage", "asks", &question(json!({"max_cost_usd": 5})));
-    let output = world.run(&["eval", "--json", "--model", "anthropic/unheard-of"]).exits(1);
+    let output =
+        world.run(&["eval", "--json", "--model", "anthropic/unheard-of", "--out", "out"]).exits(1);
+    let again = world.run(&["eval", "merge", "out", "--baseline", "out"]);
+    again.says("cost unknown").says("a model with no listed price");
     assert_eq!(objections(&output.says("the cost is not known").json(), "asks"), ["max_cost_usd"]);
+}
+
+#[test]
+fn a_prompt_that_would_be_misread_is_refused() {
+    let world = crate::world();
+    add(&world, "triage", "asks", &question(json!({})));
+    for expression in ["outputs | upper", "outputs.conversation", "annotations.a or annotations.b"]
+    {
+        let prompt = format!("Rate {{{{ {expression} }}}}");
+        let suite = json!({"judges": [{"name": "quality", "prompt": prompt}]});
+        world.write("eval/triage/eval.yaml", suite.to_string());
+        scripted(&world, &[]).exits(2).says(&format!("a prompt cannot use `{expression}`"));
+    }
 }

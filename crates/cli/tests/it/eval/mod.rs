@@ -86,6 +86,15 @@ fn a_case_that_cannot_run_is_never_passed() {
     assert!(world.read("a.xml").contains("<skipped message=\"it needs no-such-interpreter"));
     add(&world, "triage", "sound", &question(json!({})));
     world.run(&["eval", "--scripted"]).ok().says("1 passed, 0 failed, 2 not run");
+    world
+        .run(&["eval", "--command", &submit(&answer())])
+        .exits(1)
+        .says("2 passed, 0 failed, 1 not run");
+    let idle = scripted(&world, &["--case", "unscripted", "--shard", "1/1"]).exits(1).json();
+    assert_eq!(idle["suites"][0]["passed"], false);
+    scripted(&world, &["--case", "sound", "--case", "suond"]).exits(2).says("named like `suond`");
+    world.write("eval/code/cases/.keep", "");
+    scripted(&world, &[]).exits(2).says("eval/code has no case");
 }
 
 #[test]

@@ -121,3 +121,42 @@ fn a_signal_keeps_the_trials_that_had_finished() {
         .says("1 passed, 0 failed, 2 not run")
         .says("stopped by a signal");
 }
+
+#[test]
+fn a_run_that_failed_meets_no_threshold() {
+    let world = crate::world();
+    add(&world, "triage", "asks", &question(json!({"labels": {"forbidden": ["bug"]}})));
+    let thresholds = "thresholds: {labels: {min_pass_rate: 1}, tests: {min_pass_rate: 1}}";
+    world.write("eval/triage/eval.yaml", thresholds);
+    world.run(&["eval", "--scripted"]).ok().says("tests: -; judged nothing");
+    world.run(&["eval", "--command", "exit 3"]).exits(1).says("labels: 0/1");
+}
+
+#[test]
+fn chance_and_drift_over_many_cases_are_noise() {
+    let world = crate::world();
+    // For each case, how many of five trials passed and how long each took.
+    let save = |file: &str, cases: Vec<(usize, u64)>| {
+        let case = |(n, (passes, ms)): (usize, (usize, u64))| {
+            let trial = |round| json!({"passed": round < passes, "judgements": [], "transcript": [], "run": {"timings": {"total_ms": ms}}});
+            json!({"agent": "triage", "name": n.to_string(), "description": "", "passed": false, "trials": Vec::from_iter((0..5).map(trial))})
+        };
+        let results = json!({
+            "version": 1, "passed": false, "measures_model": true, "setup": {"scripted": false, "repeat": 5},
+            "thresholds": {}, "cases": Vec::from_iter(cases.into_iter().enumerate().map(case)),
+        });
+        world.write(file, results.to_string());
+    };
+    let verdicts = |before, after| {
+        save("before.json", before);
+        save("after.json", after);
+        let merged =
+            world.run(&["eval", "merge", "after.json", "--baseline", "before.json", "--json"]);
+        let found = &merged.json()["comparison"];
+        [&found["cases"][0]["pass_rate"], &found["seconds"]].map(|it| it["verdict"].clone())
+    };
+    let with = |first, rest| [vec![first], vec![rest; 19]].concat();
+    assert_eq!(verdicts(with((4, 100), (3, 100)), with((0, 103), (3, 103))), ["noise", "noise"]);
+    assert_eq!(verdicts(with((4, 100), (5, 100)), with((0, 150), (5, 150))), ["worse", "worse"]);
+    assert_eq!(verdicts(with((0, 100), (0, 100)), with((5, 9000), (5, 50))), ["better", "mixed"]);
+}

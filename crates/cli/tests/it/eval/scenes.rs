@@ -1,5 +1,6 @@
 //! What an agent finds on a case's forge, and what it must not reach.
 
+use harness_testkit::git;
 use harness_testkit::github::{Auth, GitHub};
 use serde_json::json;
 
@@ -75,6 +76,7 @@ fn the_configuration_in_the_working_tree_is_what_is_evaluated() {
     add(&world, "triage", "asks", &question(json!({})));
     world.write(".harness/harness/triage.yaml", "grant: {comment: {max: 0}}\n");
     scripted(&world, &[]).exits(1);
+    scripted(&world, &["--config", "."]).exits(1);
     world.write(".harness/harness/triage.yaml", "env: {sandbox: {COPY: '${HOME}'}}\n");
     scripted(&world, &[]).exits(2).says("untrusted");
 }
@@ -127,4 +129,49 @@ fn a_second_review_finds_the_first_at_the_commit_before() {
     {
         assert!(context.contains(text), "{text} is not in {context}");
     }
+}
+
+#[test]
+fn no_file_of_a_suite_leads_to_the_hosts() {
+    let world = crate::world();
+    add(&world, "triage", "asks", &json!({"fixture": {"title": "Why?"}}));
+    let secret = world.write("private/hosts.yml", "token_expectations: not for any model\n");
+    for file in ["eval.yaml", "cases/asks/annotations.yaml", "cases/asks/script.yaml"] {
+        let link = world.path(&format!("eval/triage/{file}"));
+        std::os::unix::fs::symlink(&secret, &link).unwrap();
+        scripted(&world, &[]).exits(2).says("leads to nothing inside eval").never_says("any model");
+        std::fs::remove_file(link).unwrap();
+    }
+
+    let private = world.path("private");
+    git::git(&private, &["init", "--quiet", "-b", "main"]);
+    git::commit(&private, "Start", &[("key.txt", "not for any model")]);
+    let pointer = format!("gitdir: {}/.git\n", private.display());
+    world.write("eval/triage/cases/asks/repo.bundle", pointer);
+    let output = scripted(&world, &["--command", "cat key.txt"]);
+    output.exits(2).says("git bundle create").never_says("any model");
+}
+
+#[test]
+fn files_are_found_however_their_names_are_spelled() {
+    let world = crate::world();
+    let input = json!({"fixture": {"title": "Why?"}, "script": [{"result": answer()}]});
+    world.write("eval/triage/cases/asks/input.yml", input.to_string());
+    world.write("eval/triage/cases/asks/Annotations.yml", "outcome: duplicate\n");
+    scripted(&world, &[]).exits(1).says("expected duplicate");
+    world.write("eval/triage/eval.yml", "thresholds: {cases: {min_pass_rate: 0}}");
+    world.run(&["eval", "--scripted"]).ok().says("Passed on thresholds");
+    world.write("eval/triage/eval.yaml", "");
+    scripted(&world, &[]).exits(2).says("there are both");
+}
+
+#[test]
+fn a_pull_request_may_have_a_commit_message_of_its_own() {
+    let world = crate::world();
+    let fixture = json!({
+        "type": "pull_request", "title": "Add a note", "commit_message": "Words of the commit",
+        "files": [{"path": "note.txt", "content": "the end"}],
+    });
+    add(&world, "review", "noted", &json!({"fixture": fixture}));
+    scripted(&world, &["--command", "git log"]).exits(1).says("Words of the commit");
 }
