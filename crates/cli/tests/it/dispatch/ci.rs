@@ -36,6 +36,14 @@ fn artifacts(scene: &Scene) -> String {
     Vec::from_iter(listing.lines().collect::<std::collections::BTreeSet<_>>()).join(" ")
 }
 
+/// The first match that the route stage writes to `output`.
+fn routed(scene: &Scene, event: &Event) -> Value {
+    scene.world.write("output", "");
+    scene.dispatch(event, &["--stage", "route"]).ok();
+    let output = scene.world.read("output");
+    serde_json::from_str::<Value>(output.trim_start_matches("matches=")).unwrap()[0].take()
+}
+
 fn started_by_hand(scene: &Scene, sender: &str, inputs: &Value) -> Event {
     (
         "workflow_dispatch",
@@ -186,18 +194,13 @@ fn the_apply_job_refuses_a_directory_that_claims_more_than_was_dispatched() {
     let issue = scene.issue(super::TRIAGER);
     let (event, output) = (scene.opened(&issue), scene.world.path("output"));
     scene.world.set("GITHUB_OUTPUT", output);
-    scene.dispatch(&event, &["--stage", "route"]).ok();
-    let matches: Value =
-        serde_json::from_str(scene.world.read("output").trim_start_matches("matches=")).unwrap();
+    let found = routed(&scene, &event);
     let stage = |name| {
-        scene.dispatch(
-            &event,
-            &["--stage", name, "--match", &matches[0].to_string(), "--out", "runs"],
-        )
+        scene.dispatch(&event, &["--stage", name, "--match", &found.to_string(), "--out", "runs"])
     };
     stage("agent").ok();
     assert!(scene.github.traffic().writes().is_empty());
-    let record = format!("runs/triage-{}/run.json", matches[0]["job"]["run"].as_str().unwrap());
+    let record = format!("runs/triage-{}/run.json", found["job"]["run"].as_str().unwrap());
     scene.world.write(
         &record,
         scene.world.read(&record).replace(r#""authority": "triage""#, r#""authority": "write""#),
@@ -262,11 +265,8 @@ fn the_base_comes_from_the_route_job_and_a_directory_with_another_is_refused() {
         let event = scene.comment(MAINTAINER, &scene.issue(MAINTAINER), command);
         let output = scene.world.path("output");
         scene.world.set("GITHUB_OUTPUT", output);
-        scene.dispatch(&event, &["--stage", "route"]).ok();
-        let matches: Value =
-            serde_json::from_str(scene.world.read("output").trim_start_matches("matches="))
-                .unwrap();
-        let given = matches[0].to_string();
+        let found = routed(&scene, &event);
+        let given = found.to_string();
         let stage =
             |name| scene.dispatch(&event, &["--stage", name, "--match", &given, "--out", "runs"]);
         scene.repo.commit("main", "Meanwhile", &[("later.txt", "x")]);
@@ -313,4 +313,34 @@ fn no_artifact_holds_withheld_commits_or_on_a_public_repository_the_notes() {
     scene.dispatch(&started_by_hand(&scene, MAINTAINER, &json!({"run": "scribe"})), &flags).ok();
     assert!(!holding(&scene, "runs", "Layoffs").is_empty());
     assert!(!scene.world.path("kept").exists());
+}
+
+#[test]
+fn the_apply_job_too_keeps_a_low_run_from_adding_the_label_of_a_higher_rule() {
+    let mut scene = Scene::new(Auth::Job);
+    let label = "deploy[prod]";
+    let effects = json!({"effects": [{"kind": "add_labels", "labels": [label]}]});
+    let agent = json!({"agent": "agents/triage.md", "runtime": "command", "command": super::submit(&effects), "grant": {"add_labels": {"allowed": [label]}}});
+    scene.configure("harness/ask.yaml", agent.to_string());
+    scene.configure(
+        "flows.yml",
+        "flows:
+          asking: {run: {agent: ask}, rules: [{id: ask, when: {command: /ask}, permission: triage}]}
+          deploy: {run: {comment: Deploying.}, rules: [{id: deploy, when: {label: 'deploy[prod]'}}]}",
+    );
+    scene.repo.add_labels(&[label]);
+    scene.repo.with(|repo| repo.workflows.insert("harness.yml".into()));
+    let output = scene.world.path("output");
+    scene.world.set("GITHUB_OUTPUT", output);
+    for (who, status, labels) in [(super::TRIAGER, 1, &[][..]), (MAINTAINER, 0, &[label])] {
+        let issue = scene.issue(STRANGER);
+        let event = scene.comment(who, &issue, "/ask");
+        let given = routed(&scene, &event).to_string();
+        for stage in ["agent", "apply"] {
+            scene
+                .dispatch(&event, &["--stage", stage, "--match", &given, "--out", "runs"])
+                .exits(status);
+        }
+        assert_eq!(issue.labels(), labels);
+    }
 }
