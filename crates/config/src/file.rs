@@ -27,6 +27,7 @@ pub struct File {
     path: Arc<str>,
     /// What it parses to, when a converter has made that already.
     pub(crate) tree: Option<Arc<Node>>,
+    pub(crate) forgives_unknown_keys: bool,
 }
 
 /// The tree's places go on pointing into the file that it was made from.
@@ -56,7 +57,7 @@ impl File {
             _ => Err(io::Error::other("it is larger than the limit of 1 MiB")),
         });
         let inner = Arc::new(Inner { label, trust, content, text: OnceLock::new() });
-        Self { inner, path: path.into(), tree: None }
+        Self { inner, path: path.into(), tree: None, forgives_unknown_keys: false }
     }
 
     pub(crate) fn moved_to(self, path: &str) -> Self {

@@ -104,7 +104,7 @@ pub(super) struct OpenShell {
 #[serde(default)]
 pub(super) struct Variables {
     pub sandbox: BTreeMap<String, Text>,
-    pub runner: BTreeMap<String, String>,
+    pub runner: BTreeMap<String, Text>,
 }
 
 #[derive(Default, Deserialize)]

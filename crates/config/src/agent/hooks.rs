@@ -40,7 +40,9 @@ pub(super) fn read(
         files.extend(BESIDE_SCRIPTS.iter().flat_map(|folder| config.files_in(folder)));
         files.extend(config.file("config.yaml"));
     }
-    for text in keys.env.sandbox.values().filter(|text| text.contains('$')) {
+    for text in
+        keys.env.sandbox.values().chain(keys.env.runner.values()).filter(|text| text.contains('$'))
+    {
         problems.take(text.place.require_trust("read a variable"));
     }
     let mut by_destination = BTreeMap::new();
@@ -61,7 +63,12 @@ pub(super) fn read(
         preflight: check.and_then(|check| check.preflight_check.clone()),
         silent: check.is_some_and(|check| check.feedback_mode == Some(Feedback::None)),
         free_form: !has_schema && !lists_effects,
-        runner_env: keys.env.runner.clone(),
+        runner_env: keys
+            .env
+            .runner
+            .iter()
+            .map(|(name, text)| (name.clone(), text.value.clone()))
+            .collect(),
         host_files: by_destination.into_values().flatten().collect(),
         input: input.unwrap_or_default(),
         files: files.iter().filter_map(content).collect(),

@@ -31,12 +31,34 @@ const DESCRIPTIVE: [&str; 5] = ["background", "color", "license", "metadata", "p
 
 impl Prompt {
     pub(super) fn read(file: &File) -> Result<Self, Diagnostics> {
+        let mut problems = Diagnostics::default();
+        let prompt = Self::salvage(file, &mut problems)?;
+        problems.or(prompt)
+    }
+
+    fn salvage(file: &File, problems: &mut Diagnostics) -> Result<Self, Diagnostics> {
         let (front, body) = split(file)?;
         let Some(mut front) = front else { return Ok(Self { body, ..Self::default() }) };
         for key in DESCRIPTIVE {
             front.remove(key);
         }
-        Ok(Self { front: front.to()?, body })
+        let (mut found, forgives) = (Diagnostics::default(), file.forgives_unknown_keys);
+        let front = front.salvage(&mut found).unwrap_or_default();
+        problems.extend(found.into_iter().map(|problem| match problem.code() {
+            "unknown-key" if forgives => problem.into_warning(),
+            _ => problem,
+        }));
+        Ok(Self { front, body })
+    }
+}
+
+impl File {
+    /// This prompt with unknown keys in its front matter forgiven, and a warning for each.
+    pub(crate) fn as_lenient_prompt(&self) -> (Self, Diagnostics) {
+        let (mut file, mut problems) = (self.clone(), Diagnostics::default());
+        file.forgives_unknown_keys = true;
+        Prompt::salvage(&file, &mut problems).ok();
+        (file, problems)
     }
 }
 

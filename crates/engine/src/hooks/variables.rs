@@ -19,7 +19,8 @@ const NEVER_PASSED: [&str; 4] = [
     "FULLSEND_GCP_OIDC_URL",
     "FULLSEND_GCP_OIDC_AUTH_FILE",
 ];
-const SECRET_WORDS: [&str; 5] = ["_TOKEN", "SECRET", "PASSWORD", "_KEY", "WEBHOOK_URL"];
+const SECRET_WORDS: [&str; 7] =
+    ["_TOKEN", "SECRET", "PASSWORD", "API_KEY", "PRIVATE_KEY", "ACCESS_KEY", "WEBHOOK_URL"];
 
 /// The names that fullsend's files know the forge's token by.
 pub(crate) fn with_tokens(host: &Env) -> Env {
@@ -40,9 +41,7 @@ pub(crate) fn with_tokens(host: &Env) -> Env {
 
 /// The variables whose names say that they are secret.
 pub(super) fn secrets(env: &Env) -> impl Iterator<Item = &str> {
-    let is_secret = |name: &&str| {
-        *name != "FULLSEND_WORK_ITEM_KEY" && SECRET_WORDS.iter().any(|word| name.ends_with(word))
-    };
+    let is_secret = |name: &&str| SECRET_WORDS.iter().any(|word| name.ends_with(word));
     env.iter().map(|(name, _)| name).filter(is_secret)
 }
 

@@ -119,6 +119,7 @@ fn validate_names_what_differs_and_refuses_what_it_cannot_enforce() {
          env: {sandbox: {GH_TOKEN: '${GH_TOKEN}', PATH: /x, URL: '${NOT_SET}'}}",
     );
     stage.put("pre.sh", "true");
+    stage.put("agents/own.md", "---\nmaxTurns: 3\n---\nWork.");
     stage.put("policies/p.yaml", "version: 1\nprocess: {run_as_user: '1000'}");
     stage.put("config.yaml", "status_notifications: {reaction: {start: enabled}}");
     let validate = || stage.world.run(&["validate", "--offline", "--json"]);
@@ -130,6 +131,7 @@ fn validate_names_what_differs_and_refuses_what_it_cannot_enforce() {
         "warning differs 8: the variable `PATH`",
         "warning differs 2: `run_as_user`",
         "warning unknown-key 1: unknown key `reaction`",
+        "warning unknown-key 2: unknown key `maxTurns`",
         "own cannot write to the forge",
         "own: pre.sh runs on the host",
     ];

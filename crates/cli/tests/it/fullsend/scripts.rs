@@ -104,6 +104,7 @@ fn outside_ci_a_repositorys_files_run_no_script_and_read_no_host_file() {
         "host_files: [{src: $HOME/x, dest: /tmp/x}]",
         "host_files: [{src: a.md, dest: /tmp/x, expand: true}]",
         "env: {sandbox: {A: $HOME}}",
+        "env: {runner: {FULLSEND_OUTPUT_FILE: $HOME}}",
         "pre_script: s.sh",
     ] {
         commit(&stage, lines).exits(2).says("--config");

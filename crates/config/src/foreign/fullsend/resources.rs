@@ -103,12 +103,15 @@ impl Translator<'_> {
                     _ => Some(written),
                 };
                 let Some(path) = path else { continue };
-                let policy = normalize(&path).filter(|_| key == "policy");
-                policy.and_then(|path| self.layer.file(&path)).inspect(|file| {
-                    if file.tree.is_none() {
-                        self.policy(file);
+                match (key, normalize(&path).and_then(|path| self.layer.file(&path))) {
+                    ("policy", Some(file)) if file.tree.is_none() => self.policy(&file),
+                    ("agent", Some(file)) => {
+                        let (lenient, problems) = file.as_lenient_prompt();
+                        self.layer.add(file.path(), lenient);
+                        self.layer.notes.extend(problems);
                     }
-                });
+                    _ => {}
+                }
                 *value = text(at, &path);
             }
         }
