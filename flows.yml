@@ -90,7 +90,10 @@ flows:
     run: [{agent: retro}]
     rules:
       - id: pull-closed
-        when: {event: pull_request, action: closed}
+        when: {event: pull_request, action: closed, forge: [github, local]}
+        forks: true
+      - id: merge-request-merged
+        when: {event: pull_request, action: closed, forge: gitlab, merged: true}
         forks: true
       - id: retro-command
         when: {command: /fs-retro}

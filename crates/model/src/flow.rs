@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::ItemKind;
 use crate::pull::Verdict;
 use crate::route::Expression;
 use crate::tracker::{Label, Permission};
+use crate::{ForgeKind, ItemKind};
 
 #[derive(Debug, Clone, Default)]
 pub struct Flows {
@@ -81,6 +81,7 @@ pub struct Rule {
 pub struct When {
     pub events: Vec<String>,
     pub actions: Vec<String>,
+    pub forges: Vec<ForgeKind>,
     pub on: Option<ItemKind>,
     /// The label that the event is about.
     pub label: Option<String>,

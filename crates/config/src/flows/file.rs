@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use harness_model::ItemKind;
 use harness_model::flow::{Each, Execution, OnFailure, Opener, Relation, Starter, WriteTarget};
 use harness_model::pull::Verdict;
 use harness_model::tracker::Permission;
+use harness_model::{ForgeKind, ItemKind};
 use serde::Deserialize;
 
 use crate::yaml::{Located, OneOrMany};
@@ -85,6 +85,7 @@ pub(super) struct RuleKeys {
 pub(super) struct WhenKeys {
     pub event: OneOrMany<Text>,
     pub action: OneOrMany<Text>,
+    pub forge: OneOrMany<ForgeKind>,
     pub on: Option<ItemKind>,
     pub label: Option<String>,
     pub has_labels: OneOrMany<String>,

@@ -26,6 +26,7 @@ pub(super) fn read(keys: &Located<WhenKeys>, builder: &mut Builder<'_>) -> When 
     let when = When {
         events,
         actions: words(&keys.action.0),
+        forges: keys.forge.0.clone(),
         on: keys.on,
         label: keys.label.clone(),
         has_labels: keys.has_labels.0.clone(),

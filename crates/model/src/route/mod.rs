@@ -186,6 +186,8 @@ fn conditions(when: &When, event: &Event) -> Result<(), String> {
     check(listed(&when.actions, action), || {
         format!("the action is not {}", when.actions.join(" or "))
     })?;
+    let forge = event.project.forge();
+    check(when.forges.is_empty() || when.forges.contains(&forge), || format!("this is {forge}"))?;
     happening(when, event)?;
     let Some(subject) = &event.subject else {
         return check(!when.events.is_empty() || when.schedule.is_some(), || {

@@ -34,6 +34,15 @@ fn each_kind_of_event_starts_its_agent() {
 }
 
 #[test]
+fn closing_a_merge_request_unmerged_starts_no_retro() {
+    let lab = Lab::new();
+    let pull = lab.merge_request(MAINTAINER);
+    assert_eq!(lab.claimed(), ["review.pull.1"]);
+    pull.close(MAINTAINER);
+    assert_eq!(lab.claimed(), NOTHING);
+}
+
+#[test]
 fn commands_and_labels_need_write_and_are_refused_on_a_fork() {
     let lab = Lab::new();
     lab.repo.grant("reporter", "triage");
