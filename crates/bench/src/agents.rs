@@ -1,4 +1,4 @@
-//! Code, review and fix without the model, and the workspace of a large repository.
+//! The agents but triage on the fake GitHub, without the model, and the workspace of a large repository.
 
 use std::path::Path;
 use std::process::Command;
@@ -34,6 +34,10 @@ pub(crate) fn run(binary: &Path) {
             );
         }
     }
+    crate::gitlab::agents(&["prioritize", "retro", "scribe"], || {
+        let Scene { world, github, .. } = Scene::new(binary);
+        (world, github)
+    });
     workspace(binary);
 }
 

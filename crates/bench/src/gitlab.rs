@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use harness_testkit::World;
-use harness_testkit::github::{MAINTAINER, REPO};
+use harness_testkit::github::{GitHub, MAINTAINER, REPO};
 use harness_testkit::gitlab::{BOT_LOGIN, GitLab};
 use serde_json::json;
 
@@ -13,24 +13,32 @@ const AGENTS: [&str; 7] = ["triage", "code", "review", "fix", "prioritize", "ret
 const ISSUES: u64 = 5_000;
 
 pub(crate) fn run(binary: &Path) {
-    for agent in AGENTS {
+    agents(&AGENTS, || {
+        let (world, gitlab) = connected(binary);
+        (world, gitlab.into())
+    });
+    polls(binary);
+}
+
+/// Either fake will do, as one type drives both.
+pub(crate) fn agents(names: &[&str], connect: impl Fn() -> (World, GitHub)) {
+    for agent in names {
         let mut requests = 0;
         let time = median(3, || {
-            let (mut world, gitlab) = connected(binary);
-            let (target, script) = prepare(&mut world, &gitlab, agent);
+            let (mut world, forge) = connect();
+            let (target, script) = prepare(&mut world, &forge, agent);
             let time = timed(|| {
                 world
                     .run(&["run", agent, &target, "--json", "--command", &script])
                     .ok()
                     .says("\"done\"")
             });
-            requests = gitlab.traffic().exchanges().len();
+            requests = forge.traffic().exchanges().len();
             time
         });
         report(&format!("{agent}: whole run"), millis(time), "ms", Goal::None);
         report("  requests, git's included", requests as f64, "", Goal::None);
     }
-    polls(binary);
 }
 
 fn connected(binary: &Path) -> (World, GitLab) {
@@ -40,8 +48,8 @@ fn connected(binary: &Path) -> (World, GitLab) {
 }
 
 /// The target, and the script that stands in for the agent.
-fn prepare(world: &mut World, gitlab: &GitLab, agent: &str) -> (String, String) {
-    let repo = gitlab.repo();
+fn prepare(world: &mut World, forge: &GitHub, agent: &str) -> (String, String) {
+    let repo = forge.repo();
     let issue = repo.open_issue(MAINTAINER, "Export crashes", "Exporting an empty list panics.");
     let head = repo.commit("topic", "Work", &[("export.txt", "draft\n")]);
     let pull = repo.open_pull(MAINTAINER, "topic", "Add an export", "Please.");
