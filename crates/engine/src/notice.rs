@@ -17,6 +17,7 @@ impl Run<'_> {
         let explained = plan.steps.iter().any(|step| step.effect.kind() == EffectKind::Comment);
         let grant = self.def.grant.clone();
         let refusal = plan.failure.clone();
+        self.report.outcome = Some(plan.outcome.clone()).filter(|outcome| !outcome.is_empty());
         self.carry_out(&fixed(plan), &grant).await?;
         if refusal.is_some() {
             (self.report.status, self.report.reason) = (Status::Failed, refusal);

@@ -160,12 +160,16 @@ impl Run<'_> {
         Ok(Carried::Whole(plan.plan().clone()))
     }
 
-    /// A notice carries no marker, so it is not sent when an earlier `apply` made all the writes.
+    /// A notice carries no marker, so it is not sent when an earlier `apply` made all the writes,
+    /// or sent it and nothing has been written since.
     async fn notify(&mut self, plan: &Approved, step: &Step, text: &str, links: &[Link]) {
         let writes = |step: &ApprovedStep| {
             !matches!(step.effect.kind(), EffectKind::Noop | EffectKind::Notify)
         };
-        if self.report.effects.is_empty() && plan.steps().iter().any(writes) {
+        let idle = self.report.effects.is_empty();
+        if idle && plan.steps().iter().any(writes)
+            || (idle || self.dry_run) && self.receipts.records(step)
+        {
             return;
         }
         self.receipts.before(step);

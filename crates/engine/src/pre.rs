@@ -1,7 +1,7 @@
 //! The pre phase: trusted, and it writes nothing.
 
 use futures_util::join;
-use harness_model::effect::EffectKind;
+use harness_model::tracker::Part;
 use harness_stock::Gathered;
 
 use crate::{Error, Run, privacy};
@@ -24,12 +24,16 @@ impl Run<'_> {
         Ok(gathered)
     }
 
-    /// When the issue and the code live apart, text flows from each to the other.
+    /// Text flows between the target and the code, which may differ in who can see them.
     async fn keep_private(&self) -> Result<(), Error> {
         let (scope, tracker) = (&self.site.scope, self.job.target.project());
         let Some(code) = &scope.code else { return Ok(()) };
+        let hidden = self.view().hidden().await?;
+        hidden.require_readable(tracker, self.view().target_part())?;
+        hidden.require_readable(code, Part::Code)?;
         privacy::require_flow(self.host, scope, code, tracker).await?;
-        if self.def.grant.0.contains_key(&EffectKind::Push) {
+        if self.pushes() {
+            hidden.require_readable(code, Part::Pulls)?;
             privacy::require_flow(self.host, scope, tracker, code).await?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use harness_forge::Readers;
 use harness_model::job::Scope;
-use harness_model::tracker::Visibility;
+use harness_model::tracker::{ProjectInfo, Visibility};
 use harness_model::{ForgeKind, Project};
 
 use crate::{Error, Host};
@@ -14,13 +14,11 @@ pub(crate) async fn require_flow(
     source: &Project,
     sink: &Project,
 ) -> Result<(), Error> {
-    if source.same_as(sink)
-        || scope.may_publish_from.iter().any(|name| name.eq_ignore_ascii_case(source.path()))
-    {
+    if source.same_as(sink) || scope.may_publish(source.path()) {
         return Ok(());
     }
-    let from = visibility(host, source).await?;
-    if from == Visibility::Public || from <= visibility(host, sink).await? {
+    let from = visibility(host, source, ProjectInfo::as_source).await?;
+    if from == Visibility::Public || from <= visibility(host, sink, |info| info.visibility).await? {
         return Ok(());
     }
     Err(Error::Usage(format!(
@@ -29,9 +27,13 @@ pub(crate) async fn require_flow(
     )))
 }
 
-async fn visibility(host: &Host, project: &Project) -> Result<Visibility, Error> {
+async fn visibility(
+    host: &Host,
+    project: &Project,
+    of: fn(&ProjectInfo) -> Visibility,
+) -> Result<Visibility, Error> {
     if project.forge() == ForgeKind::Jira {
         return Ok(Visibility::Private);
     }
-    Ok(host.forges.tracker(project)?.project(project).await?.visibility)
+    Ok(of(&host.forges.tracker(project)?.project(project).await?))
 }

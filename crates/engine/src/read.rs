@@ -12,10 +12,10 @@ use bytes::Bytes;
 use futures_util::try_join;
 use harness_egress::client::Outbound;
 use harness_egress::{Body, Service, text_response};
-use harness_forge::{ForgeError, Readers};
+use harness_forge::{ForgeError, Hidden, Readers};
 use harness_model::job::Scope;
 use harness_model::target::parse_number;
-use harness_model::tracker::{Query, State};
+use harness_model::tracker::{Part, Query, State};
 use harness_model::{Env, ForgeKind, Item, ItemKind, Project, Target, text};
 use harness_stock::render;
 use http::{Request, Response, StatusCode};
@@ -73,6 +73,7 @@ pub(crate) struct ReadService {
     host: Arc<Host>,
     target: Project,
     scope: Scope,
+    hidden: Hidden,
     reads: AtomicU32,
 }
 
@@ -105,8 +106,8 @@ impl Service for ReadService {
 }
 
 impl ReadService {
-    pub(crate) fn new(host: Arc<Host>, target: Project, scope: Scope) -> Self {
-        Self { host, target, scope, reads: AtomicU32::new(0) }
+    pub(crate) fn new(host: Arc<Host>, target: Project, scope: Scope, hidden: Hidden) -> Self {
+        Self { host, target, scope, hidden, reads: AtomicU32::new(0) }
     }
 
     async fn answer(&self, Ask { project, what }: Ask) -> Result<String, Error> {
@@ -140,6 +141,16 @@ impl ReadService {
             }
             What::Log(job) => {
                 let project = self.project(named, ItemKind::Pull).await?;
+                self.hidden.require_readable(&project, Part::Logs)?;
+                // Another project's verdict in `admit` leaves its logs out.
+                if !self.is_own(&project) && !self.scope.may_publish(project.path()) {
+                    let info = forges.tracker(&project)?.project(&project).await?;
+                    if info.members_only.contains(&Part::Logs) {
+                        return Err(Error::Usage(format!(
+                            "the logs of {project} are for its members"
+                        )));
+                    }
+                }
                 Ok(render::untrusted(
                     "by=\"CI\"",
                     &forges.code(&project)?.job_log(&project, job).await?,
@@ -148,6 +159,7 @@ impl ReadService {
             What::Search { words, pulls, state } => {
                 let kind = if pulls { ItemKind::Pull } else { ItemKind::Issue };
                 let project = self.project(named, kind).await?;
+                self.hidden.require_readable(&project, kind.into())?;
                 let words = words
                     .iter()
                     .flat_map(|word| word.split_whitespace())
@@ -215,7 +227,7 @@ impl ReadService {
     /// Takes a number, a Jira key or a web address.
     async fn item(&self, project: Option<&str>, kind: ItemKind, name: &str) -> Result<Item, Error> {
         let item = if let Ok(number) = parse_number(name.trim_start_matches(['#', '!'])) {
-            return Ok(Item { project: self.project(project, kind).await?, kind, number });
+            Item { project: self.project(project, kind).await?, kind, number }
         } else if let Ok(item) = Item::from_key(name) {
             item
         } else {
@@ -227,6 +239,9 @@ impl ReadService {
             }
         };
         self.admit(item.project.clone()).await?;
+        for kind in [kind, item.kind] {
+            self.hidden.require_readable(&item.project, kind.into())?;
+        }
         Ok(item)
     }
 
@@ -247,10 +262,12 @@ impl ReadService {
         self.admit(Project::new(forge, name).map_err(Error::usage)?).await
     }
 
+    fn is_own(&self, project: &Project) -> bool {
+        std::iter::once(&self.target).chain(&self.scope.code).any(|own| own.same_as(project))
+    }
+
     async fn admit(&self, project: Project) -> Result<Project, Error> {
-        if self.target.same_as(&project)
-            || self.scope.code.as_ref().is_some_and(|code| code.same_as(&project))
-        {
+        if self.is_own(&project) {
             return Ok(project);
         }
         if !self.scope.allow_targets.permits(&self.target, &project) {

@@ -1,5 +1,6 @@
 //! receipts.jsonl: each write, noted before it is sent, so that a kill loses none. `undo` and `show`
-//! read it. `apply` never does: that each write happens once rests on the forge alone.
+//! read it. `apply` does only for a chat notice: that each write to a forge happens once rests on
+//! the forge alone.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -88,6 +89,12 @@ impl Receipts {
         } else if why_it_lasts(&step.effect).is_some() {
             self.add(Entry::Needless { summary });
         }
+    }
+
+    /// Whether this directory has seen the step succeed.
+    pub(crate) fn records(&self, step: &Step) -> bool {
+        let done = |it: &Receipt| matches!(&it.entry, Entry::Wrote { summary, .. } if *summary == step.to_string());
+        self.path.parent().and_then(|dir| read(dir).ok()).is_some_and(|all| all.iter().any(done))
     }
 
     pub(crate) fn add(&self, entry: Entry) {

@@ -11,6 +11,7 @@ mod contract;
 mod error;
 mod github;
 mod gitlab;
+mod hidden;
 mod inline;
 mod jira;
 pub mod local;
@@ -19,5 +20,6 @@ mod transport;
 mod write;
 
 pub use error::{ForgeError, Result};
+pub use hidden::Hidden;
 pub use read::{CodeRead, ForgeRead, Readers};
 pub use transport::address;

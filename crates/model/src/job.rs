@@ -104,6 +104,12 @@ pub struct AllowTargets {
     pub jira_projects: Vec<String>,
 }
 
+impl Scope {
+    pub fn may_publish(&self, source: &str) -> bool {
+        self.may_publish_from.iter().any(|name| name.eq_ignore_ascii_case(source))
+    }
+}
+
 impl AllowTargets {
     pub fn permits(&self, source: &Project, other: &Project) -> bool {
         let listed =

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Item;
 use crate::marker::Marker;
+use crate::{Item, ItemKind};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
@@ -58,12 +58,50 @@ pub enum Visibility {
     Private,
 }
 
+/// What a project may show to its members alone, while the rest of it is open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    Issues,
+    Pulls,
+    Code,
+    Logs,
+}
+
+impl From<ItemKind> for Part {
+    fn from(kind: ItemKind) -> Self {
+        if kind == ItemKind::Pull { Self::Pulls } else { Self::Issues }
+    }
+}
+
+impl std::fmt::Display for Part {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Issues => "issues",
+            Self::Pulls => "merge requests",
+            Self::Code => "files",
+            Self::Logs => "job logs",
+        })
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct ProjectInfo {
     pub visibility: Visibility,
+    /// The parts that are more private than that.
+    pub members_only: Vec<Part>,
     /// `None` for a tracker that holds no code.
     pub default_branch: Option<String>,
     pub open_issues: Option<u64>,
+}
+
+impl ProjectInfo {
+    /// How private its text is to another project. Logs do not count: a run reads such logs only
+    /// when another part is as private.
+    pub fn as_source(&self) -> Visibility {
+        let closed = self.members_only.iter().any(|part| *part != Part::Logs);
+        if closed { Visibility::Private } else { self.visibility }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

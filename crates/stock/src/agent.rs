@@ -1,12 +1,14 @@
 //! What the engine asks of an agent.
 
 use async_trait::async_trait;
-use harness_forge::{CodeRead, ForgeError, ForgeRead, Readers};
+use harness_forge::{CodeRead, ForgeError, ForgeRead, Hidden, Readers};
 use harness_model::change::{Changes, Failure};
+use harness_model::effect::EffectKind;
 use harness_model::grant::Grant;
 use harness_model::job::{Job, Pins, Scope};
 use harness_model::plan::{Creations, Plan, PlanError};
-use harness_model::{Files, Item, ItemKind, Project};
+use harness_model::tracker::Part;
+use harness_model::{Files, ForgeKind, Item, ItemKind, Project};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -83,6 +85,36 @@ impl<'a> Run<'a> {
             ))
         })?;
         Ok((project, self.forges.code(project)?))
+    }
+
+    /// The parts of the repository that are more private than another that this run may write to.
+    pub async fn hidden(&self) -> Result<Hidden, ForgeError> {
+        // No other forge has such parts, so none is asked.
+        let project = self.scope.code.as_ref().filter(|it| it.forge() == ForgeKind::GitLab);
+        let Some(project) = project.filter(|it| !self.scope.may_publish(it.path())) else {
+            return Ok(Hidden::default());
+        };
+        let parts = self.forges.tracker(project)?.project(project).await?.members_only;
+        let (grant, at_home) = (self.grant, project.same_as(self.job.target.project()));
+        let anywhere = grant.0.values().any(|allowance| allowance.any_item);
+        let written = [
+            (self.target_part(), at_home),
+            (Part::Issues, anywhere || at_home && grant.allows(EffectKind::CreateIssue)),
+            (Part::Pulls, anywhere || grant.allows(EffectKind::OpenPr)),
+            (Part::Code, grant.allows(EffectKind::Push)),
+            (Part::Logs, self.link.is_some()),
+        ];
+        let open = written.into_iter().find(|(part, writes)| *writes && !parts.contains(part));
+        Ok(Hidden(open.map(|(open, _)| (project.clone(), parts, open))))
+    }
+
+    pub fn target_part(&self) -> Part {
+        self.job.target.item().map_or(Part::Issues, |item| item.kind.into())
+    }
+
+    pub(crate) async fn require_readable(&self, part: Part) -> Result<(), ForgeError> {
+        let Some(project) = &self.scope.code else { return Ok(()) };
+        self.hidden().await?.require_readable(project, part)
     }
 }
 

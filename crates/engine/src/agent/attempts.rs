@@ -118,6 +118,8 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let (host, agent, models) = (self.host, &self.job.agent, &session.models);
         let mut decoder = Decoder::new(self.def.runtime);
+        // Its words may quote the notes, and a CI log may be public.
+        let discreet = self.def.stock.as_deref() == Some("scribe");
         let mut on_line = |stream: Stream, line: &str| {
             let activities = match stream {
                 Stream::Stdout => decoder.line(line),
@@ -126,7 +128,9 @@ impl Run<'_> {
             for activity in
                 activities.iter().filter_map(|activity| transcript.add(activity, &host.masker))
             {
-                host.progress(agent, Progress::Activity(&activity, models.usage()));
+                if !discreet {
+                    host.progress(agent, Progress::Activity(&activity, models.usage()));
+                }
             }
         };
         let keep_accounts = async {

@@ -186,6 +186,7 @@ impl<'a> Run<'a> {
             host.clone(),
             self.job.target.project().clone(),
             self.site.scope.clone(),
+            self.view().hidden().await?,
         );
         jail.service(read::PREFIX, Arc::new(reader));
         jail.env(read::ADDRESS_VARIABLE, format!("{}/{}/", jail.address(), read::PREFIX));

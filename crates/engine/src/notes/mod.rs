@@ -4,6 +4,9 @@ mod drive;
 mod files;
 
 use async_trait::async_trait;
+use harness_forge::Readers;
+use harness_forge::connect::Forges;
+use harness_model::Env;
 use harness_stock::Error;
 use harness_stock::scribe::{Fetched, LARGEST_NOTE, Note, NoteQuery, NoteSource};
 
@@ -32,6 +35,19 @@ impl NoteSource for Host {
             }
         }
         Ok(fetched)
+    }
+
+    fn contents(&self) -> Result<Option<Box<dyn Readers>>, Error> {
+        let Some(token) = self.env.secret("CONTENTS_TOKEN") else { return Ok(None) };
+        // An App would win over the token.
+        let mut env: Env =
+            self.env.iter().filter(|(name, _)| !name.starts_with("HARNESS_APP_")).collect();
+        for name in ["GITHUB_TOKEN", "GITLAB_TOKEN"] {
+            env.set(name, token.expose());
+        }
+        self.masker.add(token);
+        let outbound = self.outbound.clone();
+        Ok(Some(Box::new(Forges::new(&env, move || outbound.http(), None)?)))
     }
 }
 

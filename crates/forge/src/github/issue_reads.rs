@@ -51,6 +51,7 @@ impl ForgeRead for GitHub {
         let repository: shapes::Repository = self.reading(project).get("").await?;
         Ok(ProjectInfo {
             visibility: repository.visibility(),
+            members_only: Vec::new(),
             default_branch: repository.default_branch,
             open_issues: repository.open_issues_count,
         })

@@ -13,8 +13,8 @@ use gitlab::api::projects::{self, labels::Labels, members::AllProjectMember};
 use gitlab::api::users::CurrentUser;
 use harness_model::effect::{Board, FieldValue};
 use harness_model::tracker::{
-    Comment, Happened, HistoryEntry, Identity, Issue, Label, LinkedPull, Permission, ProjectInfo,
-    Query, State, User, Visibility,
+    Comment, Happened, HistoryEntry, Identity, Issue, Label, LinkedPull, Part, Permission,
+    ProjectInfo, Query, State, User, Visibility,
 };
 use harness_model::{ForgeKind, Item, ItemKind, Project, labels};
 use http::Method;
@@ -44,9 +44,19 @@ impl ForgeRead for GitLab {
 
     async fn project(&self, project: &Project) -> Result<ProjectInfo> {
         let reply: Value = self.api.json(on_project!(project, projects::Project)).await?;
+        let visibility =
+            Visibility::deserialize(&reply["visibility"]).unwrap_or(Visibility::Private);
+        let closed = |feature| reply[format!("{feature}_access_level")] == "private";
+        let parts = [
+            (Part::Issues, closed("issues")),
+            (Part::Pulls, closed("merge_requests") || closed("repository")),
+            (Part::Code, closed("repository")),
+            (Part::Logs, closed("builds") || closed("repository") || reply["public_jobs"] == false),
+        ];
+        let parts = parts.into_iter().filter(|(_, is)| *is && visibility != Visibility::Private);
         Ok(ProjectInfo {
-            visibility: Visibility::deserialize(&reply["visibility"])
-                .unwrap_or(Visibility::Private),
+            visibility,
+            members_only: parts.map(|(part, _)| part).collect(),
             default_branch: reply["default_branch"].as_str().map(str::to_owned),
             open_issues: reply["open_issues_count"].as_u64(),
         })
@@ -153,7 +163,9 @@ impl ForgeRead for GitLab {
         {
             let Some(info) = found(info)? else { continue };
             let living_there = pulls.iter_mut().filter(|pull| pull.item.project == *home);
-            living_there.for_each(|pull| pull.visibility = info.visibility);
+            let seen =
+                if home.same_as(&issue.project) { info.visibility } else { info.as_source() };
+            living_there.for_each(|pull| pull.visibility = seen);
         }
         Ok(pulls)
     }

@@ -27,7 +27,12 @@ impl ForgeRead for Jira {
 
     async fn project(&self, project: &Project) -> Result<ProjectInfo> {
         self.api().await?.get::<shapes::Key>(&format!("project/{project}"), &[]).await?;
-        Ok(ProjectInfo { visibility: Visibility::Private, default_branch: None, open_issues: None })
+        Ok(ProjectInfo {
+            visibility: Visibility::Private,
+            members_only: Vec::new(),
+            default_branch: None,
+            open_issues: None,
+        })
     }
 
     async fn permission(&self, project: &Project, user: &User) -> Result<Permission> {

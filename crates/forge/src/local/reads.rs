@@ -31,6 +31,7 @@ impl ForgeRead for LocalForge {
     async fn project(&self, project: &Project) -> Result<ProjectInfo> {
         Ok(ProjectInfo {
             visibility: self.visibility(project)?,
+            members_only: Vec::new(),
             default_branch: self.git(project).ok().map(|git| git.default_branch()).transpose()?,
             // To count them would be to read every file.
             open_issues: None,

@@ -9,7 +9,7 @@ use harness_model::job::Pins;
 use harness_model::marker::Marker;
 use harness_model::plan::Plan;
 use harness_model::pull::{CheckState, Pull, Review, Thread, Verdict};
-use harness_model::tracker::{Comment, Identity, Permission, State, User};
+use harness_model::tracker::{Comment, Identity, Part, Permission, State, User};
 use harness_model::{Files, ItemKind, labels, text};
 
 use super::rounds::{self, is_agent};
@@ -195,10 +195,10 @@ async fn failed_checks(run: Run<'_>, pull: &Pull, files: &mut Files) -> String {
         return "The checks could not be read.\n".to_owned();
     };
     checks.retain(|check| check.state == CheckState::Failure);
-    let jobs = checks
-        .iter()
-        .take(LOGS)
-        .map(|check| async { code.job_log(project, check.job?).await.ok() });
+    let jobs = checks.iter().take(LOGS).map(|check| async {
+        run.require_readable(Part::Logs).await.ok()?;
+        code.job_log(project, check.job?).await.ok()
+    });
     let logs = join_all(jobs).await.into_iter().chain(std::iter::repeat(None));
     let mut section = String::new();
     for (index, (check, log)) in checks.iter().zip(logs).enumerate() {

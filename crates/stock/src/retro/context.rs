@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use futures_util::try_join;
 use harness_forge::apply::current_text;
 use harness_model::pull::Check;
-use harness_model::tracker::{Identity, Issue, Query, State};
+use harness_model::tracker::{Identity, Issue, Part, Query, State};
 use harness_model::{Item, ItemKind};
 use jiff::{SignedDuration, Timestamp};
 
@@ -95,6 +95,10 @@ fn list_checks(checks: &[Check]) -> String {
 
 /// The timelines of a pull request's issues, or of an issue's pull requests.
 async fn related(run: Run<'_>, origin: &Issue, us: &Identity) -> Result<String, Error> {
+    let other = if origin.item.kind == ItemKind::Pull { Part::Issues } else { Part::Pulls };
+    if let Err(why) = run.require_readable(other).await {
+        return Ok(format!("Unknown: {why}.\n"));
+    }
     let tracker = run.tracker()?;
     let items = match origin.item.kind {
         ItemKind::Pull => briefing::mentioned_issues(origin),
@@ -111,6 +115,9 @@ async fn related(run: Run<'_>, origin: &Issue, us: &Identity) -> Result<String, 
 }
 
 async fn known(run: Run<'_>) -> Result<String, Error> {
+    if let Err(why) = run.require_readable(Part::Issues).await {
+        return Ok(format!("Unknown: {why}.\n"));
+    }
     let (tracker, project) = (run.tracker()?, run.job.target.project());
     let open = Query { state: Some(State::Open), ..Query::newest(ItemKind::Issue, KNOWN_ISSUES) };
     let updated_since = run.job.started_at.checked_sub(RECENT).ok();

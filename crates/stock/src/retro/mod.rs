@@ -48,8 +48,9 @@ impl Agent for Retro {
 
 fn origin(run: Run<'_>) -> Result<&Item, Error> {
     let Job { agent, target, .. } = run.job;
-    let (repository, _) = run.code()?;
-    target.item().filter(|item| item.project.same_as(repository)).ok_or_else(|| {
+    let in_repository =
+        |item: &&Item| run.scope.code.iter().any(|code| code.same_as(&item.project));
+    target.item().filter(in_repository).ok_or_else(|| {
         Error::Usage(format!(
             "{agent} works on a repository's issue or pull request, not on {target}"
         ))

@@ -7,7 +7,7 @@ use harness_model::ItemKind;
 use harness_model::job::Pins;
 use harness_model::marker::Marker;
 use harness_model::pull::{ChangedFile, Diff, Pull};
-use harness_model::tracker::{Comment, Identity, State};
+use harness_model::tracker::{Comment, Identity, Part, State};
 
 use super::{HEAD, Review, SLOT, plan, report, sticky};
 use crate::briefing::{self, Briefing};
@@ -146,6 +146,9 @@ fn earlier_review(claimed: &[Comment], us: &Identity) -> String {
 }
 
 async fn linked_issues(run: Run<'_>, pull: &Pull) -> Result<String, Error> {
+    if run.require_readable(Part::Issues).await.is_err() {
+        return Ok(String::new());
+    }
     let (tracker, mentioned) = (run.tracker()?, briefing::mentioned_issues(&pull.issue));
     let issues = join_all(mentioned.iter().map(|item| tracker.issue(item))).await;
     Ok(issues.iter().flatten().map(|issue| render::issue(issue, run.forges.servers())).collect())

@@ -2,8 +2,8 @@
 
 use futures_util::try_join;
 use harness_model::plan::Plan;
-use harness_model::tracker::{Query, State};
-use harness_model::{ItemKind, Project};
+use harness_model::tracker::{Part, Query, State};
+use harness_model::{ForgeKind, ItemKind, Project};
 use jiff::SignedDuration;
 use serde_json::json;
 
@@ -12,6 +12,7 @@ use crate::briefing::Briefing;
 use crate::{Checkout, Error, Gathered, Run, render};
 
 const BACKLOG: usize = 5_000;
+const PULLS: usize = 100;
 /// Issues come and go while the list is read.
 const COUNT_SLACK: u64 = 5;
 
@@ -34,12 +35,20 @@ pub(super) async fn gather(
     let list = |kind, state, limit| Query { state: Some(state), ..Query::newest(kind, limit) };
     let (open, closed) =
         (list(ItemKind::Issue, State::Open, BACKLOG), list(ItemKind::Issue, State::Closed, 50));
+    let contents = run.notes.contents()?;
     let repository = async {
-        let Ok((repository, code)) = run.code() else { return Ok(Default::default()) };
-        let (host, pulls) =
-            (run.forges.tracker(repository)?, list(ItemKind::Pull, State::Open, 100));
+        let Ok((repository, _)) = run.code() else { return Ok(Default::default()) };
+        let contents = contents.as_deref().filter(|_| repository.forge() != ForgeKind::Local);
+        let forges = contents.unwrap_or(run.forges);
+        let pulls = async {
+            if run.require_readable(Part::Pulls).await.is_err() {
+                return Ok(Vec::new());
+            }
+            let open = list(ItemKind::Pull, State::Open, PULLS);
+            forges.tracker(repository)?.search(repository, &open).await
+        };
         let (pulls, docs) =
-            futures_util::join!(host.search(repository, &pulls), code.folder(repository, "docs"));
+            futures_util::join!(pulls, forges.code(repository)?.folder(repository, "docs"));
         // The documents only help, and their folder may be too large to read.
         let pages = docs.unwrap_or_default().into_keys().filter(|path| path.ends_with(".md"));
         Ok((pulls?, pages.map(|path| format!("docs/{path}\n")).collect::<Vec<_>>()))
@@ -51,9 +60,14 @@ pub(super) async fn gather(
         repository
     )?;
 
-    let total = info.open_issues.unwrap_or(open.len() as u64);
-    // Some forges count open pull requests among the issues.
-    let unseen = total.saturating_sub((open.len() + pulls.len()) as u64);
+    // GitHub's count includes pull requests, so it says nothing unless all of those are known.
+    let total = match project.forge() {
+        ForgeKind::GitHub if pulls.len() == PULLS => None,
+        ForgeKind::GitHub => info.open_issues.map(|all| all.saturating_sub(pulls.len() as u64)),
+        _ => info.open_issues,
+    };
+    let total = total.unwrap_or(open.len() as u64);
+    let unseen = total.saturating_sub(open.len() as u64);
     let truncated = unseen > COUNT_SLACK || open.len() == BACKLOG;
     let cutoff = match query {
         NoteQuery::Drive { created_after, .. } => Some(created_after.strftime("%F").to_string()),

@@ -101,10 +101,9 @@ impl Scribe {
                 "set SCRIBE_DRY_RUN (or `dry_run`): `true` previews, `false` writes".into(),
             );
         };
-        let agreed =
-            run.scope.may_publish_from.iter().any(|source| source.eq_ignore_ascii_case("notes"));
-        if !dry_run
-            && !agreed
+        // In CI a preview is written to the job's log.
+        if (!dry_run || run.link.is_some())
+            && !run.scope.may_publish("notes")
             && run.tracker()?.project(project).await?.visibility < Visibility::Private
         {
             return refuse(format!(

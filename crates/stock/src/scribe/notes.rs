@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use harness_forge::Readers;
 use jiff::Timestamp;
 
 use crate::Error;
@@ -13,6 +14,8 @@ pub const LARGEST_NOTE: usize = 2 << 20;
 #[async_trait]
 pub trait NoteSource: Send + Sync {
     async fn fetch(&self, query: &NoteQuery) -> Result<Fetched, Error>;
+    /// The forges as `CONTENTS_TOKEN` sees them, if that is set.
+    fn contents(&self) -> Result<Option<Box<dyn Readers>>, Error>;
 }
 
 #[derive(Debug)]

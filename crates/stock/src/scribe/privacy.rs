@@ -66,17 +66,19 @@ pub(super) fn scrub(notes: &str) -> String {
     let notes = if notes.starts_with("WEBVTT") { captions(&notes) } else { notes };
     let notes = Masker::default().mask(&notes);
     let (mut kept, mut names, mut in_roster) = (String::new(), BTreeSet::new(), false);
+    let mut after_heading = false;
     for line in notes.lines().take_while(|line| !starts_transcript(line)) {
         let listed = ROSTER.captures(line).and_then(|found| found.get(1)).map(|rest| rest.as_str());
         let continued = in_roster && !line.trim().is_empty() && !line.starts_with('#');
         match listed.or(continued.then_some(line)) {
             Some(people) => {
-                in_roster = continued || people.trim().is_empty();
+                after_heading = people.trim().is_empty();
+                in_roster = continued || after_heading;
                 names.extend(FULL_NAME.find_iter(people).map(|name| name.as_str()));
             }
             None => {
                 // A heading such as `## Attendees` may have a blank line before its list.
-                in_roster &= line.trim().is_empty() && names.is_empty();
+                in_roster &= line.trim().is_empty() && after_heading;
                 kept += &without_speaker(line);
                 kept.push('\n');
             }
@@ -159,6 +161,12 @@ mod tests {
             * Decision: [attendee] ships v1.2.3 [attendee] [Docs](x)\n\
             Hosting at [REDACTED], [REDACTED], [REDACTED], [REDACTED]\n[REDACTED]\n[REDACTED]\n";
         assert_eq!(scrub(&notes), expected);
+    }
+
+    #[test]
+    fn a_list_of_attendees_is_taken_out_after_a_host_too() {
+        let notes = "Host: Ida Brand\n\n## Attendees\n\n- Zoë Quill\n\nShip it, says Zoë.\n";
+        assert_eq!(scrub(notes), "\n\n\nShip it, says [attendee].\n");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use futures_util::{join, try_join};
 use harness_forge::{ForgeError, ForgeRead};
 use harness_model::plan::Plan;
-use harness_model::tracker::{Issue, Query, State, Visibility};
+use harness_model::tracker::{Issue, Part, Query, State, Visibility};
 use harness_model::{Files, Item, ItemKind};
 
 use crate::{Checkout, Context, Error, Gathered, Run, render};
@@ -114,6 +114,7 @@ async fn linked_pulls(
     tracker: &dyn ForgeRead,
     item: &Item,
 ) -> Result<String, ForgeError> {
+    run.require_readable(Part::Pulls).await?;
     let (pulls, project) = try_join!(tracker.linked_pulls(item), tracker.project(&item.project))?;
     // A pull request in another private repository must not surface in this one's comments.
     let shown = |pull: &&harness_model::tracker::LinkedPull| {
@@ -143,6 +144,7 @@ async fn open_pulls(run: Run<'_>) -> Result<Vec<Issue>, ForgeError> {
         .code
         .as_ref()
         .ok_or_else(|| ForgeError::Setup("no repository is configured".to_owned()))?;
+    run.require_readable(Part::Pulls).await?;
     let query = Query { state: Some(State::Open), ..Query::newest(ItemKind::Pull, OPEN_PULLS) };
     run.forges.tracker(code)?.search(code, &query).await
 }

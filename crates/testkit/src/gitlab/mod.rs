@@ -32,6 +32,10 @@ pub struct Extras {
     /// Every quick action that a text ran, without its slash.
     pub quick_actions: Vec<String>,
     pub confidential: BTreeSet<u64>,
+    /// Of `issues`, `merge_requests`, `repository` and `builds`, those set to "Only project members".
+    pub members_only: Vec<&'static str>,
+    /// "Project-based pipeline visibility" is off.
+    pub private_jobs: bool,
     pub internal_notes: BTreeSet<u64>,
     /// An access level that no role stands for, by login.
     pub levels: BTreeMap<String, u64>,

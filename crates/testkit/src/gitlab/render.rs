@@ -32,7 +32,12 @@ pub(super) fn user(base: &str, login: &str) -> Value {
 }
 
 pub(super) fn project(base: &str, repo: &Repo) -> Value {
+    let extras = repo.gitlab.as_ref().expect("a GitLab project");
+    let level = |part| if extras.members_only.contains(&part) { "private" } else { "enabled" };
     json!({
+        "issues_access_level": level("issues"), "repository_access_level": level("repository"),
+        "merge_requests_access_level": level("merge_requests"),
+        "builds_access_level": level("builds"), "public_jobs": !extras.private_jobs,
         "id": id_of(&repo.name), "path_with_namespace": repo.name, "visibility": repo.visibility,
         "default_branch": repo.default_branch, "web_url": format!("{base}/{}", repo.name),
         "open_issues_count": repo.issues.iter().filter(|it| it.open && it.pull.is_none()).count(),

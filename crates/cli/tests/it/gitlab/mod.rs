@@ -2,6 +2,7 @@
 
 mod agents;
 mod events;
+mod members_only;
 mod polls;
 mod shared;
 

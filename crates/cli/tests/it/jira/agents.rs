@@ -45,8 +45,13 @@ fn scribe_previews_and_then_records_a_meeting_once() {
 
 #[test]
 fn an_agent_for_pull_requests_is_refused_before_it_starts() {
-    let desk = Desk::new(Deployment::Cloud);
+    let mut desk = Desk::new(Deployment::Cloud);
     for agent in ["review", "fix"] {
         desk.run(agent, ISSUE, &json!({}), &["--dry-run"]).exits(2);
     }
+    let retro = crate::retro::retro(&[]);
+    desk.run("retro", ISSUE, &retro, &[]).exits(2).says("works on a repository's issue");
+    let _github = desk.with_code();
+    desk.run("retro", ISSUE, &retro, &[]).exits(2).says("works on a repository's issue");
+    assert_eq!(desk.jira.traffic().writes(), NOTHING);
 }

@@ -85,7 +85,7 @@ impl Desk {
 }
 
 /// A shell line that commits a fix and hands in the code agent's result.
-fn fixing() -> String {
+pub(crate) fn fixing() -> String {
     let result = json!({"target_branch": "main", "pr_body": "The cause was a typo."});
     format!(
         "date +%N >>fix.txt; git add fix.txt; git commit -qm 'fix: stop the crash'; {}",

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::stage::{AUTHOR, SHOW_CONTEXT, Stage, assert_holds, only_comment};
 
-fn retro(proposals: &[(&str, &str)]) -> Value {
+pub(crate) fn retro(proposals: &[(&str, &str)]) -> Value {
     let proposal = |(repo, title): &(&str, &str)| {
         json!({
             "target_repo": repo, "title": title, "what_happened": "First line.\nSecond line.",

@@ -3,7 +3,7 @@
 mod notes;
 
 use harness_testkit::Output;
-use harness_testkit::github::MAINTAINER;
+use harness_testkit::github::{MAINTAINER, REPO};
 use harness_testkit::server::{Reply, Server};
 use serde_json::{Value, json};
 
@@ -165,4 +165,59 @@ fn a_mode_holds_back_the_other_kind_and_slack_may_fail() {
             .says("Slack answered 500");
         assert_eq!((stage.repo.item(issue).comments().len(), stage.repo.issues().len()), counts);
     }
+}
+
+#[test]
+fn a_notice_with_no_write_beside_it_is_sent_once() {
+    let mut stage = stage();
+    let slack = slack(&mut stage, 200);
+    let url = stage.repo.url();
+    stage.run("scribe", &url, &result(&[], &[]), &["--out", "quiet"]).ok();
+    stage.world.run(&["apply", "quiet"]).ok();
+    assert_eq!(slack.requests().len(), 1);
+
+    stage.world.set("SCRIBE_DRY_RUN", "true");
+    stage.run("scribe", &url, &result(&[topic(1, "Agreed.")], &[]), &["--out", "preview"]).ok();
+    stage.world.run(&["apply", "preview"]).ok();
+    assert_eq!(slack.requests().len(), 2);
+    stage.world.set("SCRIBE_DRY_RUN", "false");
+    stage.world.run(&["apply", "preview"]).ok();
+    assert_eq!(slack.requests().len(), 3, "the writes are news");
+}
+
+#[test]
+fn scribe_repo_is_the_target_unless_one_is_named() {
+    let mut stage = stage();
+    stage.world.set("SCRIBE_REPO", REPO);
+    stage.world.write("result.json", result(&[topic(1, "Agreed.")], &[]).to_string());
+    stage.world.run(&["run", "scribe", "--result", "result.json"]).ok();
+    assert_holds(&only_comment(&stage.repo.item(1)), &["Agreed."], &[]);
+    stage.world.set("SCRIBE_REPO", "acme/tools");
+    scribe(&stage, &[], &[]).exits(2).says("SCRIBE_REPO is acme/tools");
+}
+
+#[test]
+fn a_run_with_no_notes_is_skipped_and_says_so_in_its_outcome() {
+    let stage = stage();
+    stage.world.write("notes/sync-2026-03-04.md", "");
+    let report = scribe(&stage, &[], &[]).ok().json();
+    assert_eq!([&report["status"], &report["outcome"]], ["skipped"; 2]);
+}
+
+#[test]
+fn notes_stay_out_of_the_log() {
+    let mut stage = stage();
+    let (url, result) = (stage.repo.url(), result(&[], &[]));
+    let line = format!(
+        "cat \"$HARNESS_CONTEXT_DIR\"/notes/*; echo '{result}' >\"$HARNESS_OUTPUT_DIR/agent-result.json\""
+    );
+    let run = ["run", "scribe", &url, "--command", &line, "--out", "run"];
+    stage.world.run(&run).ok().never_says("guard the exporter");
+    assert_holds(&stage.world.read("run/transcript.jsonl"), &["guard the exporter"], &[]);
+
+    stage.repo.with(|repo| repo.visibility = "public".into());
+    stage.world.set("SCRIBE_DRY_RUN", "true");
+    scribe(&stage, &[], &[]).ok();
+    stage.world.set("CI_JOB_URL", format!("{url}/-/jobs/1"));
+    scribe(&stage, &[], &[]).exits(2).says("may_publish_from");
 }

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use harness_testkit::github::Auth;
+use harness_testkit::github::{Auth, MAINTAINER};
 use harness_testkit::server::{Reply, Request, Server};
 use serde_json::json;
 
@@ -114,4 +114,40 @@ fn drive_is_read_with_a_read_only_token_and_a_broken_document_is_passed_over() {
 
     stage.world.set("SCRIBE_NAME_FILTER", "forbidden");
     scribe(&stage, &[], &[]).exits(1).says("403");
+}
+
+#[test]
+fn the_backlog_is_truncated_when_over_five_issues_are_unseen() {
+    let stage = stage();
+    stage.pull("alice", &[("a", "a")]);
+    assert_holds(&context(&stage), &["\"open_issue_total\":3", "\"backlog_truncated\":false"], &[]);
+    // Only GitLab counts issues that it does not list.
+    for truncated in [false, true].into_iter().filter(|_| stage.repo.is_gitlab()) {
+        let unlisted = [(); 3].map(|()| stage.issue().number);
+        stage.repo.gitlab(|it| it.confidential.extend(unlisted));
+        assert_holds(&context(&stage), &[&format!("\"backlog_truncated\":{truncated}")], &[]);
+    }
+}
+
+#[test]
+fn the_contents_token_reads_pull_requests_and_documents_and_writes_nothing() {
+    let mut stage = stage();
+    stage.repo.commit("main", "Document", &[("docs/guide.md", "x")]);
+    stage.pull("alice", &[("a", "a")]);
+    let token = stage.github.token_for(MAINTAINER);
+    stage.world.set("CONTENTS_TOKEN", &token);
+    let (seen, paths) = std::sync::mpsc::channel();
+    let secret = token.clone();
+    stage.github.traffic().inject(move |call| {
+        if call.request.header("authorization").is_some_and(|it| it.contains(&secret)) {
+            seen.send((call.write.is_some(), call.request.path.clone())).unwrap();
+        }
+        None
+    });
+    let result = result(&[], &[super::new_issue("Cache")]);
+    let shown = stage.inside("scribe", &stage.repo.url(), &format!("{SHOW_CONTEXT}; env"), &result);
+    assert_holds(&shown, &["docs/guide.md", "Guard the exporter"], &["CONTENTS_TOKEN", &token]);
+    let paths: Vec<_> = paths.try_iter().collect();
+    assert!(paths.len() >= 2 && paths.iter().all(|(write, _)| !write), "{paths:?}");
+    assert_eq!(stage.newest_issue().title, "Cache");
 }
