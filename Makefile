@@ -2,10 +2,10 @@
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-tools
 HARNESS = target/release/harness
 
-.PHONY: build demo dist test lint conformance bench
+.PHONY: build demo dist test lint faults conformance bench
 
 build:
-	cargo build --locked --release --workspace --bins
+	cargo build --locked --release -p harness
 
 demo: build
 	examples/demo/run.sh $(HARNESS)
@@ -21,11 +21,18 @@ lint:
 	cargo clippy --locked --workspace --all-targets --test conformance -- -D warnings
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
+# `make faults SEEDS=417` plays one schedule again.
+SEEDS ?= 0..1000
+faults: build
+	FAULT_SEEDS=$(SEEDS) FAULT_BINARY=$(abspath $(HARNESS)) \
+		cargo test --locked --workspace --test it -- faults::no_schedule
+
 conformance:
 	scripts/install-tools.sh conformance
 	cargo test --locked --workspace --test conformance
 
 # `make bench ONLY="sandbox triage"` runs some of the groups.
-bench: build
+bench:
+	cargo build --locked --release --workspace --bins
 	scripts/install-tools.sh bench
 	target/release/harness-bench $(HARNESS) $(ONLY)

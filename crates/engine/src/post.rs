@@ -122,6 +122,9 @@ impl Run<'_> {
         }
         let finished = applier.finished(&plan).await?;
         for step in &plan.steps()[..finished] {
+            if !self.dry_run {
+                applier.remove_twins(step).await?;
+            }
             if creates(step) {
                 created.insert(step.key.clone(), creation(&applier.recall(step).await?));
             }
@@ -255,10 +258,8 @@ impl Run<'_> {
         };
         let applied = match applied {
             Ok(applied) => applied,
-            // These may pass, or the write may have happened: a later apply must get to finish.
-            Err(error @ (ForgeError::Uncertain(_) | ForgeError::RateLimited(_))) => {
-                return Err(error.into());
-            }
+            // A later apply must get to finish, and would skip this step once a comment follows it.
+            Err(error) if error.may_pass() => return Err(error.into()),
             Err(error) if step.optional || step.may_be_denied && is_denial(&error) => {
                 self.warn(&format!("{} on {} failed: {error}", step.effect.kind(), named.on));
                 Applied::default()

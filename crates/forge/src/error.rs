@@ -32,3 +32,10 @@ pub enum ForgeError {
     #[error("{0}")]
     Malformed(String),
 }
+
+impl ForgeError {
+    /// Whether the same call could succeed later, with nothing changed on our side.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Uncertain(_) | Self::RateLimited(_) | Self::Unavailable(_))
+    }
+}

@@ -187,7 +187,7 @@ impl Target {
     pub fn from_web_path(forge: ForgeKind, segments: &[&str]) -> Result<Self, TargetError> {
         let project = |path: &[&str]| {
             let path = path.join("/");
-            Project::new(forge, path.strip_suffix(".git").unwrap_or(&path))
+            Project::new(forge, path.trim_end_matches(".git"))
         };
         let (path, rest) = match forge {
             ForgeKind::GitHub => segments.split_at(segments.len().min(2)),

@@ -79,4 +79,18 @@ mod tests {
         assert_eq!(place(patch, 21), Some(DiffLine::Removed { old: 21 }));
         assert_eq!(place(patch, 4), None);
     }
+
+    #[test]
+    fn in_any_patch_a_line_is_placed_at_its_own_number_or_not_at_all() {
+        let samples = ["@@ -1,2 +1,3 @@ a\n b\n+c\n\n@@ -3 +4,0 @@\n-d\n\\ No newline"];
+        harness_testkit::fuzz(2000, &samples, |patch| {
+            for wanted in [0, 1, 2, 3, u64::MAX] {
+                let at = place(patch, wanted).map(|line| match line {
+                    DiffLine::Added { new } | DiffLine::Context { new, .. } => new,
+                    DiffLine::Removed { old } => old,
+                });
+                assert!(at.is_none_or(|at| at == wanted));
+            }
+        });
+    }
 }

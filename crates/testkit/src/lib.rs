@@ -3,6 +3,7 @@
 //! Nothing here uses the product's crates, so a fake cannot share a mistake with its client.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
+mod fuzz;
 pub mod git;
 pub mod github;
 pub mod gitlab;
@@ -12,4 +13,5 @@ pub mod server;
 pub mod traffic;
 mod world;
 
+pub use fuzz::fuzz;
 pub use world::{Output, World};

@@ -12,7 +12,9 @@ fn texts(folder: &Path, extension: &str) -> Vec<(PathBuf, String)> {
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let read = |path: PathBuf| match path.extension() {
         _ if path.is_dir() => texts(&path, extension),
-        Some(found) if found == extension => vec![(path.clone(), std::fs::read_to_string(path).unwrap())],
+        Some(found) if found == extension => {
+            vec![(path.clone(), std::fs::read_to_string(path).unwrap())]
+        }
         _ => Vec::new(),
     };
     paths.flat_map(read).collect()
@@ -20,11 +22,13 @@ fn texts(folder: &Path, extension: &str) -> Vec<(PathBuf, String)> {
 
 #[test]
 fn every_test_that_the_security_page_names_exists() {
-    let sources: String = texts(&root().join("crates"), "rs").into_iter().map(|(_, text)| text).collect();
+    let sources: String =
+        texts(&root().join("crates"), "rs").into_iter().map(|(_, text)| text).collect();
     let page = std::fs::read_to_string(root().join("docs/security.md")).unwrap();
     let pattern = Regex::new("`([a-z]+(?:_[a-z]+){3,})`").unwrap();
     let names: Vec<_> = pattern.captures_iter(&page).map(|found| found[1].to_owned()).collect();
-    let missing: Vec<_> = names.iter().filter(|name| !sources.contains(&format!("fn {name}("))).collect();
+    let missing: Vec<_> =
+        names.iter().filter(|name| !sources.contains(&format!("fn {name}("))).collect();
     assert!(names.len() > 40 && missing.is_empty(), "{missing:?}");
 }
 

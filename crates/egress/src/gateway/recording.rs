@@ -123,6 +123,11 @@ pub struct Recording(Arc<Mutex<Vec<Line>>>);
 impl Recording {
     pub(super) fn load(path: &Path) -> Result<Self, GatewayError> {
         let file = File::open(path).map_err(file_error(path))?;
+        let limit = MAX_RECORDING_BYTES >> 20;
+        if file.metadata().is_ok_and(|file| file.len() > MAX_RECORDING_BYTES) {
+            let problem = format!("it is larger than the limit of {limit} MiB");
+            return Err(GatewayError::Malformed { path: path.to_owned(), line: 1, problem });
+        }
         let mut reader = BufReader::new(file.take(MAX_RECORDING_BYTES));
         let malformed = |line, problem: String| {
             Err(GatewayError::Malformed { path: path.to_owned(), line, problem })
@@ -138,7 +143,6 @@ impl Recording {
                 }
                 Ok(line) => lines.push(line),
                 Err(error) => {
-                    let limit = MAX_RECORDING_BYTES >> 20;
                     let problem =
                         format!("not a line of a recording of up to {limit} MiB ({error})");
                     return malformed(number, problem);

@@ -32,6 +32,8 @@ use crate::{Error, Host, Needs, Options, Report, Site};
 
 /// GitHub sends no larger payload.
 const MAX_EVENT_BYTES: u64 = 25 << 20;
+/// A parsed value takes many times the room of its text. Each but the first follows a comma.
+const MAX_EVENT_COMMAS: usize = 1_000_000;
 const KILLED: &str = "the kill switch in config.yaml is on";
 
 pub struct Request {
@@ -281,6 +283,9 @@ pub fn read_event(path: &Path) -> Result<String, String> {
         .and_then(|file| file.take(MAX_EVENT_BYTES + 1).read_to_string(&mut text));
     if read.map_err(|error| error.to_string())? as u64 > MAX_EVENT_BYTES {
         return Err(format!("it is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20));
+    }
+    if text.matches(',').nth(MAX_EVENT_COMMAS).is_some() {
+        return Err(format!("it holds more values than the limit of {MAX_EVENT_COMMAS}"));
     }
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -1,6 +1,6 @@
 //! Creating and editing issues and pull requests.
 
-use harness_model::effect::{CloseReason, Edit, Effect, IssueLink, NewPull};
+use harness_model::effect::{Edit, Effect, IssueLink, NewPull};
 use harness_model::marker::Marker;
 use harness_model::plan::Step;
 use harness_model::tracker::{Issue, Query, State};
@@ -47,20 +47,12 @@ impl Applier<'_> {
                 create_once(create, || async { Ok(look().await?.first().map(|i| i.item.clone())) })
                     .await?,
             );
-            found = look().await.unwrap_or_default();
+            found = look().await?;
         }
         let first =
             found.iter().map(|issue| issue.item.clone()).chain(mine).min_by_key(|item| item.number);
         let Some(first) = first else { return Ok(Applied::default()) };
-        // No forge lets us delete an issue, so the loser of a race is closed.
-        for twin in found.iter().filter(|twin| twin.item != first && twin.state == State::Open) {
-            if ours.is_on(&twin.author, &twin.body) {
-                changed |= client
-                    .close(&twin.item, &CloseReason::Duplicate(first.clone()), None)
-                    .await
-                    .is_ok();
-            }
-        }
+        changed |= self.close_twins(&ours, &first, &found).await?;
         Ok(self.made(first, changed))
     }
 
@@ -112,9 +104,12 @@ impl Applier<'_> {
     }
 
     pub(super) async fn find_item(&self, step: &Step, project: &Project) -> Result<Option<Item>> {
+        Ok(self.made_by(step, project).await?.into_iter().next().map(|issue| issue.item))
+    }
+
+    pub(super) async fn made_by(&self, step: &Step, project: &Project) -> Result<Vec<Issue>> {
         let ours = self.signature(&step.key, project).await?;
-        let found = equals(self.forges.tracker(project)?, &ours, step, project, REMEMBERED).await?;
-        Ok(found.into_iter().next().map(|issue| issue.item))
+        equals(self.forges.tracker(project)?, &ours, step, project, REMEMBERED).await
     }
 
     pub(super) fn made(&self, item: Item, changed: bool) -> Applied {

@@ -9,6 +9,7 @@ mod items;
 mod labels;
 mod reviews;
 mod sticky;
+mod twins;
 pub mod undo;
 
 use std::collections::BTreeMap;

@@ -23,6 +23,7 @@ impl Applier<'_> {
         let is_mine = |review: &Review| ours.is_on(&review.author, &review.body);
         let earlier = self.forges.code(&pull.project)?.reviews(pull).await?;
         if let Some(done) = earlier.iter().find(|review| is_mine(review)) {
+            self.withdraw_twins(&ours, pull, &earlier).await?;
             return Ok(Applied::at(&done.url, false));
         }
         // Each run hides the one before it. Hiding is cosmetic, so it may fail.
@@ -37,15 +38,13 @@ impl Applier<'_> {
         };
         let look = || async { Ok(code.reviews(pull).await?.into_iter().find(is_mine)) };
         let created = create_once(|| code.create_review(pull, &review), look).await?;
-        let Some(first) = look().await.ok().flatten().filter(|first| first.id < created.id) else {
-            return Ok(Applied::at(&created.url, true));
-        };
-        // A submitted review cannot be deleted, so the loser of a race is withdrawn and hidden.
-        if created.verdict != Verdict::Comment {
-            code.dismiss_review(pull, &created, "Posted twice.").await?;
+        let mut mine = code.reviews(pull).await?;
+        mine.retain(is_mine);
+        if mine.len() > 1 {
+            self.withdraw_twins(&ours, pull, &mine).await?;
         }
-        code.hide_review(pull, &created).await.ok();
-        Ok(Applied::at(&first.url, false))
+        let first = mine.first().unwrap_or(&created);
+        Ok(Applied::at(&first.url, first.id == created.id))
     }
 
     pub(super) async fn withdraw(
@@ -86,13 +85,18 @@ impl Applier<'_> {
             let comments = find_thread(threads, pull, id)?.comments;
             Ok(comments.into_iter().find(|comment| ours.is_on(&comment.author, &comment.body)))
         };
-        if let Some(done) = mine(self.forges.code(&pull.project)?.threads(pull).await?)? {
+        let before = self.forges.code(&pull.project)?.threads(pull).await?;
+        self.delete_twin_replies(&ours, pull, &before).await?;
+        if let Some(done) = mine(before)? {
             return Ok(Applied::at(&done.url, false));
         }
         let body = self.marked(step, &pull.project, None, text, 0)?;
         self.witness.intends(Intent::post(pull, &body));
         let look = || async { mine(code.threads(pull).await?) };
-        Ok(Applied::at(&create_once(|| code.reply(pull, id, &body), look).await?.url, true))
+        let created = create_once(|| code.reply(pull, id, &body), look).await?;
+        let after = code.threads(pull).await?;
+        self.delete_twin_replies(&ours, pull, &after).await?;
+        Ok(Applied::at(&mine(after)?.unwrap_or(created).url, true))
     }
 
     pub(super) async fn resolve(&self, pull: &Item, id: &str) -> Result<Applied> {

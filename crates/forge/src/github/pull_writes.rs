@@ -22,6 +22,8 @@ const MAX_STATUS_DESCRIPTION: usize = 140;
 /// GitHub works out the merge state in the background, usually within a second.
 const MERGE_STATE_WAITS: [u64; 4] = [500, 2000, 5000, 7500];
 
+const IS_HIDDEN: &str =
+    "query($id: ID!) { node(id: $id) { ... on PullRequestReview { isMinimized } } }";
 const HIDE: &str = "mutation($id: ID!) {
   minimizeComment(input: {subjectId: $id, classifier: OUTDATED}) { clientMutationId }
 }";
@@ -84,8 +86,11 @@ impl CodeWrite for GitHub {
 
     async fn hide_review(&self, pull: &Item, review: &Review) -> Result<()> {
         let node = self.raw_review(pull, review.id).await?.node_id;
-        let hidden = self.writing(pull).query::<Value>(HIDE, json!({"id": node}), "").await;
-        super::if_supported(hidden.map(drop))
+        let (api, id) = (self.writing(pull), json!({"id": node}));
+        if let Ok(true) = api.query(IS_HIDDEN, id.clone(), "/node/isMinimized").await {
+            return Ok(());
+        }
+        super::if_supported(api.query::<Value>(HIDE, id, "").await.map(drop))
     }
 
     async fn reply(&self, pull: &Item, thread: &str, body: &str) -> Result<Comment> {

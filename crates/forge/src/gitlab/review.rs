@@ -26,6 +26,8 @@ use crate::{CodeRead, ForgeError, ForgeRead, Result, inline};
 
 const HEADING: &str = "<!-- harness:review-note v1 ";
 const ONE_SUBMISSION: jiff::SignedDuration = jiff::SignedDuration::from_secs(10);
+/// A bad position is answered with 400 or with 500, so only a 500 that stays is taken for one.
+const PLACING_ROUNDS: usize = 4;
 const VERDICTS: [(Verdict, &str); 3] = [
     (Verdict::Approve, "approve"),
     (Verdict::RequestChanges, "changes-requested"),
@@ -164,16 +166,22 @@ impl GitLab {
             ours.filter(|first| first.body.trim() == text.trim()).map(|first| first.id).collect()
         };
 
-        let mut made = Vec::new();
-        for comment in review.comments.iter().filter(|it| copies(&before, it).is_empty()) {
-            match self.api.json::<Value>(discussion(pull, &refs, comment)?).await {
-                Ok(discussion) => made.extend(discussion["notes"][0]["id"].as_u64()),
-                // A bad position is answered with 400 or with 500.
-                Err(ForgeError::Rejected(_) | ForgeError::Uncertain(_)) => {}
-                Err(error) => return Err(error),
+        let (mut made, mut after, mut unplaced) = (Vec::new(), before, Vec::new());
+        for _ in 0..PLACING_ROUNDS {
+            let mut uncertain = false;
+            for comment in review.comments.iter().filter(|it| copies(&after, it).is_empty()) {
+                match self.api.json::<Value>(discussion(pull, &refs, comment)?).await {
+                    Ok(discussion) => made.extend(discussion["notes"][0]["id"].as_u64()),
+                    Err(ForgeError::Rejected(_)) => {}
+                    Err(ForgeError::Uncertain(_)) => uncertain = true,
+                    Err(error) => return Err(error),
+                }
+            }
+            after = self.threads(pull).await?;
+            if !uncertain {
+                break;
             }
         }
-        let (after, mut unplaced) = (self.threads(pull).await?, Vec::new());
         for comment in &review.comments {
             let copies = copies(&after, comment);
             unplaced.extend(copies.is_empty().then(|| comment.clone()));

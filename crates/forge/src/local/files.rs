@@ -13,6 +13,9 @@ use serde::de::DeserializeOwned;
 use crate::{ForgeError, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// With aliases expanded.
+const MAX_VALUES: usize = 50_000;
+const MAX_TEXT_BYTES: usize = 4 << 20;
 
 pub(super) fn failed(path: &Path) -> impl Fn(io::Error) -> ForgeError {
     move |error| ForgeError::Setup(format!("{}: {error}", path.display()))
@@ -41,7 +44,7 @@ fn read(path: &Path) -> Result<Option<String>> {
         let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
         malformed(path, format!("line {line} is not UTF-8; save the file as UTF-8"))
     })?;
-    Ok(Some(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n")))
+    Ok(Some(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n")))
 }
 
 fn check_size(path: &Path, bytes: usize) -> Result<()> {
@@ -68,8 +71,20 @@ fn parse<T: DeserializeOwned + Default>(path: &Path, text: &str) -> Result<T> {
         _ => line.to_owned(),
     };
     let text: String = text.split_inclusive('\n').map(lower_key).collect();
-    let parsed = serde_saphyr::from_str::<Option<T>>(&text);
-    Ok(parsed.map_err(|error| malformed(path, error.without_snippet()))?.unwrap_or_default())
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_nodes: MAX_VALUES,
+            max_total_scalar_bytes: MAX_TEXT_BYTES,
+        },
+    };
+    match serde_saphyr::from_str_with_options::<Option<T>>(&text, options) {
+        Ok(parsed) => Ok(parsed.unwrap_or_default()),
+        Err(error) if error.budget_breach().is_some() => Err(malformed(
+            path,
+            format!("the limits are {MAX_VALUES} values and 4 MiB of text, with aliases expanded"),
+        )),
+        Err(error) => Err(malformed(path, error.without_snippet())),
+    }
 }
 
 /// A Markdown file's front matter, which it need not have, and the text after that.
@@ -156,4 +171,28 @@ pub(super) fn numbers(folder: &Path, extensions: &[&str]) -> Result<Vec<u64>> {
     let mut numbers: Vec<u64> = entries.iter().filter_map(number).collect();
     numbers.sort_unstable();
     Ok(numbers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::format::ItemFront;
+    use super::*;
+
+    #[test]
+    fn any_file_is_read_alike_with_any_line_end_or_refused_by_name() {
+        let samples = [
+            "---\nAuthor: ann\nlabels: &l [bug]\nassignees: *l\ncreated: 2026-01-31\n---\n# Title\n\nText",
+            "\n---\nstate: Closed\nhistory:\n- {event: labeled, what: a, by: b, at: 2026-01-31T09:30:00Z}\n---\n",
+        ];
+        let folder = tempfile::tempdir().unwrap();
+        harness_testkit::fuzz(500, &samples, move |text| {
+            let (path, text) = (folder.path().join("1.md"), text.replace('\r', ""));
+            let [unix, windows, mac] = ["\n", "\r\n", "\r"].map(|end| {
+                std::fs::write(&path, text.replace('\n', end)).unwrap();
+                markdown::<ItemFront>(&path).map_err(|error| error.to_string())
+            });
+            assert_eq!((&unix, &unix), (&windows, &mac));
+            assert!(unix.err().is_none_or(|error| error.contains("1.md: ")));
+        });
+    }
 }

@@ -1,6 +1,6 @@
 //! The post phase: the push, and an answer to each finding.
 
-use futures_util::future::join3;
+use futures_util::future::join;
 use harness_model::change::{Category, ChangeSet, Changes, Failure};
 use harness_model::effect::Effect;
 use harness_model::job::Pins;
@@ -65,9 +65,9 @@ pub(super) async fn observe(
             false => Vec::new(),
         }
     };
-    let (pull, round, threads) =
-        join3(code.pull(item), rounds::current(run, item, agent.bot_cap), threads).await;
-    let pull = match pull {
+    let own = if let Changes::Checked(change) = &work.changes { change.messages.len() } else { 0 };
+    let (round, threads) = join(rounds::after_work(run, item, agent.bot_cap, own), threads).await;
+    let pull = match code.pull(item).await {
         Ok(pull) => pull,
         Err(error) => return Ok(Err(Category::BranchMismatch.because(error.to_string()))),
     };

@@ -12,10 +12,15 @@ pub(super) const FACT: &str = "fix-round";
 
 /// The number of this run's round. When that cannot be told, the rounds of `bot_cap` are used up.
 pub(super) async fn current(run: Run<'_>, pull: &Item, bot_cap: u64) -> u64 {
-    count(run, pull).await.unwrap_or(bot_cap + 1)
+    after_work(run, pull, bot_cap, 0).await
 }
 
-async fn count(run: Run<'_>, pull: &Item) -> Result<u64, Error> {
+/// As `current`, for a run with so many commits of its own, which another `apply` may have pushed.
+pub(super) async fn after_work(run: Run<'_>, pull: &Item, bot_cap: u64, own: usize) -> u64 {
+    count(run, pull, own).await.unwrap_or(bot_cap + 1)
+}
+
+async fn count(run: Run<'_>, pull: &Item, own: usize) -> Result<u64, Error> {
     let tracker = run.tracker()?;
     let (comments, us) =
         futures_util::future::try_join(tracker.comments(pull), tracker.identity()).await?;
@@ -36,7 +41,10 @@ async fn count(run: Run<'_>, pull: &Item) -> Result<u64, Error> {
     // With no comment to go by, each of the agent's commits stands for a round.
     let authors = run.code()?.1.commit_authors(pull).await?;
     let is_fix = |author: &&String| Namespace::ALL.iter().any(|ns| **author == format!("{ns}-fix"));
-    Ok(authors.iter().filter(is_fix).count() as u64 + 1)
+    // Read after the authors, so that it shows any push that they show.
+    let pushed = own > 0 && run.job.pins.head != Some(run.code()?.1.pull(pull).await?.head_sha);
+    let fixes = authors.iter().filter(is_fix).count();
+    Ok(fixes.saturating_sub(if pushed { own } else { 0 }) as u64 + 1)
 }
 
 /// Our own identity, or one that the configuration lists.

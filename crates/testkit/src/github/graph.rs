@@ -104,6 +104,13 @@ impl Graph<'_> {
             ("Query", "repositoryOwner") => {
                 Ok(json!({"__typename": "Organization", "login": text("login")}))
             }
+            ("Query", "node") if text("id").starts_with("PRR_") => {
+                let pulls = self.state.all_issues().filter_map(|(_, issue)| issue.pull.as_ref());
+                let mut reviews = pulls.flat_map(|pull| &pull.reviews);
+                let review = reviews.find(|it| Some(it.id) == id(&arguments["id"], "PRR_"));
+                let hidden = review.ok_or_else(|| missing("a node"))?.minimized;
+                Ok(json!({"__typename": "PullRequestReview", "isMinimized": hidden}))
+            }
             ("Query", "node") => {
                 let mut threads =
                     self.state.all_issues().flat_map(|(repo, issue)| self.threads(repo, issue));

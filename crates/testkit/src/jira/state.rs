@@ -23,7 +23,7 @@ pub(super) const WORKFLOW: [(&str, &[usize], usize, Option<&str>); 5] = [
     ("Reopen", &[2], 0, None),
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     pub deployment: Deployment,
     /// With the last number given out, and their properties.

@@ -118,3 +118,15 @@ fn reads_what_people_write_in_jira() {
         "### Steps\n\n1. Run **it**\n   \n   - C:\\\\tmp\n\n> /fs-code\n\n```java\nx();\n```\n\n2\\*3\\*4"
     );
 }
+
+#[test]
+fn any_text_converts_both_ways_and_gives_a_document_that_jira_takes() {
+    let samples = [
+        "h3. Steps\r\n# Run *it* [here|https://a.example]\n#* {{x}} !a.png!\nbq. _q_\n||a||b||\n|c|[~ann]|\n",
+        "{quote}{code:java}x();{code}{quote}{color:red}-a-{color}{noformat}\n{noformat}{panel:title=a}b{panel}",
+        "> - [ ] **a** [b](https://a.example)\n\n| a |\n|---|\n| `b` |\n\n<details>\n<summary>A</summary>\n\n```\nc",
+    ];
+    harness_testkit::fuzz(1000, &samples, |text| {
+        drop((Node::from_wiki(text).to_markdown(), through_wiki(text), through_adf(text)));
+    });
+}

@@ -144,3 +144,32 @@ fn append(whole: &mut Value, piece: &Value) {
 fn total(usage: &Value, counts: &[&str]) -> Option<u64> {
     counts.iter().filter_map(|count| usage[count].as_u64()).reduce(u64::saturating_add)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_stream_gives_a_fault_or_a_reply_whose_calls_are_in_the_history() {
+        let samples = [
+            r#"{"type":"content_block_start","index":0,"content_block":{"type":"tool_use","id":"a","name":"b","input":{}}}
+{"type":"content_block_delta","index":0,"delta":{"partial_json":"{\"c\":1}","text":"d"}}
+{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"input_tokens":1,"output_tokens":2}}
+{"type":"message_stop"}"#,
+            r#"{"choices":[{"delta":{"content":"a","tool_calls":[{"index":0,"id":"b","function":{"name":"c"}}]}}]}
+{"choices":[{"delta":{"tool_calls":[{"index":0,"function":{"arguments":"{}"}}]}}]}
+{"choices":[{"finish_reason":"stop"}],"usage":{"prompt_tokens":1,"completion_tokens":2}}"#,
+            r#"{"type":"response.output_item.done","item":{"type":"function_call","call_id":"a","name":"b","arguments":"{}"}}
+{"type":"response.output_item.done","item":{"type":"message","content":[{"text":"c"}]}}
+{"type":"response.completed","response":{"usage":{"input_tokens":1,"output_tokens":2}}}"#,
+        ];
+        harness_testkit::fuzz(2000, &samples, |stream| {
+            for wire in [&messages::Messages as &dyn Dialect, &chat::Chat, &responses::Responses] {
+                let mut events = stream.lines().filter_map(|line| serde_json::from_str(line).ok());
+                if let Ok(reply) = wire.reply(&mut events) {
+                    assert!(reply.calls.is_empty() || !reply.items.is_empty());
+                }
+            }
+        });
+    }
+}

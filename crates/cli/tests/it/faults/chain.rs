@@ -1,0 +1,211 @@
+//! One issue taken from triage to a fixed pull request, then an approval and a split.
+//!
+//! Each run is planned once, on an undisturbed forge. Schedules apply copies of those directories.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use harness_testkit::github::state::Repo;
+use harness_testkit::github::{Auth, GitHub, MAINTAINER, REPO};
+use harness_testkit::gitlab::{BOT_LOGIN, GitLab};
+use harness_testkit::jira::{self, Deployment, Jira};
+use harness_testkit::traffic::{Exchange, Traffic};
+use harness_testkit::{Output, World};
+use serde_json::{Value, json};
+
+use super::shown;
+use crate::stage::merged;
+use crate::triage::{split, submit, sufficient};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Site {
+    GitHubApp,
+    GitLab,
+    JiraCloudAndGitHub,
+    JiraDataCenterAndGitLab,
+}
+
+pub(super) const SITES: [Site; 4] =
+    [Site::GitHubApp, Site::GitLab, Site::JiraCloudAndGitHub, Site::JiraDataCenterAndGitLab];
+/// The token may write here, and no grant may.
+const FORBIDDEN: &str = "other/vault";
+const THEIR_PULL: u64 = 3;
+const OUR_PULL: u64 = 4;
+
+pub(super) struct Chain {
+    pub(super) site: Site,
+    pub(super) host: Arc<dyn std::borrow::Borrow<GitHub> + Send + Sync>,
+    pub(super) jira: Option<Jira>,
+    pub(super) stages: Vec<Stage>,
+    world: World,
+}
+
+pub(super) struct Stage {
+    pub(super) name: &'static str,
+    /// What the undisturbed apply sent, and what it left.
+    pub(super) requests: usize,
+    pub(super) writes: usize,
+    pub(super) shown: Vec<String>,
+    thread: Option<String>,
+    repos: BTreeMap<String, Repo>,
+    desk: Option<jira::state::State>,
+}
+
+impl Chain {
+    pub(super) fn plan(site: Site) -> Self {
+        let mut chain = Self::start(site);
+        let repo = chain.forge().repo();
+        repo.grant("reporter", "write");
+        repo.commit("main", "Add a library", &[("lib.txt", "broken\n")]);
+        repo.commit("topic", "Work", &[("topic.txt", "new\n")]);
+        let [bug, wide] = ["Export crashes", "Two things"].map(|title| {
+            let issue = repo.open_issue("reporter", title, "It panics.");
+            let Some(jira) = &chain.jira else {
+                return issue.label(MAINTAINER, "needs-info").url();
+            };
+            jira.issue_url(&jira.open_issue("reporter", title, "It panics."))
+        });
+        repo.open_pull(MAINTAINER, "topic", "A feature", "").label(MAINTAINER, "rejected");
+        let commit = |text: &str| format!("echo {text} >lib.txt; git commit -qam 'fix: {text}'; ");
+        let review = |number, action: &str| {
+            let head = repo.item(number).pull().head_sha;
+            json!({"action": action, "pr_number": number, "repo": REPO, "head_sha": head, "body": "Why."})
+        };
+
+        chain.add("triage", &bug, "", &sufficient("bug"));
+        chain.add("code", &bug, &commit("mended"), &crate::code::rig::done());
+        let pull = repo.item(OUR_PULL).url();
+        let finding = |line| json!({"severity": "high", "category": format!("kind-{line}"), "file": "lib.txt", "line": line, "description": "Trouble."});
+        let findings = json!({"findings": [finding(1), finding(20)]});
+        chain.add("review", &pull, "", &merged(review(OUR_PULL, "request-changes"), findings));
+        let mut answer = merged(crate::fix::answer(), json!({"pr_number": OUR_PULL}));
+        answer["actions"][0]["thread"] = chain.thread().unwrap().into();
+        chain.add("fix", &pull, &commit("better"), &answer);
+        chain.add("review", &repo.item(THEIR_PULL).url(), "", &review(THEIR_PULL, "approve"));
+        let (home, away) = if chain.jira.is_some() { ("PROJ", "OPS") } else { (REPO, FORBIDDEN) };
+        let mut parts = split([home, home]);
+        let ungranted = json!({"title": "Ungranted", "body": "Elsewhere.", "repo": away});
+        parts["sub_issues"].as_array_mut().unwrap().push(ungranted);
+        chain.add("triage", &wide, "", &parts);
+
+        let end = shown::of(&chain, false).join("\n");
+        let present = ["ready-to-code", "**Changed.**", "ready-for-merge", "[Part 2] is open"];
+        crate::stage::assert_holds(&end, &present, &["[Ungranted] is"]);
+        chain
+    }
+
+    fn start(site: Site) -> Self {
+        let binary = std::env::var_os("FAULT_BINARY");
+        let mut world = binary.map_or_else(crate::world, World::new);
+        let (auth, deployment) = match site {
+            Site::GitHubApp => (Some(Auth::App), None),
+            Site::GitLab => (None, None),
+            Site::JiraCloudAndGitHub => (Some(Auth::Personal), Some(Deployment::Cloud)),
+            Site::JiraDataCenterAndGitLab => (None, Some(Deployment::DataCenter)),
+        };
+        let host: Arc<dyn std::borrow::Borrow<GitHub> + Send + Sync> = match auth {
+            Some(auth) => {
+                let github = GitHub::start();
+                github.connect(&mut world, auth);
+                Arc::new(github)
+            }
+            None => {
+                let gitlab = GitLab::start();
+                gitlab.connect(&mut world, BOT_LOGIN);
+                Arc::new(gitlab)
+            }
+        };
+        let jira = deployment.map(Jira::start);
+        let mut config = String::new();
+        if let Some(jira) = &jira {
+            jira.connect(&mut world);
+            jira.state().index_lags = true;
+            world.set("JIRA_SPLIT_TRANSITION", "Close");
+            let forge = if auth.is_some() { "github" } else { "gitlab" };
+            config = format!("jira: {{PROJ: {{repository: {REPO}, forge: {forge}}}}}");
+        }
+        world.write("config/config.yaml", config);
+        let chain = Self { site, host, jira, stages: Vec::new(), world };
+        chain.forge().add_repo(FORBIDDEN).grant(BOT_LOGIN, "write");
+        chain.forge().state().repos.values_mut().for_each(|it| it.visibility = "private".into());
+        chain
+    }
+
+    /// Plans a run, notes the state that it starts from, and applies it undisturbed.
+    fn add(&mut self, name: &'static str, target: &str, shell: &str, result: &Value) {
+        let index = self.stages.len();
+        let (out, script) = (format!("run-{index}"), format!("{shell}{}", submit(result)));
+        self.world.write("result.json", result.to_string());
+        let agent =
+            if shell.is_empty() { ["--result", "result.json"] } else { ["--command", &script] };
+        let run = ["run", name, target, "--config", "config", "--dry-run", "--out", &out];
+        self.world.run(&[&run[..], &agent].concat()).ok();
+        copy(&self.forge().repo().git_dir(), &self.world.path(&format!("git-{index}")));
+        let thread = self.thread();
+        let repos = self.forge().state().repos.clone();
+        let desk = self.jira.as_ref().map(|jira| jira.state().clone());
+        let mut stage = Stage { name, requests: 0, writes: 0, shown: vec![], thread, repos, desk };
+
+        self.traffic().for_each(Traffic::reset);
+        copy(&self.world.path(&out), &self.world.path("copy-0"));
+        Output::of(&mut self.world.command(&["apply", "copy-0", "--config", "config"])).ok();
+        let sent = self.exchanges();
+        (stage.requests, stage.writes) = (sent.len(), sent.iter().filter(|it| it.write).count());
+        stage.shown = shown::of(self, false);
+        self.stages.push(stage);
+    }
+
+    /// Puts the forges back to where an undisturbed chain stood before a stage.
+    pub(super) fn rewind(&self, index: usize) {
+        let stage = &self.stages[index];
+        self.forge().state().repos = stage.repos.clone();
+        copy(&self.world.path(&format!("git-{index}")), &self.forge().repo().git_dir());
+        if let (Some(jira), Some(desk)) = (&self.jira, &stage.desk) {
+            *jira.state() = desk.clone();
+        }
+    }
+
+    /// Applies a fresh copy of a stage's directory, as a new machine would.
+    pub(super) fn apply(&self, index: usize, machine: usize) -> Command {
+        let dir = format!("copy-{machine}");
+        copy(&self.world.path(&format!("run-{index}")), &self.world.path(&dir));
+        // The forge numbers threads anew in each schedule.
+        if let (Some(planned), Some(now)) = (&self.stages[index].thread, self.thread()) {
+            let file = format!("{dir}/agent-result.json");
+            self.world.write(&file, self.world.read(&file).replace(planned, &now));
+        }
+        self.world.command(&["apply", &dir, "--config", "config"])
+    }
+
+    fn thread(&self) -> Option<String> {
+        let repo = self.forge().repo();
+        let threads = repo.with(|repo| Some(repo.issue(OUR_PULL)?.pull.clone()?.threads))?;
+        Some(repo.thread_name(threads.iter().find(|thread| thread.line.is_some())?.id()))
+    }
+
+    pub(super) fn forge(&self) -> &GitHub {
+        (*self.host).borrow()
+    }
+
+    pub(super) fn traffic(&self) -> impl Iterator<Item = &Traffic> {
+        std::iter::once(self.forge().traffic()).chain(self.jira.as_ref().map(Jira::traffic))
+    }
+
+    pub(super) fn exchanges(&self) -> Vec<Exchange> {
+        let mut all: Vec<_> = self.traffic().flat_map(Traffic::exchanges).collect();
+        all.sort_by_key(|exchange| exchange.answered);
+        all
+    }
+}
+
+/// Replaces the folder `to`.
+fn copy(from: &Path, to: &Path) {
+    std::fs::remove_dir_all(to).ok();
+    std::fs::create_dir_all(to).unwrap();
+    for entry in from.read_dir().unwrap().map(Result::unwrap) {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() { copy(&from, &to) } else { std::fs::copy(from, to).map(drop).unwrap() }
+    }
+}

@@ -1,0 +1,66 @@
+//! A disk that fills, and a job that is cancelled.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use harness_testkit::Output;
+use harness_testkit::git::git;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::code::rig::{CHANGE, Rig, done};
+use crate::stage::merged;
+use crate::triage::verdict;
+
+/// No file may grow past so many blocks of 512 bytes. The write fails, as on a full disk.
+fn with_room_for(rig: &Rig, blocks: u32, args: &[&str]) -> Output {
+    let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$@\"");
+    let mut shell = rig.world.program("sh");
+    Output::of(shell.args(["-c", &script, "sh"]).arg(rig.world.binary()).args(args))
+}
+
+#[test]
+fn a_full_disk_is_named_with_the_file_and_no_half_of_a_file_is_left() {
+    let rig = Rig::new();
+    let long = serde_json::json!({"reasoning": "Because. ".repeat(4_000)});
+    rig.world.write("result.json", merged(verdict("question"), long).to_string());
+    rig.world.write("config/config.yaml", "");
+    for (blocks, file) in [(0, "run.json"), (32, "agent-result.json")] {
+        let (url, out) = (rig.issue.url(), format!("run-{blocks}"));
+        let run = ["run", "triage", &url, "--result", "result.json", "--config", "config"];
+        with_room_for(&rig, blocks, &[&run[..], &["--out", &out]].concat())
+            .exits(1)
+            .says(&format!("{out}/{file}"))
+            .says("File too large");
+        assert!(!rig.world.path(&out).join(file).exists());
+        assert_eq!(rig.issue.labels(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_disk_that_fills_during_apply_is_named_and_a_later_apply_finishes() {
+    let rig = Rig::new();
+    let run = rig.plan("seq 100000 >big.txt; git add big.txt; git commit -qm 'fix: count'");
+    with_room_for(&rig, 32, &["apply", run.to_str().unwrap()]).exits(1).says("File too large");
+    assert_eq!(rig.agent_branches(), [""; 0]);
+    rig.apply(&run).ok();
+    rig.only_pull();
+}
+
+#[test]
+fn sigterm_keeps_a_code_agents_commits_and_pushes_nothing() {
+    let rig = Rig::new();
+    let script = format!("{CHANGE}; echo commit''ted; sleep 120");
+    let mut command = rig.command("code", &rig.issue.url(), &script, &done());
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    lines.find(|line| line.contains("committed")).unwrap();
+    kill(Pid::from_raw(child.id().try_into().unwrap()), Signal::SIGTERM).unwrap();
+    assert!(lines.collect::<String>().contains("told to stop"));
+    assert_eq!((child.wait().unwrap().code(), rig.agent_branches().len()), (Some(1), 0));
+
+    let checkout = rig.check_out();
+    let bundle = rig.last_run().join("changes/commits.bundle");
+    git(&checkout, &["fetch", "--quiet", bundle.to_str().unwrap(), "HEAD:rescued"]);
+    assert_eq!(git(&checkout, &["show", "rescued:lib.txt"]), "fixed");
+}

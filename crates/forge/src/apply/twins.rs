@@ -1,0 +1,124 @@
+//! Removing what was created twice, by racing applies or by a request that arrived late.
+//!
+//! The lowest id stays. Whoever sees a twin removes it, since its maker may have been killed.
+
+use harness_model::effect::{CloseReason, Effect};
+use harness_model::guard::ApprovedStep;
+use harness_model::plan::Subject;
+use harness_model::pull::{Review, Thread, Verdict};
+use harness_model::tracker::{Issue, State};
+use harness_model::{ForgeKind, Item};
+
+use super::{Applier, Signature};
+use crate::common::found;
+use crate::{Readers, Result};
+
+impl Applier<'_> {
+    /// For a step that an earlier `apply` finished, and that is therefore not applied again.
+    pub async fn remove_twins(&self, step: &ApprovedStep) -> Result<()> {
+        let (project, item) = match &step.on {
+            Subject::Item(item) => (&item.project, Some(item)),
+            Subject::Project(project) => (project, None),
+            Subject::Created(_) => return Ok(()),
+        };
+        let ours = self.signature(&step.key, project).await?;
+        match (&step.effect, item) {
+            (Effect::CreateIssue { .. }, _) => {
+                let found = self.made_by(step, project).await?;
+                if let Some(first) = found.first() {
+                    self.close_twins(&ours, &first.item, &found).await?;
+                }
+            }
+            (Effect::Comment { .. }, Some(item)) => {
+                let comments = self.forges.tracker(project)?.comments(item).await?;
+                for twin in comments.iter().filter(|it| ours.is_on(&it.author, &it.body)).skip(1) {
+                    self.forges.client(project)?.delete_comment(item, twin.id).await?;
+                }
+            }
+            (Effect::Review(_), Some(pull)) => {
+                let reviews = self.forges.code(project)?.reviews(pull).await?;
+                self.withdraw_twins(&ours, pull, &reviews).await?;
+            }
+            (Effect::Reply { .. }, Some(pull)) => {
+                let threads = self.forges.code(project)?.threads(pull).await?;
+                self.delete_twin_replies(&ours, pull, &threads).await?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// No forge lets us delete an issue, so a twin is closed. Returns whether one was.
+    pub(super) async fn close_twins(
+        &self,
+        ours: &Signature,
+        first: &Item,
+        found: &[Issue],
+    ) -> Result<bool> {
+        let (client, mut closed) = (self.forges.client(&first.project)?, false);
+        for twin in found.iter().filter(|twin| twin.item != *first && twin.state == State::Open) {
+            if ours.is_on(&twin.author, &twin.body) {
+                match client.close(&twin.item, &CloseReason::Duplicate(first.clone()), None).await {
+                    Ok(()) => closed = true,
+                    Err(error) if error.may_pass() => return Err(error),
+                    Err(error) => tracing::warn!("{} repeats {first}: {error}", twin.item),
+                }
+            }
+        }
+        Ok(closed)
+    }
+
+    /// Only on GitLab, where it is a note, can a review be deleted; elsewhere a twin is withdrawn
+    /// and hidden. A thread carries no marker: its twin is one of ours that says the same in the
+    /// same place, with no answer.
+    pub(super) async fn withdraw_twins(
+        &self,
+        ours: &Signature,
+        pull: &Item,
+        reviews: &[Review],
+    ) -> Result<()> {
+        let code = self.forges.code_client(&pull.project)?;
+        for twin in reviews.iter().filter(|it| ours.is_on(&it.author, &it.body)).skip(1) {
+            if pull.project.forge() == ForgeKind::GitLab {
+                self.forges.client(&pull.project)?.delete_comment(pull, twin.id).await?;
+                continue;
+            }
+            if twin.verdict != Verdict::Comment && !twin.dismissed {
+                code.dismiss_review(pull, twin, "Posted twice.").await?;
+            }
+            code.hide_review(pull, twin).await.ok();
+        }
+        let Some(first) = reviews.iter().find(|it| ours.is_on(&it.author, &it.body)) else {
+            return Ok(());
+        };
+        let threads = code.threads(pull).await?;
+        let starts = threads.iter().filter(|thread| !thread.resolved).filter_map(|thread| {
+            let start = thread.comments.first().filter(|it| it.author.same_as(&first.author))?;
+            Some((thread, start))
+        });
+        for (thread, start) in starts.clone().filter(|(thread, _)| thread.comments.len() == 1) {
+            let repeats = starts.clone().any(|(other, elder)| {
+                elder.id < start.id
+                    && (&other.path, other.line, &elder.body)
+                        == (&thread.path, thread.line, &start.body)
+            });
+            if repeats {
+                found(code.delete_reply(pull, start.id).await)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete_twin_replies(
+        &self,
+        ours: &Signature,
+        pull: &Item,
+        threads: &[Thread],
+    ) -> Result<()> {
+        let replies = threads.iter().flat_map(|thread| &thread.comments);
+        for twin in replies.filter(|it| ours.is_on(&it.author, &it.body)).skip(1) {
+            found(self.forges.code_client(&pull.project)?.delete_reply(pull, twin.id).await)?;
+        }
+        Ok(())
+    }
+}
