@@ -50,7 +50,7 @@ runs:
     - uses: actions/checkout@v6
       with:
         ref: ${{ github.event.repository.default_branch }}
-        sparse-checkout: ${{ inputs.stage == 'route' && fromJSON('".harness\n.fullsend"') || '' }}
+        sparse-checkout: ${{ inputs.stage == 'route' && fromJSON('".harness\n.fullsend\n.github/llmaw\n.fluxy\n.agents"') || '' }}
         persist-credentials: false
     - if: inputs.stage == 'apply'
       uses: actions/download-artifact@v7

@@ -3,6 +3,7 @@
 mod dispatch;
 mod eval;
 mod inside;
+mod new;
 mod package;
 mod read;
 mod record;
@@ -38,6 +39,9 @@ enum Command {
     Sandbox(sandbox::Command),
     #[command(flatten)]
     Validate(validate::Command),
+    /// Write files to start from
+    #[command(subcommand)]
+    New(new::Command),
     /// Run agents on cases with known answers, and judge what they do
     Eval(Box<eval::Eval>),
     #[command(flatten)]
@@ -60,6 +64,7 @@ fn main() -> ExitCode {
         Command::Eval(command) => command.run(env),
         Command::Record(command) => command.run(env),
         Command::Package(command) => command.run(&env),
+        Command::New(command) => command.run(&env),
         Command::Read(command) => command.run(&env),
         Command::Dispatch(command) => command.run(env),
         Command::Sandbox(command) => command.run(env),

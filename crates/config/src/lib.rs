@@ -14,6 +14,7 @@ pub mod policy;
 pub mod registries;
 pub mod remote;
 pub mod repository;
+mod schema;
 mod validate;
 pub mod yaml;
 
@@ -21,4 +22,5 @@ pub use agent::Explained;
 pub use diagnostic::{Diagnostic, Diagnostics, Place, Severity};
 pub use file::{File, Trust};
 pub use layer::{Config, Layer};
+pub use schema::SchemaOf;
 pub use validate::Validated;

@@ -70,7 +70,7 @@ pub(crate) struct Remotes {
 }
 
 /// `base` in config.yaml.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 pub(crate) struct SharedBase {
     git: Located<String>,
     #[serde(rename = "ref")]

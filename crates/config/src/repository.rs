@@ -11,7 +11,7 @@ use crate::agent::tools::{self, Toolsets};
 use crate::yaml::{Located, Node, OneOrMany, Value};
 use crate::{Config, Diagnostics, Trust};
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Repository {
     version: Option<Located<String>>,
@@ -35,19 +35,19 @@ pub struct Repository {
     jira: BTreeMap<String, JiraProject>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 struct AgentSwitch {
     name: Located<String>,
     enabled: bool,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 struct CreateIssues {
     allow_targets: AllowTargets,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 struct JiraProject {
     repository: Located<String>,
     forge: Option<ForgeKind>,
@@ -60,20 +60,20 @@ impl JiraProject {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct StatusNotifications {
     pub comment: StatusComments,
 }
 
-#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct StatusComments {
     pub start: Notify,
     pub completion: Notify,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Notify {
     Enabled,
@@ -84,7 +84,7 @@ pub enum Notify {
 }
 
 /// How often one person may start agents.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct RateLimit {
     pub runs: usize,

@@ -20,6 +20,8 @@ pub struct Options {
     pub command: Option<String>,
     /// Take this file as the agent's result.
     pub result: Option<PathBuf>,
+    /// In place of the retries of each step of a flow that has any.
+    pub max_retries: Option<u8>,
     pub max_turns: Option<u64>,
     pub max_cost: Option<f64>,
     pub dry_run: bool,

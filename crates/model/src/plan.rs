@@ -37,6 +37,7 @@ impl Plan {
             effect,
             optional: false,
             may_be_denied: false,
+            pictures: Vec::new(),
             facts: BTreeMap::new(),
         })
     }
@@ -59,6 +60,9 @@ pub struct Step {
     /// A lack of permission is only a warning, while any other failure counts.
     #[serde(skip)]
     pub may_be_denied: bool,
+    /// Addresses of images that this run pushed, for a new pull request. No result can set them.
+    #[serde(skip)]
+    pub pictures: Vec<String>,
     /// Stored in the marker, for later runs.
     #[serde(skip)]
     pub facts: BTreeMap<String, String>,

@@ -72,7 +72,7 @@ impl Init {
     }
 }
 
-fn repository_root() -> Result<PathBuf, Error> {
+pub(crate) fn repository_root() -> Result<PathBuf, Error> {
     let here = std::env::current_dir().map_err(Error::usage)?;
     let root = here.ancestors().find(|dir| dir.join(".git").exists()).map(Path::to_owned);
     Ok(root.unwrap_or(here))

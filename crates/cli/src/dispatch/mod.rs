@@ -15,6 +15,7 @@ use harness_engine::{Error, Host, Named, Options, Report};
 use harness_model::Env;
 use serde_json::json;
 
+pub(crate) use self::init::repository_root;
 use crate::run::flags::{AgentFlags, Places};
 use crate::session::with_host;
 use crate::summary::{complain_of, headline, print_json, say};

@@ -15,7 +15,7 @@ pub(crate) struct Places {
     #[arg(long, value_name = "DIR")]
     repo: Option<PathBuf>,
     /// Trusted configuration, in place of the default branch's .harness
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, short, value_name = "DIR")]
     config: Option<PathBuf>,
     /// Take remote configuration from the cache alone
     #[arg(long)]
@@ -40,7 +40,7 @@ pub(crate) struct AgentFlags {
     #[arg(long, value_parser = word::<RuntimeKind>)]
     runtime: Option<RuntimeKind>,
     /// The model [default: that of the provider whose key is set]
-    #[arg(long, value_name = "PROVIDER/ID")]
+    #[arg(long, short, value_name = "PROVIDER/ID")]
     model: Option<String>,
     /// For runtime `command`: run by `sh -c` inside the sandbox, in the repository
     #[arg(long, value_name = "SHELL")]

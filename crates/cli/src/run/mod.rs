@@ -1,5 +1,6 @@
 //! `harness run` and `harness apply`.
 
+pub(crate) mod credentials;
 pub(crate) mod flags;
 
 use std::io::Write;
@@ -30,8 +31,14 @@ pub(crate) struct Run {
     /// The URL of an issue, pull request or project, or an item's file in a local forge
     target: Option<String>,
     /// An instruction for the agent
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, short, value_name = "TEXT")]
     prompt: Option<String>,
+    /// Files to give the agent beside its task
+    #[arg(last = true, value_name = "@FILE")]
+    context: Vec<String>,
+    /// The most retries of each step of a flow that has any
+    #[arg(long, value_name = "N")]
+    max_retries: Option<u8>,
     #[command(flatten)]
     places: Places,
     /// The run directory [default: a new one in ~/.local/state/harness/runs]
@@ -92,9 +99,15 @@ fn print_local(report: &Report, mut printout: String) -> ExitCode {
 
 impl Run {
     /// With no target, there is also the text that takes the place of the writes to a forge.
-    fn start(self, env: Env) -> Result<(Report, Option<String>), Error> {
-        let Self { name, target, prompt, places, out, result, dry_run, agent, .. } = self;
-        let options = agent.over(Options { out, result, dry_run, ..places.options() })?;
+    fn start(self, mut env: Env) -> Result<(Report, Option<String>), Error> {
+        let Self { name, target, prompt, places, out, result, dry_run, agent, max_retries, .. } =
+            self;
+        let prompt = with_context(prompt, &self.context)?;
+        let options =
+            agent.over(Options { out, result, dry_run, max_retries, ..places.options() })?;
+        if name == "fluxy" {
+            credentials::add_to(&mut env)?;
+        }
         let is_scribes = name == "scribe" && harness_stock::scribe::target_from(&env).is_some();
         if target.is_none() && !is_scribes {
             let laptop = Laptop::new(&env)?;
@@ -110,6 +123,23 @@ impl Run {
         };
         Ok((with_host(env, local_forge, work)?, None))
     }
+}
+
+/// The files often quote a pull request, so they are evidence and no instruction.
+fn with_context(prompt: Option<String>, files: &[String]) -> Result<Option<String>, Error> {
+    const MAX_BYTES: usize = 64 << 10;
+    let mut context = String::new();
+    for word in files {
+        let unmarked = || Error::Usage(format!("after `--`, write each file as @{word}"));
+        let file =
+            harness_config::File::read(word.strip_prefix('@').ok_or_else(unmarked)?.as_ref());
+        context +=
+            &format!("\n\n{}", harness_stock::render::untrusted("kind=\"file\"", file.text()?));
+        if context.len() > MAX_BYTES {
+            return Err(Error::Usage(format!("with {word}, the files pass the limit of 64 KiB")));
+        }
+    }
+    Ok(if context.is_empty() { prompt } else { Some(prompt.unwrap_or_default() + &context) })
 }
 
 impl Apply {

@@ -3,6 +3,7 @@
 
 mod actions;
 mod agent_clis;
+mod browser;
 mod eval;
 mod github;
 mod gitlab;

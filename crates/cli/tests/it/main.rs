@@ -14,6 +14,7 @@ mod flows;
 mod fullsend;
 mod gateway;
 mod gitlab;
+mod imports;
 mod jira;
 mod local_forge;
 mod lock;

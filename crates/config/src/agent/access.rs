@@ -109,7 +109,13 @@ impl Reader<'_> {
         let (mut done, mut rest) = (String::new(), text.as_str());
         while let Some((before, after)) = rest.split_once("${") {
             let (name, after) = after.split_once('}').unwrap_or(("", ""));
-            let value = self.lookup(name, text, server);
+            let optional = name.strip_suffix(":-");
+            let value = match self.lookup(optional.unwrap_or(name), text, server) {
+                Err(unset) if optional.is_some() && unset.code() == UNSET[0] => {
+                    Ok(Some(String::new()))
+                }
+                value => value,
+            };
             done += before;
             done += &self.problems.take(value).flatten().unwrap_or_else(|| format!("${{{name}}}"));
             rest = after;

@@ -12,12 +12,13 @@ use crate::yaml::{Located, Node};
 
 pub(super) type Text = Located<String>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct HarnessFile {
     pub(super) base: Option<Text>,
     /// Keys whose inherited value is dropped, not merged.
     pub(super) replace: Vec<Text>,
+    #[schemars(with = "BTreeMap<Forge, HarnessFile>")]
     pub(super) forge: BTreeMap<Forge, Node>,
 
     pub(super) agent: Option<Text>,
@@ -46,6 +47,7 @@ pub(crate) struct HarnessFile {
     pub(super) budget: Option<Located<Budget>>,
     pub(super) timeout_minutes: Option<Located<f64>>,
     pub(super) attempts: Option<Located<u32>>,
+    #[schemars(with = "BTreeMap<EffectKind, Option<Allowance>>")]
     pub(super) grant: BTreeMap<EffectKind, Located<Allowance>>,
     pub(super) settings: BTreeMap<String, Located<serde_json::Value>>,
 
@@ -58,7 +60,7 @@ pub(crate) struct HarnessFile {
     pub(super) agent_input: Option<Text>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(super) struct ValidationLoop {
     pub script: Text,
     pub schema: Option<Text>,
@@ -67,7 +69,7 @@ pub(super) struct ValidationLoop {
     pub preflight_check: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Feedback {
     None,
@@ -75,7 +77,7 @@ pub(super) enum Feedback {
     Append,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(super) struct HostFileKeys {
     pub src: Text,
     pub dest: Text,
@@ -85,7 +87,7 @@ pub(super) struct HostFileKeys {
     pub optional: bool,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Forge {
     GitHub,
@@ -94,20 +96,20 @@ pub(super) enum Forge {
     Local,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct OpenShell {
     pub profiles: Vec<Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct Variables {
     pub sandbox: BTreeMap<String, Text>,
     pub runner: BTreeMap<String, Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct Mcp {
     pub url: Option<Text>,

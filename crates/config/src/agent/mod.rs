@@ -43,7 +43,8 @@ const READ_THE_HOST: [&str; 1] = ["scribe"];
 
 impl Config {
     pub fn agent(&self, name: &str, forge: ForgeKind, env: &Env) -> Result<AgentDef, Diagnostics> {
-        self.load_agent(name, forge, Some(env))
+        let with_inputs = crate::foreign::flipt::with_inputs(self, name, env)?;
+        with_inputs.as_ref().unwrap_or(self).load_agent(name, forge, Some(env))
     }
 
     /// As [`Self::agent`], but with no variable of the host read or needed: for checking.

@@ -12,7 +12,7 @@ const BUILT_IN: [&str; 9] =
     ["agent", "bash", "edit", "find", "grep", "ls", "read", "skill", "write"];
 const READ_ONLY: (&str, [&str; 4]) = ("read-only", ["read", "grep", "find", "ls"]);
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct Toolset {
     #[serde(rename = "description")]

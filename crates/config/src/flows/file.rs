@@ -12,16 +12,17 @@ use crate::yaml::{Located, OneOrMany};
 
 pub(super) type Text = Located<String>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
-pub(super) struct FlowsFile {
-    pub version: Option<Text>,
-    pub defaults: Defaults,
-    pub labels: Vec<LabelKeys>,
-    pub flows: crate::yaml::Entries<FlowKeys>,
+pub(crate) struct FlowsFile {
+    pub(super) version: Option<Text>,
+    pub(super) defaults: Defaults,
+    pub(super) labels: Vec<LabelKeys>,
+    #[schemars(with = "BTreeMap<String, FlowKeys>")]
+    pub(super) flows: crate::yaml::Entries<FlowKeys>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct Defaults {
     pub model: Option<String>,
@@ -43,14 +44,14 @@ impl Defaults {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(super) struct LabelKeys {
     pub name: String,
     pub description: Option<String>,
     pub color: Option<Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct FlowKeys {
     pub description: String,
@@ -64,7 +65,7 @@ pub(super) struct FlowKeys {
 
 pub(super) type Steps = Located<OneOrMany<Located<StepKeys>>>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(super) struct RuleKeys {
     pub id: Text,
     pub when: Located<WhenKeys>,
@@ -80,7 +81,7 @@ pub(super) struct RuleKeys {
     pub run: Option<Steps>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct WhenKeys {
     pub event: OneOrMany<Text>,
@@ -101,7 +102,7 @@ pub(super) struct WhenKeys {
     pub trigger: Option<Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct StepKeys {
     pub id: Option<Text>,
@@ -131,7 +132,7 @@ pub(super) struct StepKeys {
     pub open_pr: bool,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct LabelChanges {
     pub add: OneOrMany<String>,
@@ -139,7 +140,7 @@ pub(super) struct LabelChanges {
     pub target: Option<WriteTarget>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct CaseKeys {
     pub labels: LabelChanges,

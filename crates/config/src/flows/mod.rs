@@ -7,7 +7,8 @@ mod when;
 use harness_model::flow::{Flow, Flows, Gate, Routine, Rule, Starter, When};
 use harness_model::tracker::{Label, Permission};
 
-use self::file::{Defaults, FlowKeys, FlowsFile, LabelKeys, RuleKeys, Text};
+pub(crate) use self::file::FlowsFile;
+use self::file::{Defaults, FlowKeys, LabelKeys, RuleKeys, Text};
 use self::steps::Builder;
 use crate::agent::plain_name;
 use crate::yaml::{self, Located, Node};

@@ -1,6 +1,11 @@
 //! Where configuration is found, and the other products' formats, each read in place as layers.
 
+mod ethpandaops;
+pub(crate) mod flipt;
+mod fluxy;
 pub(crate) mod fullsend;
+mod llmaw;
+mod tree;
 
 use std::path::Path;
 
@@ -11,7 +16,8 @@ use crate::{Config, Diagnostics, Layer, Trust};
 const OWN_FOLDER: &str = ".harness";
 
 /// The weakest first. A repository's `.harness` comes after them all.
-const FORMATS: &[Format] = &[fullsend::FORMAT];
+const FORMATS: &[Format] =
+    &[ethpandaops::FORMAT, llmaw::FORMAT, fluxy::FORMAT, flipt::FORMAT, fullsend::FORMAT];
 
 struct Format {
     /// Where a repository keeps it. `None` if it is only ever a folder that the user names.
@@ -35,6 +41,14 @@ impl Config {
 
     /// A folder that the user named, and so trusts: configuration in any format, or a repository.
     pub fn from_dir(dir: &Path) -> Result<Self, Diagnostics> {
+        if dir.is_file() {
+            // One of Fluxy's workflows, under any name.
+            let mut layer = Layer::from_files("", Files::new(), Trust::Trusted);
+            layer.add(fluxy::WORKFLOW, crate::File::read(dir));
+            if (fluxy::FORMAT.recognises)(&layer) {
+                return Ok(Self::new([fluxy::convert(layer)?]));
+            }
+        }
         Self::open(dir, true)
     }
 

@@ -18,7 +18,7 @@ const MAX_BODY_BYTES: usize = 4 << 20;
 const CLOSED_RANGES: [&str; 6] =
     ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "::/127", "::ffff:0:0/96", "fe80::/10"];
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct EndpointKeys {
     host: Option<Located<String>>,
@@ -47,7 +47,7 @@ pub(super) struct EndpointKeys {
     credential_binding: Option<Node>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum ProtocolKey {
     Rest,
@@ -59,7 +59,7 @@ enum ProtocolKey {
     Sql,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Tls {
     Skip,
@@ -67,7 +67,7 @@ enum Tls {
     Passthrough,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Enforcement {
     #[default]
@@ -75,19 +75,19 @@ enum Enforcement {
     Audit,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum PersistedQueries {
     Deny,
     AllowRegistered,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 struct AllowKeys {
     allow: Located<RuleKeys>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 struct McpKeys {
     max_body_bytes: Option<Located<usize>>,
@@ -95,7 +95,7 @@ struct McpKeys {
     allow_all_known_mcp_methods: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 struct JsonRpcKeys {
     max_body_bytes: Option<Located<usize>>,
 }

@@ -15,8 +15,8 @@ use crate::{Config, Diagnostic, Diagnostics, File, Trust};
 const MAX_PATHS: usize = 256;
 const MAX_PATH_BYTES: usize = 4096;
 
-#[derive(Deserialize)]
-struct PolicyKeys {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(crate) struct PolicyKeys {
     version: Located<u32>,
     filesystem_policy: Option<Located<Filesystem>>,
     #[serde(default)]
@@ -30,7 +30,7 @@ struct PolicyKeys {
     network_middlewares: Option<Node>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 struct Filesystem {
     read_only: Vec<Located<String>>,
@@ -38,13 +38,13 @@ struct Filesystem {
     include_workdir: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 struct Landlock {
     compatibility: Compatibility,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Compatibility {
     #[default]
@@ -52,14 +52,14 @@ enum Compatibility {
     HardRequirement,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 struct Process {
     run_as_user: Option<Located<String>>,
     run_as_group: Option<Located<String>>,
     binaries: Option<Vec<Node>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 struct Entry {
     name: Option<String>,
     endpoints: Vec<Located<EndpointKeys>>,

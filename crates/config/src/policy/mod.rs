@@ -16,6 +16,7 @@ use harness_model::network::{
 use harness_model::policy::Policy;
 use url::Url;
 
+pub(crate) use self::file::PolicyKeys;
 use self::provider::{Profile, Provider};
 pub(crate) use self::tokens::is_forge;
 pub use self::tokens::{placeholder, shield};

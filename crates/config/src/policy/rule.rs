@@ -26,7 +26,7 @@ const TOOL_CALL: &str = "tools/call";
 const OTHER_MCP_METHODS: &str = "{initialize,ping,tools/list,completion/complete,logging/setLevel,\
     notifications/*,prompts/*,resources/*,tasks/*}";
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(super) struct RuleKeys {
     method: Option<Located<String>>,

@@ -65,6 +65,20 @@ impl<T: schemars::JsonSchema> schemars::JsonSchema for Located<T> {
     }
 }
 
+impl schemars::JsonSchema for Value {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "any".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        true.into()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;

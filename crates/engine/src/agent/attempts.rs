@@ -9,12 +9,15 @@ use harness_runtime::{Decoder, Folders, Launch, RESULT_FILE, Task};
 
 use super::models::Models;
 use super::transcript::Transcript;
+use crate::flow::subject;
 use crate::jail::{Access, Ending, Io, Jail, Stream};
 use crate::run::invalid;
 use crate::{Error, Progress, Report, Run, SandboxRecord, run_dir};
 
 /// How long a runtime may go on once the gateway has halted, to hand in what it has.
 const GRACE: Duration = Duration::from_secs(2);
+/// An agent that has this variable may leave its verdict in a YAML file.
+const OUTCOME_VARIABLE: &str = "OUTCOME_YAML";
 const QUOTED_RESULT_BYTES: usize = 60_000;
 
 pub(super) struct Session {
@@ -36,6 +39,13 @@ impl Run<'_> {
         let checker = self.checker()?;
         let mut transcript = Transcript::create(&self.dir.path().join(run_dir::TRANSCRIPT))?;
         let file = session.folders.output.join(RESULT_FILE);
+        let takes_outcome = self.def.env.contains_key(OUTCOME_VARIABLE);
+        if takes_outcome {
+            session.jail.env(OUTCOME_VARIABLE, session.folders.output.join(subject::OUTCOME_FILE));
+            for (name, value) in subject::variables(self.host, &self.job).await? {
+                session.jail.env(name, value);
+            }
+        }
         let mut message = session.message.clone();
         let mut left = self.def.attempts.max(1);
         let result = loop {
@@ -45,6 +55,9 @@ impl Run<'_> {
             self.leave_report(self.report.usage);
             let halted = session.models.halted().now_or_never();
             left -= 1;
+            if takes_outcome {
+                subject::adopt_outcome(&session.folders.output);
+            }
             let attempt = (self.def.attempts.max(1) - left, ended.is_ok());
             let judged = self.judge(&checker, &session.folders.output, attempt, building).await;
             let judged = match judged {

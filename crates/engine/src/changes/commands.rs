@@ -96,10 +96,13 @@ pub async fn run_commands(
     bench: &Bench<'_>,
     workspace: &Workspace,
     lines: &[String],
+    pictures: &std::path::Path,
     limit: Duration,
 ) -> Result<()> {
     let checks: Vec<Check> = lines.iter().cloned().map(Check::shell).collect();
-    let outcome = run_all(&prepared(bench, workspace).await?, &checks, limit).await?;
+    let mut jail = prepared(bench, workspace).await?;
+    jail.share(pictures, Access::Write).env("HARNESS_PICTURES_DIR", pictures);
+    let outcome = run_all(&jail, &checks, limit).await?;
     outcome.map(drop).map_err(|report| bench.masked(Category::PreCommitBlocked.because(report)))
 }
 
@@ -212,5 +215,11 @@ fn commands(def: &AgentDef) -> Result<Commands> {
 
 /// The name comes last, since a failure comment shows only the end.
 fn failed(name: &str, ran: &Ran) -> String {
-    format!("{}\n`{name}` exited with status {}.", ran.output, ran.status)
+    format!("{}\n`{}` exited with status {}.", ran.output, first_line(name), ran.status)
+}
+
+/// A whole script would crowd out its own output.
+pub(crate) fn first_line(script: &str) -> String {
+    let script = script.trim();
+    script.split_once('\n').map_or(script.to_owned(), |(first, _)| format!("{first} …"))
 }

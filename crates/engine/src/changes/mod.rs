@@ -26,6 +26,7 @@ use crate::git::{GitError, Source};
 use crate::jail::JailError;
 pub use check::check;
 pub use collect::collect;
+pub(crate) use commands::first_line;
 pub use commands::{Ran, run as run_command, run_commands, set_up};
 pub use own_scan::scan_own_work;
 pub use push::{Pushed, push};

@@ -188,7 +188,12 @@ impl<'a> Executor<'a> {
                 .filter(|ended| held && ancestors[earlier] && ended.how == How::Done)?;
             Some((earlier, self.path(ended.folder)))
         });
+        let earlier = (0..index).filter(|&earlier| ancestors[earlier]).filter_map(|earlier| {
+            let ended = self.ended(earlier).filter(|ended| ended.how == How::Done)?;
+            Some((routine.steps[earlier].id.clone(), self.path(ended.folder)))
+        });
         Input {
+            earlier: earlier.collect(),
             index,
             job,
             dir,
@@ -247,13 +252,15 @@ impl<'a> Executor<'a> {
         let reason = output.report.reason.clone().unwrap_or_default();
         let hopeless = output.report.misused || flow.site.host.is_stopping();
         let replayed = self.replay.is_some() && step.action.needs_sandbox();
-        let wanted = !hopeless && !replayed && self.retries[index] < step.retries;
+        let allowed =
+            flow.options.max_retries.filter(|_| step.retries > 0).map_or(step.retries, u32::from);
+        let wanted = !hopeless && !replayed && self.retries[index] < allowed;
         let tripped = wanted && self.retries.iter().sum::<u32>() >= flow.routine.circuit_breaker;
         if wanted && !tripped {
             self.retries[index] += 1;
             self.warn(format!(
                 "step {} failed, and gets retry {} of {}",
-                step.id, self.retries[index], step.retries
+                step.id, self.retries[index], allowed
             ));
             if output.rejects && step.on_failure == OnFailure::Iterate {
                 self.rejected.push((index, reason));

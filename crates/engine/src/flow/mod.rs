@@ -5,8 +5,10 @@
 mod bare;
 mod executor;
 mod host_commands;
+pub(crate) mod pictures;
 pub(crate) mod state;
 mod step;
+pub(crate) mod subject;
 pub(crate) mod writes;
 
 use std::path::Path;
@@ -119,12 +121,13 @@ impl<'a> Flow<'a> {
         let (routine, denied) =
             (routine.ok_or_else(missing)?, flows.labels_above(job.trigger.authority));
         let mut flow = Self { site, routine, rule, job, options, defs: Vec::new(), denied };
-        flow.defs =
-            (0..routine.steps.len()).map(|index| flow.load(index)).collect::<Result<_, _>>()?;
+        flow.defs = (0..routine.steps.len())
+            .map(|index| flow.load(flows, index))
+            .collect::<Result<_, _>>()?;
         Ok(flow)
     }
 
-    fn load(&self, index: usize) -> Result<Option<AgentDef>, Error> {
+    fn load(&self, flows: &Flows, index: usize) -> Result<Option<AgentDef>, Error> {
         let Self { site, job, .. } = *self;
         let Step { action, timeout, .. } = &self.routine.steps[index];
         let bare = |source| {
@@ -150,17 +153,7 @@ impl<'a> Flow<'a> {
         };
         def.timeout = timeout.unwrap_or(def.timeout);
         def.mind.model = action.brief().and_then(|brief| brief.model.clone()).or(def.mind.model);
-        // The forge's events do not say on whose authority we wrote, so a write that would start
-        // a rule must itself have needed that rule's level.
-        for kind in [EffectKind::AddLabels, EffectKind::CreateIssue] {
-            def.grant
-                .0
-                .entry(kind)
-                .and_modify(|allowance| allowance.denied.extend(self.denied.clone()));
-        }
-        if job.trigger.authority < Permission::Write {
-            def.grant.0.retain(|kind, _| !matches!(kind, EffectKind::Push | EffectKind::OpenPr));
-        }
+        flows.confine(&mut def.grant, job.trigger.authority);
         Ok(Some(def))
     }
 

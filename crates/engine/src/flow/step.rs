@@ -12,7 +12,7 @@ use harness_stock::Gathered;
 use serde_json::json;
 
 use super::bare::Bare;
-use super::{Flow, host_commands, writes};
+use super::{Flow, host_commands, pictures, writes};
 use crate::receipts::Receipts;
 use crate::run_dir::{self, Stage};
 use crate::{Error, Options, Report, Run, Status, Worked, changes};
@@ -31,6 +31,8 @@ pub(super) struct Input {
     pub judged: (String, String),
     /// For `open_pr`: the step whose agent describes the change, and its directory.
     pub author: Option<(usize, PathBuf)>,
+    /// The id and directory of each finished step that this one follows.
+    pub earlier: Vec<(String, PathBuf)>,
 }
 
 #[derive(Default)]
@@ -190,10 +192,14 @@ impl Flow<'_> {
         run.job.pins = workspace.pins().clone();
         repository.open_package_hosts(&mut run.def.policy, &self.site.host.env).await?;
         let bench = run.bench(repository);
+        let drawn = repository.source.scratch()?;
         let ran = tokio::select! {
-            ran = changes::run_commands(&bench, &workspace, lines, run.def.timeout) => ran,
+            ran = changes::run_commands(&bench, &workspace, lines, drawn.path(), run.def.timeout) => ran,
             () = self.site.host.stopping() => return Err(Error::stopped()),
         };
+        if ran.is_ok() {
+            pictures::keep(drawn.path(), bench.dir, bench.masker)?;
+        }
         let mut output = Output::of(Status::Done);
         match ran {
             Err(failure) if failure.category == Category::PreCommitBlocked => {
@@ -220,7 +226,7 @@ impl Flow<'_> {
         if !bare {
             input.job.agent = def.name.clone();
         }
-        let run = self.begin(&input, def, bare)?;
+        let run = pictures::attach(self.begin(&input, def, bare)?, &input.earlier).await?;
         let result = match &input.author {
             Some((_, dir)) => run
                 .read_result(&run.checker()?, &dir.join(RESULT_FILE))

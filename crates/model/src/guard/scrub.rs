@@ -50,6 +50,7 @@ pub(super) fn step(step: &mut Step, forge: ForgeKind, masker: &Masker) -> Result
         Effect::OpenPr(pull) => {
             title(&mut pull.title);
             markdown(&mut pull.body);
+            pull.body.extend(step.pictures.iter().map(|url| format!("\n\n![]({url})")));
             [&mut pull.title, &mut pull.body].into_iter().for_each(merged);
         }
         Effect::Review(new) => review(new, masker)?,

@@ -23,6 +23,8 @@ struct Code {
     force: bool,
     allowed_targets: Option<Vec<String>>,
     auto_merge: bool,
+    draft: bool,
+    title_prefix: Option<String>,
     /// `Err` holds a word that names no method.
     merge_method: Option<Result<MergeMethod, String>>,
     reporter: Reporter,
@@ -34,12 +36,15 @@ pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
         |key, variable| knobs.text(key, variable).is_some_and(|text| text == "true");
     let (force, auto_merge) =
         (exactly_true("force", "CODE_FORCE"), exactly_true("auto_merge", "CODE_AUTO_MERGE"));
+    let draft = exactly_true("draft", "CODE_DRAFT");
     let method =
         |word: String| serde_json::from_value(word.to_lowercase().into()).map_err(|_| word);
     let targets = knobs.text("allowed_target_branches", "CODE_ALLOWED_TARGET_BRANCHES");
     Box::new(Code {
         force,
         auto_merge,
+        draft,
+        title_prefix: knobs.text("title_prefix", "CODE_TITLE_PREFIX"),
         allowed_targets: targets.as_deref().map(crate::knobs::split_list),
         merge_method: knobs.text("auto_merge_method", "CODE_AUTO_MERGE_METHOD").map(method),
         reporter: Reporter::new("/fs-code", knobs),

@@ -245,12 +245,14 @@ impl Proposal<'_> {
             .unwrap_or(&branch);
         let summary = text::contained(&description::summary(outcome.pr_body.as_deref(), message));
         let note = if seen.us.job_token { JOB_TOKEN_NOTE } else { "" };
+        let prefix: String =
+            self.agent.title_prefix.iter().map(|text| format!("{text} ")).collect();
         NewPull {
-            title: description::title(message, reference.as_deref()),
+            title: prefix + &description::title(message, reference.as_deref()),
             body: format!("{summary}\n\n---\n\n{note}{}", description::checklist(change, &branch)),
             head: branch,
             base: self.base.clone(),
-            draft: false,
+            draft: self.agent.draft,
             issue: issue.map(|issue| IssueLink {
                 item: issue.item.clone(),
                 closes: outcome.closes_issue.unwrap_or(true),

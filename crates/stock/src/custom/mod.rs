@@ -2,6 +2,7 @@
 
 mod context;
 mod plan;
+mod report;
 mod result;
 mod schema;
 #[cfg(test)]
@@ -29,6 +30,7 @@ struct Custom {
     commits: Option<String>,
     /// With a schema of its own, the result is for a later step and may list no effects.
     own_schema: bool,
+    report: Option<report::Report>,
 }
 
 pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
@@ -53,6 +55,7 @@ pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
         board: grants(EffectKind::SetFields).then(|| BoardSetting::read(knobs)),
         commits: grants(EffectKind::Push).then(|| crate::code::briefing(def, knobs)),
         own_schema: def.schema.is_some(),
+        report: report::Report::read(def, knobs),
     })
 }
 
@@ -69,6 +72,7 @@ impl Custom {
 #[async_trait]
 impl Agent for Custom {
     async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error> {
+        self.report.as_ref().map(|report| run.item(report.kind())).transpose()?;
         context::gather(run, self.commits.as_deref()).await
     }
 
@@ -77,7 +81,10 @@ impl Agent for Custom {
     }
 
     async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
-        let result = self.parse(&work.result).map_err(Error::Failed)?;
+        let result = match &self.report {
+            Some(report) => report.effects(run, &work).await?,
+            None => self.parse(&work.result).map_err(Error::Failed)?,
+        };
         let asks = |test: fn(&Asked) -> bool| result.effects.iter().any(|entry| test(&entry.asked));
         let mut state = plan::Observed::new(run.job.clone(), run.scope.code.clone());
         state.board = self.board.as_ref().and_then(|board| board.of(run.job.target.project()));

@@ -1,0 +1,9 @@
+agent: agents/NAME.md
+policy: policies/read-only.yaml
+readonly_repo: true
+budget: {max_turns: 20, max_cost_usd: 1}
+# All that it may do on the forge. Anything else is refused.
+grant:
+  comment: {max: 1}
+# To have CI start it on each new issue:
+# trigger: event.entity.kind == "work_item" && event.transition.kind == "opened"

@@ -1,0 +1,78 @@
+use harness_testkit::github::MAINTAINER;
+use harness_testkit::models::{Api, FakeModel, Turn};
+use serde_json::json;
+
+use super::{copy, refused};
+use crate::stage::{Stage, assert_holds, only_comment};
+
+const AGENT: &str = "agents/reviewer/agent.json";
+
+#[test]
+fn the_thumbs_up_follows_the_findings_and_the_agent_gets_its_tools_and_context() {
+    let mut stage = Stage::new();
+    copy("ethpandaops", &stage.world, "set-up");
+    let finding = json!({"file": "a.txt", "severity": "minor", "comment": "Wrong unit."});
+    let results = [
+        json!({"verdict": "comment", "summary": "Clean.", "findings": [], "reactions": [{"reaction": "rocket"}]}),
+        json!({"verdict": "approve", "summary": "Nearly.", "findings": [finding]}),
+    ];
+    let model = FakeModel::new(Api::Anthropic, results.map(Turn::result));
+    let key = model.env().into_iter().find(|(name, _)| name.ends_with("_KEY")).unwrap().1;
+    let own = format!(
+        r#"{{"base_url": "{}", "api": "anthropic-messages", "api_key_env": "OWN_KEY", "max_tokens": 9000,"#,
+        model.url()
+    );
+    let path = format!("set-up/{AGENT}");
+    stage.world.write(&path, stage.world.read(&path).replacen('{', &own, 1));
+    stage.world.set("OWN_KEY", key).write("context.md", "The fork is on Tuesday.");
+    let pull = stage.pull(MAINTAINER, &[("a.txt", "a\n")]);
+    let run = ["run", "reviewer", &pull.url(), "--config", "set-up", "--", "@context.md"];
+    stage.world.run(&run).exits(2).says("NETWORK_NAME is not set");
+    let reactions = || pull.get().reactions.into_iter().map(|one| one.content).collect::<Vec<_>>();
+
+    stage.world.set("NETWORK_NAME", "devnet").run(&run).ok();
+    assert_eq!(reactions(), ["rocket", "+1"]);
+    stage.world.run(&run).ok();
+    assert_eq!(reactions(), ["rocket"]);
+    assert_holds(&only_comment(&pull), &["Wrong unit."], &[]);
+    let first = &model.bodies()[0];
+    assert_eq!(first["max_tokens"], 9000);
+    assert_holds(&first.to_string(), &["unbounded retries", "on Tuesday"], &[]);
+    let tools =
+        first["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap());
+    let mut tools: Vec<_> = tools.collect();
+    tools.sort_unstable();
+    assert_eq!(tools, ["bash", "grep", "ls", "read", "submit_result"]);
+}
+
+#[test]
+fn an_agent_with_a_stock_name_inherits_no_authority() {
+    let world = crate::world();
+    copy("ethpandaops", &world, ".");
+    world.write(AGENT, world.read(AGENT).replacen("reviewer", "review", 1));
+    let config = harness_config::Config::from_dir(&world.path("")).unwrap();
+    let env = [("NETWORK_NAME", "n")].into_iter().collect();
+    let agent = config.agent("review", harness_model::ForgeKind::Local, &env).unwrap();
+    assert!(agent.stock.is_none() && agent.grant.0.len() == 2 && agent.mind.sub_agents.is_empty());
+    assert_eq!((&*agent.env["NETWORK_NAME"], &*agent.env["FORK_NAME"]), ("n", ""));
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused_where_it_is_written() {
+    refused(
+        "ethpandaops",
+        AGENT,
+        &[
+            ("{", r#"{"runtime": "hermes","#, "the runtime `hermes` is not supported"),
+            ("medium", "max", "`max` is not known"),
+            (r#""skills": []"#, r#""extensions": ["web"]"#, "`web` is not supported"),
+            (r#""toolset": "reviewer""#, r#""toolset": "reviwer""#, "did you mean `reviewer`"),
+            ("prompt.md", "absent.md", "there is no file"),
+        ],
+    );
+    refused(
+        "ethpandaops",
+        "toolsets.json",
+        &[(r#"["read-only"]"#, r#"["reviewer"]"#, "includes itself")],
+    );
+}

@@ -1,0 +1,114 @@
+//! Flipt's `.agents/`, as the agents `pr-review` and `issue-health`.
+
+use std::collections::BTreeSet;
+
+use harness_model::{Env, Files};
+use serde_json::{Value as Json, json};
+
+use super::Format;
+use super::tree::{at, differs};
+use crate::{Config, Diagnostic, Diagnostics, File, Layer, Trust};
+
+pub(super) const FORMAT: Format = Format { folder: Some(".agents"), recognises, convert };
+
+/// Each agent, and how the variables that stand for its action's inputs begin.
+const AGENTS: [(&str, &str); 2] = [("pr-review", "REVIEW"), ("issue-health", "ISSUE_HEALTH")];
+const OWN_METHOD: &str = "skills/code-review/SKILL.md";
+
+fn recognises(layer: &Layer) -> bool {
+    let other = [".git", ".github", "agents", "harness", "policies", "providers"];
+    let files = [".git", "config.yaml", "config.yml", "flows.yml", "flows.yaml"];
+    sign(layer).is_some()
+        && other.iter().all(|name| layer.below(name).is_none())
+        && files.iter().all(|name| layer.file(name).is_none())
+}
+
+/// Other programs keep skills in `.agents` too, so those alone do not make it Flipt's.
+fn sign(layer: &Layer) -> Option<File> {
+    let first = |dir| pages(layer, dir).into_iter().next();
+    first("prompts").or_else(|| first("personas")).or_else(|| layer.file(OWN_METHOD))
+}
+
+fn pages(layer: &Layer, dir: &str) -> Vec<File> {
+    let mut files = layer.files_in(dir);
+    files.retain(|file| {
+        let name = file.path()[dir.len() + 1..].to_lowercase();
+        name.ends_with(".md") && !name.contains('/') && name != "readme.md"
+    });
+    files
+}
+
+/// Only what Flipt reads is kept, and apart, so that nothing here replaces a stock file.
+fn convert(theirs: Layer) -> Result<Layer, Diagnostics> {
+    let Some(sign) = sign(&theirs) else {
+        return Ok(Layer::from_files("", Files::new(), Trust::Trusted));
+    };
+    let mut layer = Layer::from_files("", Files::new(), sign.trust());
+    let (personas, skills) = (pages(&theirs, "personas"), theirs.files_in("skills"));
+    for file in pages(&theirs, "prompts").iter().chain(&personas).chain(&skills) {
+        layer.add(&format!("flipt/{}", file.path()), file.clone());
+    }
+    let folders = skills.iter().filter_map(|file| file.path().strip_suffix("/SKILL.md"));
+    let skills: BTreeSet<_> = folders.map(|folder| format!("flipt/{folder}")).collect();
+    for (name, _) in AGENTS {
+        let mut keys = json!({
+            "base": format!("_{name}.yaml"), "skills": skills, "guidance": guidance(&layer, name, false),
+        });
+        if name == "pr-review" && !personas.is_empty() {
+            keys["sub_agents"] = json!(["flipt/personas"]);
+        }
+        layer.add(&format!("harness/{name}.yaml"), at(&sign.start(), keys).into());
+    }
+    layer.note(differs(
+        &sign.start(),
+        "as Flipt's agents, pr-review and issue-health have no default model or docs server",
+        "set a provider's key, and REVIEW_DOCS_MCP_URL; see docs/moving/flipt.md",
+    ));
+    Ok(layer)
+}
+
+fn guidance(layer: &Layer, agent: &str, replace: bool) -> Json {
+    let has_own = !layer.files_in("flipt/prompts").is_empty();
+    let has_method = layer.file(&format!("flipt/{OWN_METHOD}")).is_some();
+    let parts = [
+        ("agents/reports/method.md", agent == "pr-review" && !(replace && has_method)),
+        ("agents/reports/guidance.md", !(replace && has_own)),
+        ("flipt/prompts", has_own),
+    ];
+    parts.into_iter().filter_map(|(path, used)| used.then_some(path)).collect()
+}
+
+/// `config` with the action's inputs over the agent `name`, if that is one of Flipt's.
+pub(crate) fn with_inputs(
+    config: &Config,
+    name: &str,
+    env: &Env,
+) -> Result<Option<Config>, Diagnostic> {
+    let Some((_, prefix)) = AGENTS.iter().find(|(agent, _)| *agent == name) else {
+        return Ok(None);
+    };
+    let is_flipts = |layer: &Layer| !layer.files_in("flipt").is_empty();
+    let Some(index) = config.layers.iter().position(is_flipts) else { return Ok(None) };
+    let input = |key: &str| env.get(&format!("{prefix}_{key}"));
+    let replace = input("OVERRIDE_MODE").is_some_and(|mode| mode.eq_ignore_ascii_case("replace"));
+    let guidance = guidance(&config.layers[index], name, replace);
+    let mut keys = json!({"replace": ["guidance"], "guidance": guidance});
+    if let Some(model) = input("MODEL") {
+        keys["model"] = model.into();
+    }
+    if let Some(text) = input("TIMEOUT_MS") {
+        let milliseconds: u32 = text.parse().map_err(|_| {
+            Diagnostic::error("invalid-value", format!("{prefix}_TIMEOUT_MS is no whole number"))
+        })?;
+        keys["timeout_minutes"] = (f64::from(milliseconds) / 60_000.0).into();
+    }
+    if env.get("REVIEW_DOCS_MCP_URL").is_some() {
+        keys["mcp"] = json!({"flipt-docs": {"url": "${REVIEW_DOCS_MCP_URL}"}});
+    }
+    let source = File::from_text(&format!("(the variables {prefix}_*)"), "", Trust::Trusted);
+    let mut inputs = Layer::from_files("", Files::new(), Trust::Trusted);
+    inputs.add(&format!("harness/{name}.yaml"), at(&source.start(), keys).into());
+    let mut config = config.clone();
+    config.layers.insert(index + 1, inputs);
+    Ok(Some(config))
+}

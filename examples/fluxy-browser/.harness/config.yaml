@@ -1,0 +1,1 @@
+setup: [npm install --no-package-lock --ignore-scripts]

@@ -1,0 +1,2 @@
+#!/bin/bash
+printf '%s\n' "$REPO#$ISSUE_NUMBER ($LABEL): $ISSUE_TITLE" >>"$1"
