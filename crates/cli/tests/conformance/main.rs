@@ -34,8 +34,8 @@ fn tool(path: &str) -> PathBuf {
 fn contract_traffic(filter: &str) -> Vec<Value> {
     let folder = tempfile::tempdir().unwrap();
     let mut suite = Command::new(env!("CARGO"));
-    // With the binary's package named too, dependencies keep the features they were built with.
-    suite.args(["test", "--offline", "--lib", "-p", "harness", "-p", "harness-forge", filter]);
+    // The whole workspace, so that dependencies keep the features they were built with.
+    suite.args(["test", "--offline", "--workspace", "--lib", filter]);
     // What cargo tells a test would otherwise make it rebuild some dependencies.
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();
