@@ -1,10 +1,11 @@
 //! The pre phase: trusted, and it writes nothing.
 
 use futures_util::join;
+use harness_model::ForgeKind;
 use harness_model::tracker::Part;
 use harness_stock::Gathered;
 
-use crate::{Error, Run, privacy};
+use crate::{Error, Run, privacy, site};
 
 impl Run<'_> {
     pub(crate) async fn pre(&self, needs_repository: bool) -> Result<Gathered, Error> {
@@ -27,6 +28,11 @@ impl Run<'_> {
     /// Text flows between the target and the code, which may differ in who can see them.
     async fn keep_private(&self) -> Result<(), Error> {
         let (scope, tracker) = (&self.site.scope, self.job.target.project());
+        // What the agent does is printed, so a CI job's log is a place that the run writes to.
+        let logged = self.host.env.in_ci() && tracker.forge() != ForgeKind::Local;
+        if let Some(ci) = site::ci_project(self.host).filter(|_| logged) {
+            privacy::require_flow(self.host, scope, tracker, &ci).await?;
+        }
         let Some(code) = &scope.code else { return Ok(()) };
         let hidden = self.view().hidden().await?;
         hidden.require_readable(tracker, self.view().target_part())?;

@@ -202,7 +202,7 @@ pub(crate) fn home_project(host: &Host, project: &Project) -> Option<Project> {
     ci_project(host)
 }
 
-fn ci_project(host: &Host) -> Option<Project> {
+pub(crate) fn ci_project(host: &Host) -> Option<Project> {
     let named = |forge, variable| Project::new(forge, host.env.get(variable)?).ok();
     named(ForgeKind::GitHub, "GITHUB_REPOSITORY")
         .or_else(|| named(ForgeKind::GitLab, "CI_PROJECT_PATH"))

@@ -122,6 +122,15 @@ fn the_ci_repository_configures_a_poll_and_keeps_its_runs_only_if_private() {
         desk.world.set("GITHUB_ACTIONS", "true").set("GITHUB_REPOSITORY", REPO);
         desk.jira.grant("reporter", "Developers");
         let agent = submit(&sufficient("bug"));
+        if visibility == "public" {
+            let url = format!("{}/browse/PROJ-1", desk.jira.url());
+            desk.world
+                .run(&["run", "triage", &url, "--command", &agent])
+                .exits(2)
+                .says("may_publish_from");
+            let agreed = [(".harness/config.yaml", "may_publish_from: [PROJ]\n")];
+            github.repo().commit("main", "Agree", &agreed);
+        }
         desk.world
             .run(&["poll", "jira", "--project", "PROJ", "--command", &agent, "--artifact", "kept"])
             .ok();
