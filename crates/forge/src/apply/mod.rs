@@ -334,5 +334,6 @@ where
             Err(error) => return Err(ForgeError::Uncertain(format!("{last}; then {error}"))),
         }
     }
-    Err(ForgeError::Unavailable(last))
+    // The forge answers reads and keeps failing this write, so waiting would not help.
+    Err(ForgeError::Rejected(last))
 }
