@@ -94,7 +94,11 @@ pub(crate) fn run(binary: &Path) {
     start_up(&world, &bubblewrap, &ours("inspect"), &ours("allowlist"));
     overhead(&world, &ours("inspect"));
     for sandbox in ours("inspect") {
-        memory(&world, &sandbox);
+        memory(&world, &sandbox, "as the binary is cached now", Goal::None);
+    }
+    forget_cached_pages(&world);
+    for sandbox in ours("inspect") {
+        memory(&world, &sandbox, "the binary read from disk", Goal::AtMost(13.0));
     }
 }
 
@@ -192,7 +196,14 @@ fn overhead(world: &World, ours: &[Sandbox; 2]) {
     }
 }
 
-fn memory(world: &World, sandbox: &Sandbox) {
+/// A file that was just written is cached in large pieces, and a process that touches one page of a
+/// piece is counted as holding all of it.
+fn forget_cached_pages(world: &World) {
+    let shell = r#"sync "$0" && dd if="$0" iflag=nocache count=0"#;
+    harness_testkit::Output::of(world.program("sh").args(["-c", shell]).arg(world.binary())).ok();
+}
+
+fn memory(world: &World, sandbox: &Sandbox, case: &str, goal: Goal) {
     let mut command = sandbox.command(world, &["sh", "-c", &format!("{POST}; read line")]);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().unwrap();
@@ -206,8 +217,8 @@ fn memory(world: &World, sandbox: &Sandbox) {
     };
     let supervisor = child.id().to_string();
     let keeper = read(&supervisor, &format!("task/{supervisor}/children"));
-    let what = format!("supervisor's peak memory: {}", sandbox.name);
-    report(&what, megabytes(&supervisor, "VmHWM:"), "MB", Goal::AtMost(13.0));
+    let what = format!("supervisor's peak memory, {case}: {}", sandbox.name);
+    report(&what, megabytes(&supervisor, "VmHWM:"), "MB", goal);
     let own = megabytes(&supervisor, "RssAnon:") + megabytes(keeper.trim(), "RssAnon:");
     report("  with its keeper's, without the code that processes share", own, "MB", Goal::None);
     child.wait().unwrap();
