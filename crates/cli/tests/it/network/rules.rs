@@ -163,8 +163,9 @@ fn binaries_name_the_connecting_program_itself() {
     // The shell is git's ancestor.
     under(&world, &only("bash"), &git).exits(128).says("add the program to `binaries` of `test`");
 
+    // Built-ins only: a child would share the socket, and then no one program owns it.
     let connect = format!(
-        "exec 3<>/dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}; printf \"CONNECT 127.0.0.1:{port} HTTP/1.1\\r\\n\\r\\n\" >&3; head -1 <&3; exit"
+        "exec 3<>/dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}; printf \"CONNECT 127.0.0.1:{port} HTTP/1.1\\r\\n\\r\\n\" >&3; read -r line <&3; echo $line; exit"
     );
     under(&world, &only("bash"), &connect).says("HTTP/1.1 200");
     under(&world, &only("git"), &format!("exec -a git bash -c '{connect}'")).says("HTTP/1.1 403");
