@@ -71,6 +71,7 @@ pub(super) async fn observe(
         Ok(pull) => pull,
         Err(error) => return Ok(Err(Category::BranchMismatch.because(error.to_string()))),
     };
+    let round = round?;
     if pull.issue.state != State::Open {
         return Ok(Ok(stand_down(&pull, "the pull request is no longer open")));
     }
