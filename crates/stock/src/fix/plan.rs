@@ -60,9 +60,13 @@ pub(super) async fn observe(
         (run.item(ItemKind::Pull)?, run.code()?, work.parse::<Outcome>()?);
     let holds_secret = holds_secret(&work.result, &Masker::new([]));
     let threads = async {
-        match outcome.actions.iter().any(|action| action.thread.is_some()) {
-            true => code.threads(item).await.unwrap_or_default(),
-            false => Vec::new(),
+        if outcome.actions.iter().all(|action| action.thread.is_none()) {
+            return Ok(Vec::new());
+        }
+        match code.threads(item).await {
+            // Going on would lose the replies, which a later apply can still post.
+            Err(error) if error.may_pass() => Err(error),
+            threads => Ok(threads.unwrap_or_default()),
         }
     };
     let own = if let Changes::Checked(change) = &work.changes { change.messages.len() } else { 0 };
@@ -71,7 +75,7 @@ pub(super) async fn observe(
         Ok(pull) => pull,
         Err(error) => return Ok(Err(Category::BranchMismatch.because(error.to_string()))),
     };
-    let round = round?;
+    let (round, threads) = (round?, threads?);
     if pull.issue.state != State::Open {
         return Ok(Ok(stand_down(&pull, "the pull request is no longer open")));
     }
