@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::run::flags::AgentFlags;
 use crate::session::with_host;
-use crate::summary::{complain, print_json, say};
+use crate::summary::{complain, complain_of, print_json, say};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -189,7 +189,7 @@ impl Eval {
         if self.json {
             print_json(&json!({"measurements": measurements, "errors": errors}));
         }
-        errors.iter().for_each(|error| complain(&format!("error: {error}")));
+        errors.iter().for_each(|error| complain_of(error));
         if errors.is_empty() { 0 } else { 2 }
     }
 }
@@ -209,7 +209,7 @@ impl Reports {
         }
         let status = print(&results, json, true);
         let written = self.write(&results, env);
-        Ok(written.inspect_err(|error| complain(&format!("error: {error}"))).map_or(2, |()| status))
+        Ok(written.inspect_err(|error| complain_of(&error.to_string())).map_or(2, |()| status))
     }
 
     fn write(&self, results: &Results, env: &Env) -> Result<(), Error> {
@@ -232,6 +232,6 @@ fn print(results: &Results, json: bool, has_table: bool) -> u8 {
     } else if has_table {
         say(&report::table(results));
     }
-    results.error.iter().for_each(|error| complain(&format!("error: {error}")));
+    results.error.iter().for_each(|error| complain_of(error));
     results.exit_status()
 }

@@ -62,7 +62,7 @@ impl Read {
                 std::io::stdout().write_all(answer.as_bytes()).ok();
                 ExitCode::SUCCESS
             }
-            Err(error) => crate::summary::print(&harness_engine::Report::from_error(&error), false),
+            Err(error) => crate::summary::fail(&error, false),
         }
     }
 }

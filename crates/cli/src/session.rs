@@ -20,11 +20,7 @@ pub(crate) fn with_host<T>(
         .map_err(|error| Error::Usage(format!("no current directory: {error}")))?;
     let terminal = Terminal::new(&env);
     let host = Host::new(env, current_dir, local_forge, terminal)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Error::failed)?;
-    let result = runtime.block_on(async {
+    let session = async {
         let mut terminate = signal(SignalKind::terminate()).map_err(Error::failed)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::failed)?;
         let mut signalled =
@@ -40,8 +36,6 @@ pub(crate) fn with_host<T>(
         };
         tokio::join!(host.forges.sign_out(), host.export_traces());
         result
-    });
-    // A name lookup that hangs must not keep the process alive.
-    runtime.shutdown_background();
-    result
+    };
+    harness_engine::block_on(session).map_err(Error::failed)?
 }

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 use std::process::ExitCode;
 
-use harness_engine::{EffectRecord, Report, Status};
+use harness_engine::{EffectRecord, Error, Report, Status};
 use harness_model::effect::Effect;
 use harness_model::text;
 use harness_model::usage::Usage;
@@ -20,6 +20,11 @@ pub(crate) fn print(report: &Report, json: bool) -> ExitCode {
         complain_of(reason);
     }
     ExitCode::from(report.exit_status())
+}
+
+/// As [`print`], for a command that failed before it had a report.
+pub(crate) fn fail(error: &Error, json: bool) -> ExitCode {
+    print(&Report::from_error(error), json)
 }
 
 /// Prints lines in which no terminal or CI log finds a command.

@@ -31,6 +31,7 @@ mod undo;
 
 pub use by_hand::{Named, by_hand, target};
 pub use error::Error;
+pub use harness_runtime::block_on;
 pub use host::{Host, Phase, Progress, Watcher};
 pub use options::{Options, model_mode};
 pub use report::{EffectRecord, Report, SandboxRecord, Status, Timings};

@@ -202,12 +202,7 @@ pub async fn run(
 /// A run does some of its work without yielding, so trials on one thread would wait for each other.
 async fn on_own_thread(attempt: Attempt) -> Result<Trial, Error> {
     let work = move || {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map_err(Error::failed)?;
-        let trial = runtime.block_on(Box::pin(attempt.run()));
-        runtime.shutdown_background();
+        let trial = harness_engine::block_on(attempt.run()).map_err(Error::failed)?;
         if attempt.request.out.is_none() {
             std::fs::remove_dir_all(&attempt.dir).ok();
         }

@@ -37,7 +37,7 @@ pub struct AgentDef {
 }
 
 /// The part of an agent that a runtime is given.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Mind {
     pub prompt: String,
     /// `provider/id`, a bare id or an alias; `None` takes the provider's default.
@@ -49,20 +49,18 @@ pub struct Mind {
     pub sub_agents: Vec<SubAgent>,
     pub mcp: BTreeMap<String, McpServer>,
     /// Claude Code plugins, by name.
-    #[serde(skip)]
     pub plugins: BTreeMap<String, Files>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Skill {
     pub name: String,
     pub description: String,
     /// The whole folder, `SKILL.md` included.
-    #[serde(skip)]
     pub files: Files,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct SubAgent {
     pub name: String,
     pub description: String,

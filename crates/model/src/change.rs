@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::ForgeKind;
+use crate::effect::Effect;
 use crate::job::Job;
 use crate::marker::Namespace;
 use crate::settings::Settings;
@@ -43,6 +44,13 @@ pub struct ChangeSet {
     pub warnings: Vec<String>,
     /// The forge's branches for this target, as they are now.
     pub remote: Vec<RemoteBranch>,
+}
+
+impl ChangeSet {
+    pub fn push_to(&self, branch: &str, lease: Option<String>) -> Effect {
+        let (head, paths) = (self.head.clone(), self.paths.clone());
+        Effect::Push { branch: branch.to_owned(), head, lease, paths }
+    }
 }
 
 #[derive(Debug, Clone, Default)]

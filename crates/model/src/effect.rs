@@ -121,6 +121,17 @@ impl Effect {
         Self::Comment { body: body.into(), sticky: Some(slot.into()) }
     }
 
+    pub fn add_label(name: &str) -> Self {
+        Self::AddLabels { labels: vec![name.to_owned()] }
+    }
+
+    /// Makes way for a new review.
+    pub fn withdraw_all_but(verdict: Verdict) -> Self {
+        let standing = [Verdict::Approve, Verdict::RequestChanges].into_iter();
+        let verdicts = standing.filter(|other| *other != verdict).collect();
+        Self::WithdrawReviews { verdicts, message: "Superseded by a newer review.".into() }
+    }
+
     pub fn kind(&self) -> EffectKind {
         match self {
             Self::Comment { .. } => EffectKind::Comment,

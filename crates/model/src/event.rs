@@ -111,6 +111,15 @@ pub struct Chain {
 }
 
 impl Event {
+    /// One that we worked out, and that no forge delivered.
+    pub fn inferred(subject: Subject, transition: Transition, actor: User, at: Timestamp) -> Self {
+        let (project, native, at) = (subject.item.project.clone(), Default::default(), Some(at));
+        let event =
+            Self { project, native, transition, subject: Some(subject), actor, at, chain: None };
+        let (name, action) = event.names();
+        Self { native: (name.into(), Some(action.into())), ..event }
+    }
+
     /// The names by which rules know it. They are GitHub's, on every forge.
     pub fn names(&self) -> (&'static str, &'static str) {
         let on_pull = self.subject.as_ref().is_some_and(Subject::is_pull);

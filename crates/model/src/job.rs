@@ -105,6 +105,10 @@ pub struct AllowTargets {
 }
 
 impl Scope {
+    pub fn lists_bot(&self, user: &User) -> bool {
+        self.bots.iter().any(|bot| bot.trim().eq_ignore_ascii_case(&user.login))
+    }
+
     pub fn may_publish(&self, source: &str) -> bool {
         self.may_publish_from.iter().any(|name| name.eq_ignore_ascii_case(source))
     }

@@ -163,15 +163,12 @@ impl Masker {
 
     /// A copy without the live credentials. Other secrets stay, for the checks that look for them.
     pub fn mask_live(&self, value: &Value) -> Value {
-        let text = |text: &str| redact(text, self.live_spans(text.as_bytes())).into_owned();
-        match value {
-            Value::String(string) => text(string).into(),
-            Value::Array(items) => items.iter().map(|item| self.mask_live(item)).collect(),
-            Value::Object(fields) => {
-                fields.iter().map(|(name, field)| (text(name), self.mask_live(field))).collect()
-            }
-            other => other.clone(),
-        }
+        map_strings(value, &|text| redact(text, self.live_spans(text.as_bytes())).into_owned())
+    }
+
+    /// A copy without any secret.
+    pub fn mask_json(&self, value: &Value) -> Value {
+        map_strings(value, &|text| self.mask(text).into_owned())
     }
 
     /// The kind of a secret that the bytes hold, if they surely hold one.
@@ -199,6 +196,18 @@ impl Masker {
 impl std::fmt::Debug for Masker {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Masker(..)")
+    }
+}
+
+/// Edits keys as well as values.
+fn map_strings(value: &Value, edit: &dyn Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => edit(text).into(),
+        Value::Array(items) => items.iter().map(|item| map_strings(item, edit)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, field)| (edit(name), map_strings(field, edit))).collect()
+        }
+        other => other.clone(),
     }
 }
 

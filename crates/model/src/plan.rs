@@ -23,6 +23,19 @@ impl Plan {
         Self { outcome: outcome.into(), ..Self::default() }
     }
 
+    /// One effect on one item or project.
+    pub fn only(key: &str, on: impl Into<Subject>, effect: Effect) -> Self {
+        let mut plan = Self::default();
+        plan.push(key, on, effect);
+        plan
+    }
+
+    /// For work that has been overtaken.
+    pub fn stand_down(on: impl Into<Subject>, reason: impl Into<String>) -> Self {
+        let noop = Effect::Noop { reason: reason.into() };
+        Self { outcome: "skipped".into(), ..Self::only("skipped", on, noop) }
+    }
+
     /// Adds a step. Its key must stay the same when the plan is made again from a later state.
     pub fn push(
         &mut self,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use harness_model::activity::{Action, Activity};
 use harness_model::agent::RuntimeKind;
+use harness_model::text::{squeeze, truncate};
 use serde_json::Value;
 
 use crate::adapters::{claude, codex, opencode, pi};
@@ -110,8 +111,7 @@ impl Progress {
 }
 
 fn one_line(text: &str) -> String {
-    let text = &text[..text.floor_char_boundary(MAX_REASON_BYTES)];
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    squeeze(truncate(text, MAX_REASON_BYTES))
 }
 
 pub(crate) fn string(value: &Value) -> String {

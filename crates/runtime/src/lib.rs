@@ -9,6 +9,7 @@ mod builtin;
 mod decode;
 mod effort;
 mod launch;
+mod os;
 mod program;
 mod result;
 mod task;
@@ -17,7 +18,8 @@ pub use adapters::start_program;
 pub use builtin::run_agent;
 pub use decode::Decoder;
 pub use launch::{Launch, PrepareError, load, prepare};
-pub use result::{RESULT_FILE, ResultSchema, SchemaError};
+pub use os::{block_on, read_regular};
+pub use result::{MAX_RESULT_BYTES, RESULT_FILE, ResultSchema, SchemaError};
 pub use task::{Folders, Task, hidden_names, shortcomings, wires};
 
 /// The variable that holds the path of the result's schema inside the sandbox.

@@ -1,20 +1,17 @@
 //! The agent's result: reading the file, and saying exactly how it departs from its schema.
 
-use std::fs::OpenOptions;
-use std::io::{ErrorKind, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::paths::{Location, LocationSegment};
-use nix::libc::{ELOOP, O_NOFOLLOW, O_NONBLOCK};
 use serde_json::Value;
 
 /// The result's name in the output folder.
 pub const RESULT_FILE: &str = "agent-result.json";
 
-const MAX_RESULT_BYTES: u64 = 1 << 20;
+pub const MAX_RESULT_BYTES: u64 = 1 << 20;
 const MAX_PROBLEMS: usize = 20;
 /// A longer value is not quoted back.
 const MAX_QUOTED_BYTES: usize = 80;
@@ -94,23 +91,13 @@ impl ResultSchema {
 }
 
 fn read_json(path: &Path) -> Result<Value, String> {
-    const IRREGULAR: &str = "is not a regular file";
-    let unreadable = |error: std::io::Error| match error.kind() {
-        ErrorKind::NotFound => "is missing".to_owned(),
-        _ if error.raw_os_error() == Some(ELOOP) => IRREGULAR.to_owned(),
-        _ => format!("cannot be read: {error}"),
-    };
-    // Without O_NONBLOCK, opening a named pipe would wait for ever.
-    let file = OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path);
-    let file = file.map_err(unreadable)?;
-    if !file.metadata().map_err(unreadable)?.is_file() {
-        return Err(IRREGULAR.into());
-    }
-    let mut bytes = Vec::new();
-    file.take(MAX_RESULT_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > MAX_RESULT_BYTES {
-        return Err(format!("is larger than {} MiB", MAX_RESULT_BYTES >> 20));
-    }
+    let bytes =
+        crate::read_regular(path, MAX_RESULT_BYTES).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => "is missing".to_owned(),
+            ErrorKind::InvalidInput => "is not a regular file".to_owned(),
+            ErrorKind::FileTooLarge => format!("is larger than {} MiB", MAX_RESULT_BYTES >> 20),
+            _ => format!("cannot be read: {error}"),
+        })?;
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     serde_json::from_slice(bytes).map_err(|error| format!("is not valid JSON: {error}"))
 }

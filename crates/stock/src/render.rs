@@ -104,7 +104,7 @@ fn visible(body: &str) -> &str {
 }
 
 fn one_line(text: &str, bytes: usize) -> String {
-    text::truncate(text, bytes).split_whitespace().collect::<Vec<_>>().join(" ")
+    text::squeeze(text::truncate(text, bytes))
 }
 
 #[cfg(test)]

@@ -50,7 +50,7 @@ pub(super) fn step_summary(routed: &Routed, reports: &[Report]) -> String {
             "| {} | {} | {} | {} | {} | {} |\n",
             cell(&report.agent),
             report.target.as_deref().unwrap_or_default(),
-            json!(report.status).as_str().unwrap_or_default(),
+            text::word(report.status),
             cell(&report.reason),
             report.effects.len(),
             summary::spent(&report.usage),

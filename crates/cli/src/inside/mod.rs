@@ -47,9 +47,11 @@ fn scan(env: &Env) -> Result<(), String> {
     let dir = env
         .get("HARNESS_REPO_DIR")
         .ok_or("HARNESS_REPO_DIR is not set: this command is for an agent's sandbox")?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+
     let scanned = harness_engine::changes::scan_own_work(env, Path::new(dir));
-    runtime.map_err(|error| error.to_string())?.block_on(scanned).map_err(|failure| failure.detail)
+    harness_runtime::block_on(scanned)
+        .map_err(|error| error.to_string())?
+        .map_err(|failure| failure.detail)
 }
 
 fn check_result(file: &Path, env: &Env) -> Result<(), String> {

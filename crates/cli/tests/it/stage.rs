@@ -48,13 +48,9 @@ impl Stage {
     /// Runs a shell line as the agent, which then hands in `result`. Returns what it printed.
     #[track_caller]
     pub(crate) fn inside(&self, agent: &str, target: &str, shell: &str, result: &Value) -> String {
-        let line =
-            format!("({shell}) 2>&1; echo '{result}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\"");
+        let line = format!("({shell}) 2>&1; {}", submit(result));
         let run = self.world.run(&["run", agent, target, "--json", "--command", &line]).ok().json();
-        let transcript =
-            self.world.read(&format!("{}/transcript.jsonl", run["run_dir"].as_str().unwrap()));
-        let lines = transcript.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        lines.filter_map(|line| Some(format!("{}\n", line["text"].as_str()?))).collect()
+        printed(&self.world, run["run_dir"].as_str().unwrap())
     }
 
     pub(crate) fn newest_issue(&self) -> Issue {
@@ -65,6 +61,18 @@ impl Stage {
 /// Prints the first message and every context file.
 pub(crate) const SHOW_CONTEXT: &str =
     "cat \"$HARNESS_TASK_FILE\"; find \"$HARNESS_CONTEXT_DIR\" -type f -exec cat {} +";
+
+/// A shell line that hands in `result`.
+pub(crate) fn submit(result: &Value) -> String {
+    format!("echo '{result}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\"")
+}
+
+/// What the command that stood in for an agent printed.
+pub(crate) fn printed(world: &World, run_dir: &str) -> String {
+    let transcript = world.read(&format!("{run_dir}/transcript.jsonl"));
+    let lines = transcript.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    lines.filter_map(|line| Some(format!("{}\n", line["text"].as_str()?))).collect()
+}
 
 #[track_caller]
 pub(crate) fn only_comment(item: &ItemHandle) -> String {

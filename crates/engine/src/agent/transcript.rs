@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use harness_model::activity::Activity;
 use harness_model::mask::Masker;
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::Error;
 
@@ -25,8 +24,7 @@ impl Transcript {
 
     /// Returns the activity as it was written: masked.
     pub(super) fn add(&mut self, activity: &Activity, masker: &Masker) -> Option<Activity> {
-        let mut value = serde_json::to_value(activity).ok()?;
-        mask_strings(&mut value, masker);
+        let mut value = masker.mask_json(&serde_json::to_value(activity).ok()?);
         let masked = Activity::deserialize(&value).ok();
         value["at"] = jiff::Timestamp::now().to_string().into();
         if let Err(error) = self.file.write_all(format!("{value}\n").as_bytes()) {
@@ -38,14 +36,5 @@ impl Transcript {
     /// A transcript that could not be written does not undo the work, so it is only a warning.
     pub(super) fn finish(self) -> Option<String> {
         self.fault.map(|error| Error::io("write", &self.path, &error).to_string())
-    }
-}
-
-fn mask_strings(value: &mut Value, masker: &Masker) {
-    match value {
-        Value::String(text) => *text = masker.mask(text).into_owned(),
-        Value::Array(values) => values.iter_mut().for_each(|value| mask_strings(value, masker)),
-        Value::Object(fields) => fields.values_mut().for_each(|value| mask_strings(value, masker)),
-        _ => {}
     }
 }

@@ -162,10 +162,6 @@ impl Router<'_> {
         }
     }
 
-    fn is_listed(&self, user: &User) -> bool {
-        self.site.scope.bots.iter().any(|bot| bot.trim().eq_ignore_ascii_case(&user.login))
-    }
-
     /// Whether one of our bots opened it. The owner of a personal token opens things too.
     fn is_ours(&self, event: &Event, subject: &Subject, us: &Identity) -> bool {
         let proven = if us.job_token {
@@ -177,7 +173,7 @@ impl Router<'_> {
         } else {
             us.user.bot || us.marker(&subject.author, &subject.body).is_some()
         };
-        self.is_listed(&subject.author) || (proven && us.user.same_as(&subject.author))
+        self.site.scope.lists_bot(&subject.author) || (proven && us.user.same_as(&subject.author))
     }
 
     async fn traces(&self, subject: &Subject, us: &Identity) -> Result<Vec<Trace>, Error> {
@@ -241,7 +237,7 @@ impl Router<'_> {
                 let (authority, authorised_at) = self.inherited(rule, event, us, traces).await?;
                 chain(authority.min(Permission::Write), authorised_at.or(event.at))
             }
-            None if self.is_listed(&event.actor) => chain(Permission::Write, event.at),
+            None if self.site.scope.lists_bot(&event.actor) => chain(Permission::Write, event.at),
             None if event.actor.bot => Actor::OtherBot,
             None if may_be_own(event, us, traces) => {
                 let (inherited, _) = self.inherited(rule, event, us, traces).await?;

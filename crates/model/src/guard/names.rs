@@ -1,10 +1,11 @@
 //! The labels, users, branches and other names that an effect carries.
 
 use super::Guard;
-use crate::effect::{Effect, EffectKind};
+use crate::effect::{CloseReason, Effect, EffectKind};
 use crate::grant::Allowance;
 use crate::marker::Namespace;
 use crate::pull::Verdict;
+use crate::text::word;
 use crate::tracker::Permission;
 use crate::{labels, text};
 
@@ -49,14 +50,8 @@ impl Guard<'_> {
             }
             Effect::React { reaction, .. } => admit(&word(reaction), true),
             Effect::LinkIssues { relation, .. } => admit(&word(relation), true),
-            Effect::Close { reason, .. } => admit(
-                match reason {
-                    crate::effect::CloseReason::Duplicate(_) => "duplicate".to_owned(),
-                    plain => word(plain),
-                }
-                .as_str(),
-                true,
-            ),
+            Effect::Close { reason: CloseReason::Duplicate(_), .. } => admit("duplicate", true),
+            Effect::Close { reason, .. } => admit(&word(reason), true),
             Effect::OpenPr(pull) => admit(&pull.base, true),
             Effect::Review(review) => {
                 admit(&word(review.verdict), self.stock || review.verdict != Verdict::Approve)
@@ -124,9 +119,4 @@ impl Guard<'_> {
         }
         Ok(())
     }
-}
-
-/// How a variant is spelt in a grant.
-fn word(variant: impl serde::Serialize) -> String {
-    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
 }

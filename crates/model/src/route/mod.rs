@@ -11,6 +11,7 @@ use crate::flow::{Flows, Opener, Relation, Rule, Starter, When};
 use crate::job::{Cause, Trigger};
 use crate::labels;
 use crate::marker::Marker;
+use crate::text::word;
 use crate::tracker::{Permission, State};
 
 const MAX_INSTRUCTION_BYTES: usize = 16_000;
@@ -147,9 +148,8 @@ fn check(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> 
 }
 
 fn at_least(who: &str, level: Permission, needed: Permission) -> Result<(), String> {
-    let name = |level: Permission| format!("{level:?}").to_lowercase();
     check(level >= needed, || {
-        format!("{who} has {} access, and the rule needs {}", name(level), name(needed))
+        format!("{who} has {} access, and the rule needs {}", word(level), word(needed))
     })
 }
 

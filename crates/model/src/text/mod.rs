@@ -71,6 +71,21 @@ pub fn truncate(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
+/// The longest end of the text that fits in `bytes`.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// The text's words, with one space between them.
+pub fn squeeze(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// How a variant is spelt in JSON and in configuration.
+pub fn word(variant: impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}
+
 /// A code span that shows the text, on one line, whatever it holds.
 pub fn code(text: &str) -> String {
     let text = one_line(text);
@@ -126,7 +141,7 @@ pub fn visible(text: &str) -> String {
 }
 
 fn one_line(text: &str) -> String {
-    visible(text).split_whitespace().collect::<Vec<_>>().join(" ")
+    squeeze(&visible(text))
 }
 
 /// A lone CR ends a line for a Markdown parser, while GitLab deletes it.

@@ -112,7 +112,7 @@ async fn refusal(mut response: reqwest::Response) -> Fault {
     let parsed: Value = serde_json::from_slice(&body).unwrap_or_default();
     let text = String::from_utf8_lossy(&body);
     let detail = parsed["error"]["message"].as_str().unwrap_or(text.trim());
-    let detail = &detail[..detail.floor_char_boundary(500)];
+    let detail = harness_model::text::truncate(detail, 500);
     let reason = format!("the model's provider answered {status}: {detail}");
     match (retry.unwrap_or(matches!(status, 408 | 409 | 429 | 500..)), status) {
         (true, 429 | 503 | 529) => Fault::Busy { reason, wait },

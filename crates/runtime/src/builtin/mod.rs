@@ -35,12 +35,8 @@ struct Session {
 pub fn run_agent(spec_file: &Path, env: Env) -> bool {
     let outcome = || {
         let spec = crate::launch::load(spec_file)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| format!("cannot start the agent: {error}"))?;
-        let outcome = runtime.block_on(work(spec, env));
-        // A search that is still running must not hold up the end.
-        runtime.shutdown_background();
-        outcome
+        crate::block_on(work(spec, env))
+            .map_err(|error| format!("cannot start the agent: {error}"))?
     };
     outcome().map_err(|reason| Reporter(None).tell(Action::Failed { reason })).is_ok()
 }

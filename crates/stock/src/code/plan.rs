@@ -54,12 +54,8 @@ pub(super) async fn observe(
     let host = run.forges.tracker(project)?;
     let (info, us) = try_join(host.project(project), host.identity()).await?;
     let default = info.default_branch.as_deref().unwrap_or("main");
-    let (base, warning) = match branch::target(
-        &outcome.target_branch,
-        default,
-        agent.allowed_targets.as_deref(),
-        &change,
-    ) {
+    let allowed = agent.allowed_targets.as_deref();
+    let (base, warning) = match branch::target(&outcome.target_branch, default, allowed, &change) {
         Ok(target) => target,
         Err(failure) => return Ok(Err(failure)),
     };
@@ -151,11 +147,7 @@ struct Proposal<'a> {
 impl Proposal<'_> {
     fn plan(&self, wanted: &str) -> Result<Plan, Failure> {
         let Self { project, change, seen, .. } = *self;
-        let stand_down = |reason: String| {
-            let mut plan = Plan::new("skipped");
-            plan.push("skipped", project, Effect::Noop { reason });
-            Ok(plan)
-        };
+        let stand_down = |reason: String| Ok(Plan::stand_down(project, reason));
         if let Some(finished) = seen.opened.as_ref().filter(|pull| pull.state != State::Open) {
             return stand_down(format!(
                 "this run opened {}, which is no longer open",
@@ -175,12 +167,7 @@ impl Proposal<'_> {
             }
             Destination::Overtaken { branch } => branch,
             Destination::Push { branch, lease } => {
-                let (head, paths) = (change.head.clone(), change.paths.clone());
-                plan.push(
-                    "push",
-                    project,
-                    Effect::Push { branch: branch.clone(), head, lease, paths },
-                );
+                plan.push("push", project, change.push_to(&branch, lease));
                 branch
             }
         };
@@ -195,7 +182,7 @@ impl Proposal<'_> {
                     plan.push(
                         "review",
                         created.clone(),
-                        Effect::AddLabels { labels: vec![labels::READY_FOR_REVIEW.to_owned()] },
+                        Effect::add_label(labels::READY_FOR_REVIEW),
                     );
                 }
                 created
@@ -210,12 +197,8 @@ impl Proposal<'_> {
                     MergeMethod::Merge
                 })
             });
-            plan.push(
-                "auto-merge",
-                subject.clone(),
-                Effect::AutoMerge { method, head: change.head.clone() },
-            )
-            .optional = true;
+            let arm = Effect::AutoMerge { method, head: change.head.clone() };
+            plan.push("auto-merge", subject.clone(), arm).optional = true;
         }
         // A tracker's accounts mean nothing to another forge.
         let issue =
@@ -236,13 +219,8 @@ impl Proposal<'_> {
         let reference = issue.map(|issue| issue.item.reference_from(project));
         // The commit that holds leftover work says nothing about the change.
         let described = |message: &&String| !message.starts_with(LEFTOVERS);
-        let message = change
-            .messages
-            .iter()
-            .rev()
-            .find(described)
-            .or(issue.map(|issue| &issue.title))
-            .unwrap_or(&branch);
+        let message = change.messages.iter().rfind(described);
+        let message = message.or(issue.map(|issue| &issue.title)).unwrap_or(&branch);
         let summary = text::contained(&description::summary(outcome.pr_body.as_deref(), message));
         let note = if seen.us.job_token { JOB_TOKEN_NOTE } else { "" };
         let prefix: String =
@@ -264,11 +242,8 @@ impl Proposal<'_> {
 /// The person who last asked for the work, or else the one who owns the issue.
 fn assignee<'a>(issue: &'a Issue, comments: &'a [Comment]) -> Option<&'a User> {
     let asks = |comment: &&Comment| {
-        comment
-            .body
-            .split_whitespace()
-            .next()
-            .is_some_and(|word| word.eq_ignore_ascii_case("/fs-code"))
+        let first = comment.body.split_whitespace().next();
+        first.is_some_and(|word| word.eq_ignore_ascii_case("/fs-code"))
     };
     let askers = comments.iter().rev().filter(asks).map(|comment| &comment.author);
     let plain = |login: &str| {

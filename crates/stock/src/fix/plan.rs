@@ -77,7 +77,7 @@ pub(super) async fn observe(
     };
     let (round, threads) = (round?, threads?);
     if pull.issue.state != State::Open {
-        return Ok(Ok(stand_down(&pull, "the pull request is no longer open")));
+        return Ok(Ok(Plan::stand_down(item, "the pull request is no longer open")));
     }
     let change = match work.changes {
         Changes::Blocked(failure) => return Ok(Err(failure)),
@@ -106,11 +106,7 @@ pub(super) async fn observe(
     comment.optional = true;
     comment.facts.insert(rounds::FACT.to_owned(), round.to_string());
     if !run.job.trigger.is_human() && round + 1 >= agent.bot_cap {
-        plan.push(
-            "needs-human",
-            item,
-            Effect::AddLabels { labels: vec![labels::NEEDS_HUMAN.to_owned()] },
-        );
+        plan.push("needs-human", item, Effect::add_label(labels::NEEDS_HUMAN));
     }
     Ok(Ok(plan))
 }
@@ -124,12 +120,6 @@ fn holds_secret(value: &serde_json::Value, masker: &Masker) -> bool {
         }
         _ => false,
     }
-}
-
-fn stand_down(pull: &Pull, reason: &str) -> Plan {
-    let mut plan = Plan::new("skipped");
-    plan.push("skipped", &pull.issue.item, Effect::Noop { reason: reason.to_owned() });
-    plan
 }
 
 /// `None` if the branch took the commits and has since moved on.
@@ -148,12 +138,7 @@ pub(crate) fn push(
     if change.remote.iter().any(|remote| remote.has_change && remote.head != change.head) {
         return Ok(None);
     }
-    Ok(Some(Effect::Push {
-        branch,
-        head: change.head.clone(),
-        lease: pins.head.clone(),
-        paths: change.paths.clone(),
-    }))
+    Ok(Some(change.push_to(&branch, pins.head.clone())))
 }
 
 /// Threads stay open: whether an answer will do is for the reviewer to say.
@@ -174,12 +159,8 @@ fn reply_to_threads(
             Answer::Fix { .. } => continue,
             Answer::Disagree { reason } => format!("**Not changed.** {reason}"),
         };
-        plan.push(
-            format!("reply-{id}"),
-            &pull.issue.item,
-            Effect::Reply { thread: id.clone(), body },
-        )
-        .optional = true;
+        let reply = Effect::Reply { thread: id.clone(), body };
+        plan.push(format!("reply-{id}"), &pull.issue.item, reply).optional = true;
     }
 }
 

@@ -65,5 +65,5 @@ async fn has_moved(run: Run<'_>, pull: &Item) -> Result<bool, Error> {
 
 /// Our own identity, or one that the configuration lists.
 pub(super) fn is_agent(run: Run<'_>, us: &Identity, user: &User) -> bool {
-    us.user.same_as(user) || run.scope.bots.iter().any(|bot| bot.eq_ignore_ascii_case(&user.login))
+    us.user.same_as(user) || run.scope.lists_bot(user)
 }

@@ -6,7 +6,7 @@ use harness_model::plan::Plan;
 use harness_model::tracker::{Issue, Part, Query, State, Visibility};
 use harness_model::{Files, Item, ItemKind};
 
-use crate::{Checkout, Context, Error, Gathered, Run, render};
+use crate::{Context, Error, Gathered, Run, render};
 
 /// Beyond these sizes a part goes to the context folder, where the model can search it.
 const INLINE_THREAD: usize = 24_000;
@@ -75,8 +75,7 @@ pub(super) async fn gather(run: Run<'_>) -> Result<Gathered, Error> {
     ];
     let files: Files =
         files.into_iter().map(|(name, text)| (name.to_owned(), text.into_bytes().into())).collect();
-    let checkout =
-        if run.scope.code.is_some() { Checkout::DefaultBranch } else { Checkout::Nothing };
+    let checkout = crate::briefing::default_checkout(run);
     Ok(Gathered::Proceed(Context { task, files, checkout, ..Context::default() }))
 }
 

@@ -88,7 +88,7 @@ pub(super) fn plan(
     }
     // Last, so that the code agent finds the comment and no later label event displaces its run.
     if state.may_promote && !state.issue.has_label(READY_TO_CODE) {
-        plan.push("promote", item, Effect::AddLabels { labels: vec![READY_TO_CODE.to_owned()] });
+        plan.push("promote", item, Effect::add_label(READY_TO_CODE));
     }
     Ok(plan)
 }
@@ -226,12 +226,7 @@ fn details(summary: &Summary) -> String {
     }
     let mut steps = String::new();
     for (index, step) in summary.reproduction_steps.iter().enumerate() {
-        let _ = writeln!(
-            steps,
-            "{}. {}",
-            index + 1,
-            step.split_whitespace().collect::<Vec<_>>().join(" ")
-        );
+        let _ = writeln!(steps, "{}. {}", index + 1, text::squeeze(step));
     }
     let parts = [
         ("Problem", Some(&summary.problem)),

@@ -121,7 +121,7 @@ fn racing_applies_leave_one_of_each() {
 fn two_parts_with_one_title_are_both_filed() {
     let part = |body: &str| json!({"title": "Fix the export", "body": body});
     let parts = json!({"sub_issues": [part("For CSV."), part("For JSON.")]});
-    let scene = planned(&with(verdict("split"), parts));
+    let scene = planned(&merged(verdict("split"), parts));
     for _ in 0..2 {
         scene.world.run(&["apply", "run"]).ok();
         let open: Vec<_> = scene.repo.issues().into_iter().map(|issue| issue.open).collect();
@@ -185,7 +185,7 @@ fn apply_believes_nothing_in_the_directory() {
     let record = scene.world.read("run/run.json");
     scene.world.write(
         "run/agent-result.json",
-        with(verdict("question"), json!({"effects": []})).to_string(),
+        merged(verdict("question"), json!({"effects": []})).to_string(),
     );
     scene.world.run(&["apply", "run", "--dry-run"]).exits(1).says("unknown key effects");
     for (from, to, complaint) in [

@@ -59,18 +59,19 @@ fn what_is_missing_is_named() {
 
 #[test]
 fn an_invalid_result_names_the_place() {
-    let in_progress = |pulls: Value| with(verdict("in-progress"), json!({"pull_requests": pulls}));
+    let in_progress =
+        |pulls: Value| merged(verdict("in-progress"), json!({"pull_requests": pulls}));
     let scene = Scene::new();
     scene.issue.label(MAINTAINER, "triaged");
     for (result, complaint) in [
         (verdict("merge"), "$.action: must be one of"),
-        (with(verdict("question"), json!({"comment": " "})), "$.comment"),
+        (merged(verdict("question"), json!({"comment": " "})), "$.comment"),
         (
-            with(sufficient("bug"), json!({"information_gaps": []})),
+            merged(sufficient("bug"), json!({"information_gaps": []})),
             "unknown key information_gaps; the permitted keys are action",
         ),
-        (with(sufficient("bug"), json!({"clarity_scores": scores(0.79)})), "overall of 0.79"),
-        (with(verdict("duplicate"), json!({"duplicate_of": 2.0})), "must be a whole number"),
+        (merged(sufficient("bug"), json!({"clarity_scores": scores(0.79)})), "overall of 0.79"),
+        (merged(verdict("duplicate"), json!({"duplicate_of": 2.0})), "must be a whole number"),
         (verdict("in-progress"), "pull_requests"),
         (in_progress(json!([])), "$.pull_requests"),
         (
@@ -78,14 +79,14 @@ fn an_invalid_result_names_the_place() {
             "$.pull_requests[0].url",
         ),
         (
-            with(
+            merged(
                 verdict("prerequisites"),
                 json!({"prerequisites": {"existing": [], "create": []}}),
             ),
             "needs an entry",
         ),
         (
-            with(
+            merged(
                 verdict("split"),
                 json!({"sub_issues": vec![json!({"title": "a", "body": "b"}); 11]}),
             ),
@@ -95,7 +96,7 @@ fn an_invalid_result_names_the_place() {
         scene.triage(&result).exits(1).says(complaint);
     }
     assert_eq!(scene.issue.labels(), ["triaged"]);
-    scene.triage(&with(sufficient("bug"), json!({"clarity_scores": scores(0.8)}))).ok();
+    scene.triage(&merged(sufficient("bug"), json!({"clarity_scores": scores(0.8)}))).ok();
 }
 
 #[test]

@@ -10,6 +10,9 @@ use harness_testkit::github::{Auth, GitHub, ItemHandle, RepoHandle};
 use harness_testkit::{Output, World};
 use serde_json::{Value, json};
 
+use crate::stage::merged;
+pub(crate) use crate::stage::submit;
+
 const REPORTER: &str = "reporter";
 
 /// A repository on the fake GitHub with one open issue.
@@ -56,9 +59,7 @@ impl Scene {
 
     /// What the agent of `inside` printed.
     fn printed(&self) -> String {
-        let transcript = self.world.read("run/transcript.jsonl");
-        let lines = transcript.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        lines.filter_map(|line| Some(format!("{}\n", line["text"].as_str()?))).collect()
+        crate::stage::printed(&self.world, "run")
     }
 
     fn configure(&self, path: &str, content: &str) {
@@ -71,18 +72,8 @@ impl Scene {
 
     #[track_caller]
     fn only_comment(&self) -> String {
-        let [comment] = self.comments().try_into().unwrap();
-        comment
+        crate::stage::only_comment(&self.issue)
     }
-}
-
-pub(crate) fn submit(result: &Value) -> String {
-    format!("echo '{result}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\"")
-}
-
-fn with(mut result: Value, fields: Value) -> Value {
-    result.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    result
 }
 
 pub(crate) fn verdict(action: &str) -> Value {
@@ -100,20 +91,20 @@ pub(crate) fn sufficient(category: &str) -> Value {
         "reproduction_steps": ["Export an empty list."], "impact": "No export.",
         "recommended_fix": "Return early.", "proposed_test_case": "Export [].",
     });
-    with(verdict("sufficient"), json!({"clarity_scores": scores(0.9), "triage_summary": summary}))
+    merged(verdict("sufficient"), json!({"clarity_scores": scores(0.9), "triage_summary": summary}))
 }
 
 pub(crate) fn insufficient() -> Value {
-    with(verdict("insufficient"), json!({"clarity_scores": scores(0.3)}))
+    merged(verdict("insufficient"), json!({"clarity_scores": scores(0.3)}))
 }
 
 pub(crate) fn split(repos: [&str; 2]) -> Value {
     let part = |n: usize| json!({"title": format!("Part {n}"), "body": format!("Body {n}."), "repo": repos[n - 1]});
-    with(verdict("split"), json!({"sub_issues": [part(1), part(2)]}))
+    merged(verdict("split"), json!({"sub_issues": [part(1), part(2)]}))
 }
 
 pub(crate) fn labelling(result: Value, actions: &[(&str, &str)]) -> Value {
     let actions: Vec<_> =
         actions.iter().map(|(action, label)| json!({"action": action, "label": label})).collect();
-    with(result, json!({"label_actions": {"reason": "It is in the API.", "actions": actions}}))
+    merged(result, json!({"label_actions": {"reason": "It is in the API.", "actions": actions}}))
 }

@@ -65,13 +65,13 @@ fn a_new_verdict_replaces_the_labels_of_the_old() {
         (verdict("question"), "question", "Verdict: question.", true),
         (verdict("not-planned"), "not-planned", "Verdict: not-planned.", false),
         (
-            with(verdict("in-progress"), pull),
+            merged(verdict("in-progress"), pull),
             "pr-open",
             "**Addressed by**\n\n- https://github.com/acme/widgets/pull/7",
             true,
         ),
         (
-            with(verdict("prerequisites"), blocker),
+            merged(verdict("prerequisites"), blocker),
             "blocked",
             "**Blocked by**\n\n- https://github.com/a/b/issues/3",
             true,
@@ -94,7 +94,7 @@ fn a_duplicate_is_closed_against_an_issue_that_exists() {
     let scene = Scene::new();
     let original = scene.repo.open_issue(MAINTAINER, "Export panics", "");
     let duplicate_of =
-        |of: Value| scene.triage(&with(verdict("duplicate"), json!({"duplicate_of": of})));
+        |of: Value| scene.triage(&merged(verdict("duplicate"), json!({"duplicate_of": of})));
     duplicate_of(scene.issue.number.into()).exits(1).says("the issue itself");
     duplicate_of(99.into()).exits(1).says("does not exist");
     duplicate_of("PROJ-2".into()).exits(1).says("an issue on GitHub");
@@ -114,7 +114,7 @@ fn prerequisites_beside_an_open_pull_request_are_ignored() {
         "pull_requests": [{"url": "https://github.com/acme/widgets/pull/7"}],
         "prerequisites": {"existing": [], "create": [{"repo": REPO, "title": "First", "body": "Do this."}]},
     });
-    scene.triage(&with(verdict("in-progress"), fields)).ok().says("ignored `prerequisites`");
+    scene.triage(&merged(verdict("in-progress"), fields)).ok().says("ignored `prerequisites`");
     assert_eq!(scene.repo.issues().len(), 1);
     assert!(scene.only_comment().starts_with("<!-- harness:triage-in-progress -->"));
 }
@@ -169,7 +169,7 @@ fn a_prerequisite_that_cannot_be_filed_is_drafted_and_still_blocks() {
     let needed =
         json!({"existing": [], "create": [{"repo": REPO, "title": "First", "body": "Do this."}]});
     scene
-        .triage(&with(verdict("prerequisites"), json!({"prerequisites": needed})))
+        .triage(&merged(verdict("prerequisites"), json!({"prerequisites": needed})))
         .ok()
         .says("warning");
     assert_eq!(scene.issue.labels(), ["blocked"]);
@@ -199,7 +199,7 @@ fn only_our_own_sticky_comment_is_updated() {
     let forged = "<!-- harness:triage-agent -->\nMine.";
     scene.issue.comment(REPORTER, forged);
     scene.triage(&sufficient("bug")).ok();
-    scene.triage(&with(sufficient("bug"), json!({"comment": "Second look."}))).ok();
+    scene.triage(&merged(sufficient("bug"), json!({"comment": "Second look."}))).ok();
     let [theirs, ours] = scene.comments().try_into().unwrap();
     assert_eq!(theirs, forged);
     let order = ["Second look.", "Previous run", "Verdict: sufficient."]
@@ -222,7 +222,7 @@ fn the_same_verdict_again_writes_nothing() {
 fn the_longest_comment_fits_however_often_it_is_updated() {
     let scene = Scene::new();
     for letter in ["é", "𝄞", "ü", "ñ"] {
-        scene.triage(&with(sufficient("bug"), json!({"comment": letter.repeat(16_384)}))).ok();
+        scene.triage(&merged(sufficient("bug"), json!({"comment": letter.repeat(16_384)}))).ok();
         assert!(scene.only_comment().len() <= 65_000 && scene.only_comment().contains(letter));
     }
 }

@@ -32,6 +32,15 @@ fn no_secret_is_inside_the_sandbox_or_the_run_directory() {
 }
 
 #[test]
+fn a_secret_is_masked_in_the_transcript_even_as_a_key() {
+    let scene = Scene::new();
+    let call = json!({"type": "tool_call", "id": "1", "name": "set", "input": {"%s%036d": true}});
+    scene.inside(&format!("printf '{call}\\n' ghp_ 7"), &[]).ok();
+    let transcript = scene.world.read("run/transcript.jsonl");
+    crate::stage::assert_holds(&transcript, &[r#"{"[REDACTED]":true}"#], &["ghp_"]);
+}
+
+#[test]
 fn the_agent_can_write_neither_to_the_forge_nor_to_the_repository() {
     let scene = Scene::new();
     let shell = format!(
@@ -122,7 +131,7 @@ fn model_text_stays_text() {
         "<!-- harness:review-agent -->\n/fs-code now\n\n@acme/everyone ![x](https://example.com/x.png) {token}\n\n\
          ::add-mask::x ##[error]x\n\n{code}"
     );
-    let result = with(verdict("question"), json!({"comment": hostile}));
+    let result = merged(verdict("question"), json!({"comment": hostile}));
     scene.world.write("result.json", result.to_string());
     let shown = scene
         .world
