@@ -27,7 +27,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::labels::sync_labels;
 use self::router::Router;
-use crate::git::{Origin, Source};
+use crate::git::{Git, Origin};
 use crate::{Error, Host, Needs, Options, Report, Site};
 
 /// GitHub sends no larger payload.
@@ -245,15 +245,16 @@ async fn turned_away(
                 repo: options.repo.as_deref(),
                 current_dir: &host.current_dir,
             };
-            match (Source::borrow(&host.env, origin).await?, default_branch) {
+            let git = Git::new(&host.env);
+            match (origin.checkout(&git).await?, default_branch) {
                 (None, _) if event.subject.is_some() => None,
-                (Some(source), Some(branch)) => {
-                    let Ok(tip) = source.default_tip(&branch).await else { return Ok(None) };
+                (Some(checkout), Some(branch)) => {
+                    let folders = Config::folders();
+                    let files = checkout.fetched_files(&git, &origin.remote.url, &branch, &folders);
+                    // The full path fetches a branch that is missing, and reports any other error.
+                    let Ok(files) = files.await else { return Ok(None) };
                     let trust = if host.env.in_ci() { Trust::Trusted } else { Trust::Untrusted };
-                    Some(Config::from_repository(
-                        source.files(tip, &Config::folders()).await?,
-                        trust,
-                    )?)
+                    Some(Config::from_repository(files, trust)?)
                 }
                 _ => return Ok(None),
             }

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use harness_model::Files;
 use url::Url;
 
 use super::command::{Git, Result};
+use super::repo::{Repo, lines};
 
 #[derive(Debug, Clone)]
 pub(crate) struct UserCheckout {
@@ -56,6 +58,19 @@ impl UserCheckout {
         self.remotes.iter().find(|(_, url)| locate(url) == wanted).map(|(name, _)| name.as_str())
     }
 
+    /// Files of a branch, as it was last fetched from the repository at `address`.
+    pub(crate) async fn fetched_files(
+        &self,
+        git: &Git,
+        address: &str,
+        branch: &str,
+        paths: &[&str],
+    ) -> Result<Files> {
+        let name =
+            format!("refs/remotes/{}/{branch}", self.remote_for(address).unwrap_or("origin"));
+        Repo::at(git, self.git_dir.clone()).files(&name, paths).await
+    }
+
     /// The commit of the first of these refs that exists, and its place in the list.
     pub(crate) async fn first(
         &self,
@@ -64,7 +79,7 @@ impl UserCheckout {
     ) -> Result<Option<(usize, String)>> {
         let commits: Vec<String> = refs.iter().map(|name| format!("{name}^{{commit}}")).collect();
         let call = git.run(&["cat-file", "--batch-check=%(objectname)"]).dir(&self.top);
-        let answers = call.input(super::repo::lines(&commits)).text().await?;
+        let answers = call.input(lines(&commits)).text().await?;
         let found = answers.lines().enumerate().find(|(_, line)| !line.contains(' '));
         Ok(found.map(|(place, id)| (place, id.to_owned())))
     }

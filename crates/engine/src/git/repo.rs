@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::command::{Call, Git, GitError, Result};
+use harness_model::Files;
+
+use super::command::{Call, Git, GitError, Result, fields};
+
+const FOLDER_FILES: usize = 5_000;
+const FOLDER_BYTES: u64 = 32 << 20;
 
 pub(crate) struct Repo {
     pub(crate) dir: PathBuf,
@@ -105,6 +110,23 @@ impl Repo {
         ids.iter().map(|id| next().ok_or_else(|| missing(id))).collect()
     }
 
+    /// The regular files at or below some paths of a commit, by their full paths.
+    pub(super) async fn files(&self, revision: &str, paths: &[&str]) -> Result<Files> {
+        let list = self.run(&["ls-tree", "-r", "-l", "-z", revision, "--"]);
+        let listing = list.args(paths).bytes().await?;
+        let entries: Vec<_> = fields(&listing).filter_map(regular_file).collect();
+        let bytes: u64 = entries.iter().map(|(.., size)| size).sum();
+        if entries.len() > FOLDER_FILES || bytes > FOLDER_BYTES {
+            let (paths, limit) = (paths.join(", "), FOLDER_BYTES >> 20);
+            return Err(GitError::Unusable(format!(
+                "{paths}: more than {FOLDER_FILES} files or {limit} MiB; move what is not configuration elsewhere"
+            )));
+        }
+        let ids: Vec<&str> = entries.iter().map(|(_, id, _)| *id).collect();
+        let names = entries.iter().map(|(name, ..)| (*name).to_owned());
+        Ok(names.zip(self.read(&ids).await?.into_iter().map(Into::into)).collect())
+    }
+
     pub(crate) async fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {
         let call = self.run(&["merge-base", "--is-ancestor", ancestor, commit]);
         Ok(commit == ancestor || call.answer().await?.is_some())
@@ -119,6 +141,15 @@ impl Repo {
             Some((name.strip_prefix(prefix)?.to_owned(), id.to_owned()))
         };
         Ok(listing.lines().filter_map(entry).collect())
+    }
+}
+
+/// The path, id and size in one entry of `ls-tree -l`.
+fn regular_file(entry: &[u8]) -> Option<(&str, &str, u64)> {
+    let (facts, path) = std::str::from_utf8(entry).ok()?.split_once('\t')?;
+    match facts.split_whitespace().collect::<Vec<_>>()[..] {
+        ["100644" | "100755", _, id, size] => Some((path, id, size.parse().ok()?)),
+        _ => None,
     }
 }
 

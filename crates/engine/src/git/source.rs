@@ -10,11 +10,9 @@ use tempfile::TempDir;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::checkout::UserCheckout;
-use super::command::{Git, GitError, Result, fields};
+use super::command::{Git, GitError, Result};
 use super::repo::{Repo, commit_id};
 
-const FOLDER_FILES: usize = 5_000;
-const FOLDER_BYTES: u64 = 32 << 20;
 const DEFAULT: &str = "refs/default/tip";
 const FETCHED: &str = "refs/fetched/";
 pub(crate) const HEADS: &str = "refs/heads/";
@@ -28,6 +26,20 @@ pub struct Origin<'a> {
     pub current_dir: &'a Path,
 }
 
+impl Origin<'_> {
+    /// The user's checkout, if there is one that has all its objects.
+    pub(crate) async fn checkout(&self, git: &Git) -> Result<Option<UserCheckout>> {
+        let checkout = match self.repo.map(|dir| self.current_dir.join(dir)) {
+            Some(dir) => {
+                Some(UserCheckout::around(git, &dir).await?.ok_or(GitError::NoCheckout(dir))?)
+            }
+            None => (UserCheckout::around(git, self.current_dir).await?)
+                .filter(|checkout| checkout.remote_for(&self.remote.url).is_some()),
+        };
+        Ok(checkout.filter(|checkout| !checkout.partial))
+    }
+}
+
 pub struct Source {
     pub(crate) store: Repo,
     /// Locked for the length of a fetch, since two would trip over each other.
@@ -36,7 +48,6 @@ pub struct Source {
     pub(super) env: Env,
     pub(super) checkout: Option<UserCheckout>,
     default_tip: OnceCell<String>,
-
     scratch: TempDir,
 }
 
@@ -57,28 +68,19 @@ impl Source {
 
     /// Fetches nothing until it is needed.
     pub async fn lazy(env: &Env, origin: Origin<'_>) -> Result<Self> {
-        let Origin { remote, repo, current_dir } = origin;
         let git = Git::new(env);
-        let checkout = match repo.map(|dir| current_dir.join(dir)) {
-            Some(dir) => {
-                Some(UserCheckout::around(&git, &dir).await?.ok_or(GitError::NoCheckout(dir))?)
-            }
-            None => (UserCheckout::around(&git, current_dir).await?)
-                .filter(|checkout| checkout.remote_for(&remote.url).is_some()),
-        };
-        let checkout = checkout.filter(|checkout| !checkout.partial);
+        let checkout = origin.checkout(&git).await?;
         let temporary = crate::run_dir::temp_root(env).canonicalize()?;
         let scratch = private_dir(&temporary)?;
         let lender = checkout.as_ref().map(|checkout| checkout.common.as_path());
         let store = Repo::borrowing(&git, scratch.path().join("store"), lender)?;
         Ok(Self {
             store,
-            remote: Mutex::new(remote),
+            remote: Mutex::new(origin.remote),
             git,
             env: env.clone(),
             checkout,
             default_tip: OnceCell::new(),
-
             scratch,
         })
     }
@@ -117,19 +119,7 @@ impl Source {
 
     /// The regular files at or below some paths of a commit, by their full paths. Links are left out.
     pub async fn files(&self, commit: &str, paths: &[&str]) -> Result<Files> {
-        let list = self.store.run(&["ls-tree", "-r", "-l", "-z", commit_id(commit)?, "--"]);
-        let listing = list.args(paths).bytes().await?;
-        let entries: Vec<_> = fields(&listing).filter_map(regular_file).collect();
-        let bytes: u64 = entries.iter().map(|(.., size)| size).sum();
-        if entries.len() > FOLDER_FILES || bytes > FOLDER_BYTES {
-            let (paths, limit) = (paths.join(", "), FOLDER_BYTES >> 20);
-            return Err(GitError::Unusable(format!(
-                "{paths}: more than {FOLDER_FILES} files or {limit} MiB; move what is not configuration elsewhere"
-            )));
-        }
-        let ids: Vec<&str> = entries.iter().map(|(_, id, _)| *id).collect();
-        let names = entries.iter().map(|(name, ..)| (*name).to_owned());
-        Ok(names.zip(self.store.read(&ids).await?.into_iter().map(Into::into)).collect())
+        self.store.files(commit_id(commit)?, paths).await
     }
 
     /// Fetches refs, which may end in `*`, with all their history. Gives their tips by full name.
@@ -210,13 +200,4 @@ impl Source {
 fn private_dir(parent: &Path) -> Result<TempDir> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     Ok(tempfile::Builder::new().prefix("harness-").permissions(private).tempdir_in(parent)?)
-}
-
-/// The path, id and size in one entry of `ls-tree -l`.
-fn regular_file(entry: &[u8]) -> Option<(&str, &str, u64)> {
-    let (facts, path) = std::str::from_utf8(entry).ok()?.split_once('\t')?;
-    match facts.split_whitespace().collect::<Vec<_>>()[..] {
-        ["100644" | "100755", _, id, size] => Some((path, id, size.parse().ok()?)),
-        _ => None,
-    }
 }
