@@ -16,6 +16,8 @@ use super::output::Output;
 use super::{Backend, Ending, Finished, Io, Jail, JailError, Limit, failed, megabytes, programs};
 
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
+/// Variables in which the configuration may have options of its own, which ours follow.
+const OPTION_LISTS: [&str; 2] = ["NODE_OPTIONS", "JAVA_TOOL_OPTIONS"];
 
 impl Jail {
     /// Nothing that the command started is left when this returns, or when it is dropped.
@@ -50,13 +52,17 @@ impl Jail {
             .map_err(failed("make a temporary folder"))?;
         let for_proxy = (proxy.sandbox_env(self.address, settings.path(), self.home()))
             .map_err(failed("write the proxy's settings"))?;
-        let for_proxy = for_proxy.into_iter().map(|(name, value)| (name.into(), value.into()));
+        // The JVM does not read TMPDIR.
+        let java = format!(r#""-Djava.io.tmpdir={}""#, self.tmp().display());
         // The proxy's come last, so that a placeholder replaces any real value of that name.
         let mut env = self.env.clone();
-        env.extend(for_proxy);
-        // The JVM does not read TMPDIR.
-        let java = format!(r#" "-Djava.io.tmpdir={}""#, self.tmp().display());
-        env.entry("JAVA_TOOL_OPTIONS".into()).or_default().push(java);
+        for (name, value) in for_proxy.into_iter().chain([("JAVA_TOOL_OPTIONS".into(), java)]) {
+            let is_list = OPTION_LISTS.contains(&name.as_str());
+            match env.get_mut(OsStr::new(&name)).filter(|_| is_list) {
+                Some(options) => options.push(format!(" {value}")),
+                None => drop(env.insert(name.into(), value.into())),
+            }
+        }
         spec.env = env.into_iter().collect();
         spec.command = command.iter().map(|word| word.as_ref().into()).collect();
         spec.programs = self.allowed_programs(&spec.shares)?;

@@ -111,6 +111,18 @@ fn the_key_of_a_users_own_provider_stays_outside_too() {
 }
 
 #[test]
+fn options_for_node_and_java_are_kept_beside_the_proxys() {
+    let fake = FakeModel::new(Api::Anthropic, [Turn::bash("env | grep _OPTIONS=")]);
+    let mut scene = Scene::with(&fake);
+    let options = "env: {sandbox: {NODE_OPTIONS: --no-warnings, JAVA_TOOL_OPTIONS: -Xmx1g}}";
+    scene.world.write("config/harness/asker.yaml", format!("{AGENT}{options}"));
+    scene.run(&["--max-turns", "2"]);
+    let seen = fake.bodies()[1].to_string();
+    assert_has(&seen, "NODE_OPTIONS=--no-warnings --require");
+    assert_has(&seen, "JAVA_TOOL_OPTIONS=-Xmx1g -Dhttp.proxyHost");
+}
+
+#[test]
 fn a_program_that_the_agent_starts_is_bound_by_the_same_budget() {
     let call = r#"port=${ANTHROPIC_BASE_URL##*:}; exec 3<>/dev/tcp/127.0.0.1/${port%/*}
         body='{"model":"'$HARNESS_MODEL'","max_tokens":9,"messages":[{"role":"user","content":"Hi"}]}'
