@@ -18,7 +18,7 @@ use harness_testkit::{Output, World};
 use serde_json::Value;
 
 fn world() -> World {
-    World::new(env!("CARGO_BIN_EXE_harness"))
+    World::new(std::env::var_os("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_harness").into()))
 }
 
 /// A file below the folder that `scripts/tools/` installs into.

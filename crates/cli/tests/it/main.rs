@@ -35,5 +35,5 @@ mod undo;
 use harness_testkit::World;
 
 fn world() -> World {
-    World::new(env!("CARGO_BIN_EXE_harness"))
+    World::new(std::env::var_os("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_harness").into()))
 }
