@@ -2,7 +2,7 @@
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-tools
 HARNESS = target/release/harness
 
-.PHONY: build demo dist test lint faults conformance bench
+.PHONY: build demo dist test lint faults conformance kernels bench layout
 
 build:
 	cargo build --locked --release -p harness
@@ -30,6 +30,20 @@ faults: build
 conformance:
 	scripts/install-tools.sh conformance
 	cargo test --locked --workspace --test conformance
+
+# The sandbox's tests on two of Debian 12's kernels, emulated.
+kernels: build
+	tests=$$(cargo test --locked --workspace --test it --no-run --message-format json | \
+		jq -r 'select(.target.name == "it").executable') && \
+	for kernel in linux-image-amd64 linux-image-6.12-amd64; do \
+		scripts/kernel/boot.sh $$kernel scripts/kernel/check.sh $(HARNESS) "$$tests" || exit; \
+	done
+
+# For when `make bench` shows that the supervisor's memory has grown.
+layout:
+	cargo rustc --locked --release -p harness --bin harness -- -C strip=none
+	scripts/layout/measure.sh $(HARNESS) >target/layout.ld
+	mv target/layout.ld crates/cli/
 
 # `make bench ONLY="sandbox triage"` runs some of the groups.
 bench:
