@@ -12,6 +12,14 @@ pub(crate) fn effort_name(effort: Effort) -> &'static str {
     }
 }
 
+/// Claude 4.6 has every level but `xhigh`, and refuses that.
+pub(crate) fn claude_effort(effort: Effort, model: &str) -> &'static str {
+    match effort {
+        Effort::XHigh if model.replace('.', "-").contains("-4-6") => "high",
+        effort => effort_name(effort),
+    }
+}
+
 /// Only some of OpenAI's models go above `high`, and the others refuse the request.
 pub(crate) fn openai_effort(effort: Effort) -> &'static str {
     match effort {

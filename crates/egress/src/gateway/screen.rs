@@ -250,8 +250,16 @@ impl Content {
         if name == "input" && kind.is_empty() && !object.contains_key("role") {
             return Err(stored("item"));
         }
-        let is_data =
-            |field: &str| matches!((kind, field), ("tool_use", "input") | ("text", "data"));
+        // OpenRouter adds a suffix to sealed reasoning, which is then no longer base64.
+        let is_data = |field: &str| {
+            matches!(
+                (name, kind, field),
+                (_, "tool_use", "input")
+                    | ("source", "text", "data")
+                    | ("content", "redacted_thinking", "data")
+                    | ("reasoning_details", "reasoning.encrypted", "data")
+            )
+        };
         let mut structure = object.iter().filter(|(field, _)| !is_data(field));
         structure.try_for_each(|(field, value)| self.field(field, value))
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Invocation, system_prompt, tool_names};
 use crate::brief::Brief;
 use crate::decode::{Progress, string};
-use crate::effort::{effort_name, openai_effort, thinking_tokens};
+use crate::effort::{claude_effort, openai_effort, thinking_tokens};
 use crate::program::Package;
 use crate::{Launch, Task};
 
@@ -99,7 +99,7 @@ fn provider(model: &ModelAccess, effort: Option<Effort>) -> Value {
     let options = match (model.thinking, effort) {
         (Thinking::None, _) | (_, None) => json!({}),
         (Thinking::Adaptive, Some(effort)) => {
-            json!({"thinking": {"type": "adaptive"}, "effort": effort_name(effort)})
+            json!({"thinking": {"type": "adaptive"}, "effort": claude_effort(effort, &model.id)})
         }
         (Thinking::Budget, Some(effort)) => {
             json!({"thinking": {"type": "enabled", "budgetTokens": thinking_tokens(effort)}})

@@ -48,6 +48,9 @@ fn check_thinking(model: &str, body: &Value, limit: u64) -> Result<(), Rejection
         let adaptive =
             body["thinking"]["type"] == "adaptive" || body["output_config"]["effort"].is_string();
         require(!adaptive, 400, "this model supports neither adaptive thinking nor effort")?;
+    } else if model.contains("-4-6") {
+        let known = body["output_config"]["effort"] != "xhigh";
+        require(known, 400, "This model does not support effort level 'xhigh'")?;
     } else if model.ends_with("-5-5") || model.ends_with("-5-6") {
         require(budget.is_none(), 400, "thinking.budget_tokens: not supported by this model")?;
         let forced = body["tool_choice"]["type"] == "any" || body["tool_choice"]["type"] == "tool";

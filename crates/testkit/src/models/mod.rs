@@ -239,7 +239,7 @@ fn answer(api: Api, asked: &Asked, mut turn: Turn) -> Reply {
     turn.bind(asked);
     let (whole, mut events) = match asked.wire {
         Wire::Messages => anthropic::answer(asked, &turn),
-        Wire::Chat => openai::chat(asked, &turn),
+        Wire::Chat => openai::chat(api, asked, &turn),
         Wire::Responses => openai::response(asked, &turn),
     };
     if !asked.streams {

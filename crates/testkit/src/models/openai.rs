@@ -20,6 +20,13 @@ pub(super) fn check_chat(api: Api, body: &Value) -> Result<(), Rejection> {
         .iter()
         .all(|tool| tool[tool["type"].as_str().unwrap_or_default()]["name"].is_string());
     require(named, 400, "Missing required parameter: 'tools[].function.name'")?;
+    let model = body["model"].as_str().unwrap_or_default();
+    let reasons = model.starts_with("gpt-6") && body["reasoning_effort"] != "none";
+    require(
+        !(api == Api::OpenAi && reasons) || items(&body["tools"]).is_empty(),
+        400,
+        "Function tools with reasoning_effort are not supported in /v1/chat/completions",
+    )?;
     let messages = items(&body["messages"]);
     require(!messages.is_empty(), 400, "Missing required parameter: 'messages'")?;
     let calls = messages.iter().flat_map(|message| items(&message["tool_calls"]));
@@ -85,7 +92,7 @@ fn usage(turn: &Turn, input: &str, output: &str) -> Value {
     })
 }
 
-pub(super) fn chat(asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) {
+pub(super) fn chat(api: Api, asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) {
     let id = format!("chatcmpl-{:016x}", fastrand::u64(..));
     let wrap = |object: &str, choices: Value, usage: &Value| json!({ "id": id, "object": object, "created": 1, "model": asked.model, "choices": choices, "usage": usage });
     let chunk = |delta: Value, reason: Option<&str>| {
@@ -93,6 +100,11 @@ pub(super) fn chat(asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) {
         wrap("chat.completion.chunk", choices, &Value::Null)
     };
     let mut deltas = vec![json!({ "role": "assistant", "content": "" })];
+    if api == Api::OpenRouter && turn.thinking.is_some() {
+        let sealed =
+            json!({ "type": "reasoning.encrypted", "data": "c2VhbGVk.cm91dGU", "index": 0 });
+        deltas.push(json!({ "reasoning_details": [sealed] }));
+    }
     deltas.extend(
         turn.text.iter().flat_map(|text| halves(text)).map(|half| json!({ "content": half })),
     );

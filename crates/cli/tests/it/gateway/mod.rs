@@ -30,7 +30,7 @@ const ROUTES: [(Api, Wire, &str); 16] = [
     (Api::Anthropic, Wire::Messages, "anthropic/sonnet"),
     (Api::Vertex, Wire::Messages, "vertex/claude-haiku-4-5@20251001"),
     (Api::Bedrock, Wire::Messages, "bedrock/global.anthropic.claude-haiku-4-5-20251001-v1:0"),
-    (Api::OpenAi, Wire::Chat, "openai/gpt-6.2-sol"),
+    (Api::OpenAi, Wire::Chat, "openai/gpt-5"),
     (Api::OpenAi, Wire::Responses, "openai/gpt-6.2-sol"),
     (Api::OpenRouter, Wire::Messages, "openrouter/sonnet"),
     (Api::OpenRouter, Wire::Chat, "openrouter/openai/gpt-6.2-sol"),

@@ -24,6 +24,8 @@ fn ways_out(wire: Wire) -> Vec<Value> {
         json!({ "type": "input_file", "file_url": LINK }),
         json!({ "type": "file", "file": { "file_data": LINK } }),
         json!({ "type": "file", "file": { "file_id": "file-1" } }),
+        json!({ "type": "input_audio", "input_audio": { "type": "text", "data": LINK } }),
+        json!({ "type": "input_audio", "input_audio": { "type": "reasoning.encrypted", "data": LINK } }),
         json!({ "type": "container_upload" }),
         json!({ "type": "item_reference", "id": "msg_1" }),
         json!({ "type": "tool_search_output", "tools": [{ "type": "web_search" }] }),

@@ -111,6 +111,21 @@ fn client_of(url: String) -> Client {
 }
 
 #[tokio::test]
+async fn a_spent_account_ends_the_run_whatever_status_tells_of_it() {
+    for (status, error) in [
+        (400, json!({ "message": "Your credit balance is too low to access the Anthropic API." })),
+        (400, json!({ "message": "You have reached your specified API usage limits." })),
+        (429, json!({ "message": "You have reached your API usage limits" })),
+        (429, json!({ "type": "insufficient_quota", "code": "credit_balance_exhausted" })),
+    ] {
+        let server = Server::http(move |_| Reply::json(status, &json!({ "error": error })));
+        let client = client_of(server.url());
+        client.hello().await;
+        assert_has(&client.halted().await.unwrap(), "top it up");
+    }
+}
+
+#[tokio::test]
 async fn a_wrong_base_url_ends_the_run() {
     let site = Server::http(|_| Reply::new(200, "<html>").header("content-type", "text/html"));
     let client = client_of(site.url());

@@ -55,6 +55,15 @@ fn an_older_model_gets_a_thinking_budget_in_place_of_an_effort() {
 }
 
 #[test]
+fn an_effort_that_a_model_lacks_is_lowered() {
+    for (model, sent) in [("claude-sonnet-4-6", "high"), ("claude-sonnet-5-6", "xhigh")] {
+        let rig = Rig::new("messages", []);
+        rig.define(json!({"effort": "xhigh"})).run(&["--model", model]).ok();
+        assert_eq!(rig.model.bodies()[0]["output_config"]["effort"], sent);
+    }
+}
+
+#[test]
 fn overload_and_cut_streams_are_retried_and_their_calls_never_run() {
     for wire in WIRES {
         let append = || Turn::bash("echo once >> $TMPDIR/log; cat $TMPDIR/log");

@@ -75,7 +75,8 @@ fn mcp_over_http(request: &Request) -> Reply {
                                      "serverInfo": {"name": "web", "version": "1"}})
         }
         Some("tools/list") => {
-            let schema = json!({"type": "object", "x-note": 1, "anyOf": [{"required": ["q"]}]});
+            let schema = json!({"type": "object", "x-note": 1, "anyOf": [{"required": ["q"]}],
+                                "properties": {"q": {"pattern": "^(?!x)"}, "r": {"pattern": "^(?:y)"}}});
             json!({"tools": [{"name": "docs.search", "inputSchema": schema}]})
         }
         Some("tools/call") => {
@@ -108,4 +109,5 @@ fn mcp_servers_lend_their_tools_and_one_that_is_down_only_warns() {
     assert_eq!(rig.outputs()[..2], ["found over stdio", "7 for team blue"]);
     holds(&json!(rig.transcript("notice")).to_string(), "MCP server down is unavailable");
     assert!(!rig.requests()[0].contains("x-note"));
+    holds(&rig.requests()[0], r#"{"q":{},"r":{"pattern":"^(?:y)"}}"#);
 }

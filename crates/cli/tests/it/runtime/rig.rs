@@ -44,7 +44,7 @@ impl Rig {
             "messages" => "anthropic/claude-sonnet-5-6",
             _ => {
                 world.write("config/providers/models/openai.yaml", provider.to_string());
-                "openai/gpt-6.2-sol"
+                if wire == "chat" { "openai/gpt-5" } else { "openai/gpt-6.2-sol" }
             }
         };
         world.write("config/agents/probe.md", "You are the probe.");

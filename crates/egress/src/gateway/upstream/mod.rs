@@ -40,6 +40,10 @@ const FIRST_CONTACT_TRIES: u32 = 3;
 /// The only headers of a provider's that a sandbox sees, and only with an error.
 const RETRY_HEADERS: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
 
+/// How Anthropic and OpenAI say, under 400 or 429, that an account may spend no more.
+const NO_CREDIT: [&str; 3] =
+    ["credit balance is too low", "API usage limits", "insufficient_quota"];
+
 type Chunks = BoxStream<'static, Result<Bytes, std::io::Error>>;
 
 pub(super) struct Upstream {
@@ -169,14 +173,14 @@ impl Upstream {
         let said = format!("HTTP {}: {}", status.as_u16(), one_line(message));
         let (name, id) = (&provider.name, &request.model.id);
         let out_of_credit = status == StatusCode::PAYMENT_REQUIRED
-            || parsed["error"]["code"] == "insufficient_quota";
+            || NO_CREDIT.iter().any(|words| body.contains(words));
         Err(match status.as_u16() {
             // The body stays out of the sandbox, as some providers quote a part of the key in it.
             401 => credential_problem(provider, &format!("{name} rejected the key (HTTP 401)")),
             403 => credential_problem(provider, &format!("{name} rejected the key ({said})")),
-            _ if out_of_credit => {
-                Refusal::Halt(format!("the {name} account is out of credit ({said}); top it up"))
-            }
+            _ if out_of_credit => Refusal::Halt(format!(
+                "the {name} account is out of credit ({said}); top it up, or raise its limit"
+            )),
             300..=399 | 404 => misaddressed(provider, &format!("has no model `{id}` ({said})")),
             _ if parsed["error"].is_object() => return Ok(Answer::Error { status, headers, body }),
             _ => {

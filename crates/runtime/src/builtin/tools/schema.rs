@@ -7,6 +7,9 @@ use super::Definition;
 /// Providers refuse these at a tool schema's root.
 const NOT_AT_ROOT: [&str; 8] = ["oneOf", "anyOf", "allOf", "not", "enum", "if", "then", "else"];
 
+/// OpenAI refuses a whole request for a pattern that holds one of these.
+const LOOKAROUND: [&str; 4] = ["(?=", "(?!", "(?<=", "(?<!"];
+
 /// A name, which ends in `?` if the parameter is optional, and a type.
 pub(super) type Parameter = (&'static str, &'static str);
 
@@ -58,6 +61,7 @@ fn standard(schema: &Value) -> Value {
             | "if"
             | "then"
             | "else" => standard(value),
+            "pattern" if LOOKAROUND.iter().any(|it| value.to_string().contains(it)) => return None,
             "type" | "description" | "required" | "dependentRequired" | "enum" | "const"
             | "$ref" | "default" | "format" | "pattern" | "minLength" | "maxLength" | "minimum"
             | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" | "minItems"

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Dialect, Fault, Reply, Request, Stop, append, output_tokens, text, total};
 use crate::builtin::tools::{Call, Output};
-use crate::effort::thinking_tokens;
+use crate::effort::{claude_effort, thinking_tokens};
 
 const MIN_THINKING_TOKENS: u64 = 1024;
 const COUNTS: [&str; 4] =
@@ -39,7 +39,7 @@ impl Dialect for Messages {
         match (request.model.thinking, request.effort) {
             (Thinking::Adaptive, Some(effort)) => {
                 body["thinking"] = json!({"type": "adaptive"});
-                body["output_config"] = json!({"effort": effort});
+                body["output_config"] = json!({"effort": claude_effort(effort, &request.model.id)});
             }
             (Thinking::Budget, Some(effort)) if max_tokens / 2 >= MIN_THINKING_TOKENS => {
                 let tokens = thinking_tokens(effort).min(max_tokens / 2);
