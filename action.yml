@@ -70,5 +70,6 @@ runs:
       with:
         name: ${{ inputs.match && fromJSON(inputs.match).artifact || 'harness' }}
         path: ${{ steps.dispatch.outputs.artifact }}
+        include-hidden-files: true
         retention-days: 14
         overwrite: true

@@ -82,7 +82,8 @@ fn left_to_do(action: &str) -> String {
     let unpublished = match action.starts_with("NOT_YET_PUBLISHED/") {
         true => {
             "This program has no public address yet, so the workflow cannot find its action. Push its\n\
-                 sources to GitHub, then run `harness init --force --action OWNER/REPO@REF`.\n\n"
+                 sources to GitHub, then run `harness init --force --action OWNER/REPO@REF`. Unless REF is a\n\
+                 released tag, start the workflow by hand once: runs for issues cannot cache its build.\n\n"
         }
         false => "",
     };

@@ -201,7 +201,9 @@ struct Event {
     event: String,
     actor: Option<shapes::User>,
     created_at: Timestamp,
-    label: Option<shapes::LabelName>,
+    /// Its name may be null.
+    #[serde(default)]
+    label: Value,
     assignee: Option<shapes::User>,
     rename: Option<Rename>,
 }
@@ -213,9 +215,10 @@ struct Rename {
 
 impl Event {
     fn entry(self) -> Option<HistoryEntry> {
+        let label = self.label["name"].as_str().map(str::to_owned);
         let what = match self.event.as_str() {
-            "labeled" => Happened::Labeled(self.label?.into()),
-            "unlabeled" => Happened::Unlabeled(self.label?.into()),
+            "labeled" => Happened::Labeled(label?),
+            "unlabeled" => Happened::Unlabeled(label?),
             "assigned" => Happened::Assigned(self.assignee?.login),
             "closed" => Happened::Closed,
             "reopened" => Happened::Reopened,

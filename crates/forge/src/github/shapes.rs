@@ -56,7 +56,7 @@ pub(super) fn visibility(name: &str) -> Visibility {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-pub(super) enum LabelName {
+enum LabelName {
     Plain(String),
     Object { name: String },
 }

@@ -14,10 +14,10 @@ use super::api::Call;
 use super::issue_writes::MAX_TITLE;
 use super::notes::inert;
 use super::{GitLab, shapes};
-use crate::Result;
 use crate::common::{fit, no_thread};
 use crate::connect::CodeClient;
 use crate::write::{CodeWrite, ForgeWrite};
+use crate::{ForgeError, Result};
 
 const MAX_STATUS_DESCRIPTION: usize = 255;
 
@@ -124,7 +124,13 @@ impl CodeWrite for GitLab {
                 // A server before 17.11 knows only this name, and without it would not wait.
                 .with("merge_when_pipeline_succeeds", true)
                 .with_each("squash", method.map(|method| method == MergeMethod::Squash));
-        self.api.change(call).await.map(|()| true)
+        match self.api.change(call).await {
+            // The token has just read the merge request, so it is not what is wrong.
+            Err(ForgeError::Unauthorised(_)) => Err(ForgeError::Forbidden(format!(
+                "GITLAB_TOKEN may not merge {pull}; allow its role to merge into the target branch"
+            ))),
+            armed => armed.map(|()| true),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use harness_model::effect::{CloseReason, Effect, FieldValue};
 use harness_model::pull::{DiffLine, MergeMethod, Verdict};
-use harness_model::tracker::{Permission, State, User};
+use harness_model::tracker::{Happened, Permission, State, User};
 use harness_testkit::github::state::Field;
 use harness_testkit::github::{Auth, PERSON_LOGIN};
 use harness_testkit::server::Reply;
@@ -32,6 +32,21 @@ async fn history_fails_when_edits_exist_and_cannot_be_read() {
     let item = hub.open_issue("alice", "T", "");
     hub.fake.traffic().once(|call| call.request.path.ends_with("graphql"), Fault::status(403));
     assert!(hub.client().history(&item).await.is_err());
+}
+
+#[tokio::test]
+async fn history_passes_over_a_label_that_has_no_name() {
+    let hub = Hub::new(Auth::Personal);
+    let item = hub.open_issue("alice", "T", "");
+    let event = |name: Option<&str>| {
+        let label = serde_json::json!({"name": name, "color": null});
+        serde_json::json!({"event": "labeled", "created_at": "2027-01-01T00:00:00Z", "label": label})
+    };
+    let events = Reply::json(200, &[event(None), event(Some("bug"))].into());
+    hub.fake.traffic().once(|call| call.request.path.ends_with("/events"), Fault::Answer(events));
+    let history = hub.client().history(&item).await.unwrap();
+    let happened: Vec<_> = history.into_iter().map(|entry| entry.what).collect();
+    assert_eq!(happened, [Happened::Labeled("bug".into())]);
 }
 
 #[tokio::test]
