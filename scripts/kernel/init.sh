@@ -18,7 +18,7 @@ mkdir /new/dev/pts /new/dev/shm /new/scratch
 mount -t devpts -o ptmxmode=666 pts /new/dev/pts
 mount -t tmpfs shm /new/dev/shm
 mount -t tmpfs scratch /new/scratch
-ln -s /proc/self/fd /new/dev/fd
+for link in fd:fd fd/0:stdin fd/1:stdout fd/2:stderr; do ln -s "/proc/self/${link%:*}" "/new/dev/${link#*:}"; done
 ip link set lo up
 cp /command /bin/busybox /new/scratch/
 export TMPDIR=/scratch

@@ -10,7 +10,7 @@ trap 'rm -rf "$stage"' EXIT
 cd "$stage"
 
 cc -shared -fPIC -o trace.so "$here/trace.c"
-nm --defined-only "$binary" | awk '$2 ~ /^[tT]$/ && $3 ~ /^_ZN/ { print $1, $3 }' | sort >functions
+nm --defined-only "$binary" | awk '$2 ~ /^[tT]$/ && $3 ~ /^_(ZN|R)/ { print $1, $3 }' | sort >functions
 cut -d' ' -f1 functions | uniq >offsets
 cat "$here/../../policies/read-only.yaml" - >policy.yaml <<'END'
 network_policies: {sample: {endpoints: [{host: localhost, port: 443, protocol: rest, access: read-only}]}}
@@ -25,8 +25,14 @@ done
 echo '/* Written by make layout. See build.rs. */'
 echo 'SECTIONS { .text.supervisor : { *('
 echo '.text.*harness_sandbox*'
-# A symbol is _ZN and then names, each after its length. Two names give a module or a method.
-sort -u hits | join - functions | awk '{
+# An older symbol is _ZN and then names, each after its length; two give a module or a method.
+# A newer one starts with _R, and is kept whole but for the parts that differ between builds.
+sort -u hits | join - functions | awk '$2 ~ /^_R/ {
+  gsub(/Cs[0-9A-Za-z]+_|B[0-9A-Za-z]?[0-9A-Za-z]?_|[.].*/, "*", $2)
+  gsub(/[*]+/, "*", $2)
+  print ".text.*" $2
+  next
+} {
   end = 4
   for (names = 0; names < 2; names++) {
     size = substr($2, end) + 0
