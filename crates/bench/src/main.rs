@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::print_stdout, reason = "a tool for maintainers")]
 
 mod agents;
+mod commands;
 mod dispatch;
 mod gitlab;
 mod jira;
@@ -15,7 +16,7 @@ use std::path::Path;
 
 type Group = (&'static str, fn(&Path));
 
-const GROUPS: [Group; 8] = [
+const GROUPS: [Group; 9] = [
     ("sandbox", sandbox::run),
     ("proxy", proxy::run),
     ("runtime", runtime::run),
@@ -24,6 +25,7 @@ const GROUPS: [Group; 8] = [
     ("dispatch", dispatch::run),
     ("gitlab", gitlab::run),
     ("jira", jira::run),
+    ("commands", commands::run),
 ];
 
 fn main() {
