@@ -14,9 +14,12 @@ mod summary;
 mod terminal;
 mod validate;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use harness_config::read_env_file;
+use harness_engine::{Error, Report};
 use harness_model::Env;
 
 /// Run coding agents on issues and pull requests without trusting them.
@@ -25,6 +28,9 @@ use harness_model::Env;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Set the variables in a file of NAME=value lines first; a later file wins
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Environment")]
+    env_file: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -57,9 +63,13 @@ fn main() -> ExitCode {
         return status;
     }
     let text = |value: std::ffi::OsString| value.into_string().ok();
-    let env: Env =
+    let mut env: Env =
         std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
-    match Cli::try_parse().unwrap_or_else(|error| refuse(&error)).command {
+    let Cli { command, env_file } = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
+    if let Err(faults) = env_file.iter().try_for_each(|path| read_env_file(path, &mut env)) {
+        return summary::print(&Report::from_error(&faults.into()), wants_json());
+    }
+    match command {
         Command::Run(command) => command.run(env),
         Command::Eval(command) => command.run(env),
         Command::Record(command) => command.run(env),
@@ -73,15 +83,16 @@ fn main() -> ExitCode {
     }
 }
 
+fn wants_json() -> bool {
+    std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json")
+}
+
 /// A script that asked for JSON gets its object even for a command line that cannot be read.
 fn refuse(error: &clap::Error) -> ! {
-    let mut ours = std::env::args_os().take_while(|argument| argument != "--");
-    if error.use_stderr() && ours.any(|argument| argument == "--json") {
+    if error.use_stderr() && wants_json() {
         let message = error.to_string();
         let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        summary::print_json(&harness_engine::Report::from_error(&harness_engine::Error::usage(
-            cause,
-        )));
+        summary::print_json(&Report::from_error(&Error::usage(cause)));
     }
     error.exit()
 }

@@ -105,7 +105,7 @@ impl File {
         let bytes = self.bytes()?;
         let text = self.inner.text.get_or_init(|| {
             let text = str::from_utf8(bytes).ok()?;
-            Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+            Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
         });
         text.as_deref().ok_or_else(|| {
             let problem = Diagnostic::error("encoding", "this file is not UTF-8 text");

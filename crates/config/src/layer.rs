@@ -33,6 +33,8 @@ pub struct Layer {
     /// What keeps one agent from loading, by its name, and what keeps them all.
     pub(crate) faults: BTreeMap<String, Diagnostics>,
     pub(crate) general_faults: Diagnostics,
+    /// The agents among those whose harness file could not be read at all.
+    pub(crate) unread: Vec<String>,
     pub(crate) namespace: Namespace,
 }
 
@@ -62,8 +64,19 @@ impl Layer {
     }
 
     fn new(label: String, trust: Trust, store: Store) -> Self {
-        let (added, notes, hidden, faults, general_faults, namespace) = Default::default();
-        Self { label, trust, store, added, notes, hidden, faults, general_faults, namespace }
+        let (added, notes, hidden, faults, general_faults, unread, namespace) = Default::default();
+        Self {
+            label,
+            trust,
+            store,
+            added,
+            notes,
+            hidden,
+            faults,
+            general_faults,
+            unread,
+            namespace,
+        }
     }
 
     pub(crate) fn stock() -> Self {
@@ -104,7 +117,7 @@ impl Layer {
         self.notes.push(note);
     }
 
-    fn label_of(&self, path: &str) -> String {
+    pub(crate) fn label_of(&self, path: &str) -> String {
         match self.label.trim_end_matches('/') {
             "" | "." => path.to_owned(),
             label => format!("{label}/{path}"),
@@ -126,6 +139,12 @@ impl Layer {
 
     fn named(&self, path: &str, content: io::Result<Cow<'static, [u8]>>) -> File {
         File::new(path, self.label_of(path), self.trust, content)
+    }
+
+    /// The names at the top of a folder on disk.
+    pub(crate) fn top_names(&self) -> Vec<String> {
+        let entries = self.folder().into_iter().flat_map(fs::read_dir).flatten().flatten();
+        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
     }
 
     pub(crate) fn files_in(&self, dir: &str) -> Vec<File> {

@@ -5,6 +5,7 @@
 
 mod agent;
 mod diagnostic;
+mod env_file;
 mod file;
 mod flows;
 mod foreign;
@@ -20,7 +21,9 @@ pub mod yaml;
 
 pub use agent::Explained;
 pub use diagnostic::{Diagnostic, Diagnostics, Place, Severity};
+pub use env_file::read_env_file;
 pub use file::{File, Trust};
+pub use foreign::fullsend::skill_at;
 pub use layer::{Config, Layer};
-pub use schema::SchemaOf;
+pub use schema::{SchemaOf, schema_for};
 pub use validate::Validated;

@@ -5,10 +5,14 @@ use harness_model::agent::AgentDef;
 use harness_model::flow::Flows;
 
 use crate::agent::STEP_AGENT;
-use crate::{Config, Diagnostics, inference, policy};
+use crate::{Config, Diagnostic, Diagnostics, Layer, Place, inference, policy};
+
+/// What is read because of its name alone.
+const FIXED_NAMES: [&str; 6] =
+    ["config.yaml", "config.yml", "flows.yml", "flows.yaml", "harness", "harness.lock"];
 
 pub struct Validated {
-    /// Each agent that loads, once for each forge.
+    /// Each agent without its faulty keys, once for each forge.
     pub agents: Vec<AgentDef>,
     pub flows: Flows,
     pub problems: Diagnostics,
@@ -19,17 +23,56 @@ impl Config {
         let mut problems = policy::validate(self);
         problems.extend(inference::check(self));
         problems.extend(self.layers.iter().flat_map(|layer| layer.notes.clone()));
+        problems.extend(self.layers.iter().flat_map(misnamed));
         let mut agents = Vec::new();
         for forge in [ForgeKind::GitHub, ForgeKind::GitLab, ForgeKind::Jira, ForgeKind::Local] {
             problems.take(self.agent_outline(STEP_AGENT, forge));
-            let names = self.agent_names();
-            agents.extend(
-                names.iter().filter_map(|name| problems.take(self.agent_outline(name, forge))),
-            );
+            for name in self.agent_names() {
+                let mut own = Diagnostics::default();
+                agents.extend(self.salvage_agent(&name, forge, None, &mut own));
+                problems.extend(own);
+            }
         }
         let flows = problems.take(self.flows()).unwrap_or_default();
         Validated { agents, flows, problems }
     }
+
+    /// A fault that an agent's own code found, as `ORIGIN: what; remedy`.
+    pub fn setting_fault(&self, fault: &str) -> Diagnostic {
+        let located = self.consulted().into_iter().find_map(|file| {
+            let mut parts = fault.strip_prefix(file.label())?.strip_prefix(':')?.splitn(3, ':');
+            let (line, column) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            file.text().ok()?;
+            Some((Place { file, line, column }, parts.next()?.trim()))
+        });
+        let Some((place, text)) = located else {
+            return Diagnostic::error("invalid-setting", fault);
+        };
+        match text.rsplit_once("; ") {
+            Some((what, remedy)) => place.error("invalid-setting", what).help(remedy),
+            None => place.error("invalid-setting", text),
+        }
+    }
+}
+
+/// Files that look meant for us, and would be passed over.
+fn misnamed(layer: &Layer) -> Vec<Diagnostic> {
+    let near = layer.top_names().into_iter().filter_map(|name| {
+        let is_near = |known: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), known) <= 1;
+        let meant = FIXED_NAMES.into_iter().find(is_near);
+        meant.filter(|_| !FIXED_NAMES.contains(&&*name)).map(|meant| (name, meant.to_owned()))
+    });
+    let shouted = layer.files_in("harness").into_iter().filter_map(|file| {
+        let (stem, end) = file.path().rsplit_once('.')?;
+        let lower = end.to_lowercase();
+        (lower != end && ["yaml", "yml"].contains(&&*lower))
+            .then(|| (file.path().to_owned(), format!("{stem}.{lower}")))
+    });
+    let warn = |(name, meant): (String, String)| {
+        Diagnostic::warning("not-read", format!("{} is not read", layer.label_of(&name)))
+            .help(format!("did you mean `{meant}`?"))
+    };
+    near.chain(shouted).map(warn).collect()
 }
 
 #[cfg(test)]

@@ -53,7 +53,10 @@ pub enum What {
 /// The side that runs inside the sandbox.
 pub fn ask(env: &Env, ask: &Ask) -> Result<String, Error> {
     let outside = || Error::usage("`harness read` works only inside an agent's sandbox");
-    let address = env.get(ADDRESS_VARIABLE).ok_or_else(outside)?;
+    call_supervisor(env.get(ADDRESS_VARIABLE).ok_or_else(outside)?, ask)
+}
+
+pub(crate) fn call_supervisor(address: &str, ask: &impl Serialize) -> Result<String, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

@@ -57,14 +57,14 @@ impl Fetcher<'_> {
         self.fetch_all(config).await.0
     }
 
-    /// `None` if it needs more than the cache has.
+    /// `None` if it needs more than the cache has, or an agent's trigger is not known.
     pub(crate) fn from_cache(host: &Host, mut config: Config) -> Option<Config> {
         let fetcher = Fetcher { host, network: Network::Offline, project: None };
         while let wanted @ [_, ..] = &config.wanted()[..] {
             let found = wanted.iter().map(|wanted| fetcher.cached(wanted).map(Answer::Found));
             config = config.answered(found.collect::<Option<Vec<_>>>()?);
         }
-        Some(config)
+        config.unknown_triggers().is_empty().then_some(config)
     }
 
     async fn fetch_all(&self, mut config: Config) -> (Config, BTreeMap<String, Pin>) {
@@ -79,7 +79,7 @@ impl Fetcher<'_> {
         (config, pins)
     }
 
-    async fn answer(&self, wanted: &Wanted) -> (Answer, Option<Pin>) {
+    pub(crate) async fn answer(&self, wanted: &Wanted) -> (Answer, Option<Pin>) {
         if let Some(files) = self.cached(wanted) {
             return (Answer::Found(files), None);
         }

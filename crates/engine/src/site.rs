@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use futures_util::{join, try_join};
 use harness_config::registries::{LOCK_FILES, add_lock_files};
 use harness_config::{Config, Trust};
-use harness_forge::Readers;
+use harness_forge::{ForgeError, Readers};
 use harness_model::agent::AgentDef;
 use harness_model::job::Scope;
 use harness_model::marker::Namespace;
@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 
 use crate::git::{GitError, Origin, Source};
 use crate::remote::{Fetcher, Network};
-use crate::{Error, Host, Options};
+use crate::{Error, Host, Options, Progress};
 
 pub struct Site {
     pub host: Arc<Host>,
@@ -75,7 +75,14 @@ impl Site {
                 opened = Repository::open(host, home, repo_flag.as_deref(), needs).await?;
                 let files = match (&opened, needs) {
                     (Some(repository), _) => repository.config_files().await?,
-                    (None, Needs::ConfigOnly) => config_files_by_api(host, home).await?,
+                    (None, Needs::ConfigOnly) => match config_files_by_api(host, home).await {
+                        // It holds too much to ask for file by file.
+                        Err(why @ ForgeError::Malformed(_)) => {
+                            opened = Repository::open(host, home, None, Needs::Repository).await?;
+                            opened.as_ref().ok_or(why)?.config_files().await?
+                        }
+                        files => files?,
+                    },
                     (None, Needs::Repository) => Files::new(),
                 };
                 // Another repository's files must not get this one's secrets.
@@ -87,6 +94,9 @@ impl Site {
         };
         let network = if options.offline { Network::Offline } else { Network::WhenNotCached };
         let config = Fetcher { host, network, project: home.as_ref() }.complete(config).await;
+        for why in config.unknown_triggers() {
+            host.progress("harness", Progress::Warning(&host.masker.mask(&why)));
+        }
         let mut site = Self::new(host, project, config, options)?;
         if opened.is_some() && site.scope.code == home {
             site.repository = OnceCell::new_with(Some(opened));
@@ -108,7 +118,7 @@ impl Site {
 
     pub fn agent(&self, name: &str) -> Result<AgentDef, Error> {
         let known_as = (self.scope.namespace == Namespace::Fullsend)
-            .then(|| crate::hooks::with_tokens(&self.host.env));
+            .then(|| crate::hooks::with_tokens(&self.host.env, self.scope.code.as_ref()));
         let env = known_as.as_ref().unwrap_or(&self.host.env);
         Ok(self.config.agent(name, self.project.forge(), env)?)
     }
@@ -184,11 +194,11 @@ impl Repository {
     }
 }
 
-async fn config_files_by_api(host: &Host, project: &Project) -> Result<Files, Error> {
+async fn config_files_by_api(host: &Host, project: &Project) -> Result<Files, ForgeError> {
     let code = host.forges.code(project)?;
     let read = |folder| async move {
         let files = code.folder(project, folder).await?.into_iter();
-        Ok::<_, Error>(files.map(move |(path, content)| (format!("{folder}/{path}"), content)))
+        Ok::<_, ForgeError>(files.map(move |(path, content)| (format!("{folder}/{path}"), content)))
     };
     Ok(try_join_all(Config::folders().into_iter().map(read)).await?.into_iter().flatten().collect())
 }

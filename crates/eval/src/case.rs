@@ -39,7 +39,7 @@ pub(crate) enum Code {
     Bundle(PathBuf),
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct Input {
     pub description: String,
@@ -62,14 +62,14 @@ pub(crate) struct Input {
 }
 
 /// How fullsend's cases give the fixture an earlier review.
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 struct PriorReview {
     body: String,
     #[serde(default)]
     provenance: String,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Kind {
     #[default]
@@ -77,7 +77,7 @@ enum Kind {
     PullRequest,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct Item {
     #[serde(rename = "type")]
@@ -90,6 +90,7 @@ pub(crate) struct Item {
     pub assignees: Vec<String>,
     pub created: Option<String>,
     pub state: Option<State>,
+    #[schemars(with = "Vec<crate::schema::Comment>")]
     pub comments: Vec<Post>,
     files: Vec<Edit>,
     followup_files: Vec<Edit>,
@@ -107,7 +108,7 @@ pub(crate) struct Item {
 }
 
 /// It serialises as the front matter of a post on the local forge.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize, schemars::JsonSchema)]
 pub(crate) struct Post {
     #[serde(skip_serializing)]
     pub body: String,
@@ -122,7 +123,7 @@ pub(crate) struct Post {
     resolved: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(crate) struct Check {
     pub name: String,
     pub state: CheckState,

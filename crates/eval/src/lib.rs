@@ -13,6 +13,7 @@ pub mod report;
 mod results;
 mod runner;
 mod scene;
+mod schema;
 mod score;
 mod stats;
 mod suite;
@@ -26,6 +27,7 @@ use harness_engine::Error;
 pub use import::{Imported, import};
 pub use results::{Results, Shard};
 pub use runner::{Request, run};
+pub use schema::schemas;
 pub use score::{Measured, score};
 
 fn unusable(path: &Path) -> impl Fn(std::io::Error) -> Error {

@@ -67,7 +67,7 @@ impl std::str::FromStr for Shard {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub(crate) struct Threshold {
     pub min_pass_rate: Option<f64>,
     pub min_mean: Option<f64>,

@@ -26,7 +26,7 @@ pub(crate) struct Suite {
 }
 
 /// `eval.yaml`. The fields that start with `_` are there for suites that were written for fullsend.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct SuiteFile {
     #[serde(rename = "name")]
@@ -34,6 +34,7 @@ pub(crate) struct SuiteFile {
     #[serde(rename = "description")]
     _description: String,
     #[serde(rename = "outputs")]
+    #[schemars(with = "Option<serde_json::Value>")]
     _outputs: IgnoredAny,
     skill: Option<String>,
     pub execution: Execution,
@@ -45,7 +46,7 @@ pub(crate) struct SuiteFile {
     thresholds: Entries<Threshold>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct Execution {
     /// Seconds for each run.
@@ -55,19 +56,21 @@ pub(crate) struct Execution {
     #[serde(rename = "mode")]
     _mode: String,
     #[serde(rename = "env")]
+    #[schemars(with = "Option<serde_json::Value>")]
     _env: IgnoredAny,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 struct Runner {
     command: Located<OneOrMany<String>>,
     #[serde(default, rename = "type")]
     _kind: String,
     #[serde(default, rename = "env")]
+    #[schemars(with = "Option<serde_json::Value>")]
     _env: IgnoredAny,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct Models {
     pub judge: Option<String>,
@@ -75,7 +78,7 @@ pub(crate) struct Models {
     _skill: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 struct Dataset {
     path: Option<String>,
@@ -83,7 +86,7 @@ struct Dataset {
     _schema: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(crate) struct Judge {
     pub name: String,
     #[serde(default, rename = "description")]

@@ -26,7 +26,7 @@ pub(crate) struct Blob {
 #[derive(Clone, Default)]
 pub(crate) struct Tree(pub BTreeMap<String, Option<Blob>>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(crate) struct Edit {
     path: Located<String>,
     content: Option<String>,

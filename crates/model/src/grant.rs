@@ -82,6 +82,22 @@ impl Grant {
     }
 }
 
+impl EffectKind {
+    /// All that `allowed` and `denied` can name, where that is a fixed set of words.
+    pub fn words(self) -> Option<&'static [&'static str]> {
+        use EffectKind::*;
+        Some(match self {
+            React => &["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"],
+            Close => &["completed", "not_planned", "duplicate"],
+            LinkIssues => &["relates_to", "blocks", "blocked_by", "parent_of"],
+            Review => &["approve", "request_changes", "comment"],
+            Comment | UpdateIssue | UpdatePr | WithdrawReviews | Reply | ResolveThread
+            | AutoMerge | Notify | Noop => &[],
+            _ => return None,
+        })
+    }
+}
+
 impl Allowance {
     /// Whether the lists admit a name. `unlisted` answers when there is no `allowed`.
     pub fn admits(&self, name: &str, unlisted: bool) -> bool {

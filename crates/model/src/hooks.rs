@@ -4,6 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::Files;
 
+/// Whether a variable's name says that it is secret.
+pub fn is_secret(name: &str) -> bool {
+    ["_TOKEN", "SECRET", "PASSWORD", "API_KEY", "PRIVATE_KEY", "ACCESS_KEY", "WEBHOOK_URL"]
+        .iter()
+        .any(|word| name.ends_with(word))
+}
+
 /// Variables are as they were written, in an agent's `env` too: their values depend on the job.
 #[derive(Debug, Clone, Default)]
 pub struct Hooks {
@@ -21,6 +28,8 @@ pub struct Hooks {
     pub runner_env: BTreeMap<String, String>,
     pub host_files: Vec<HostFile>,
     pub input: Files,
+    /// The prefixes below which the agent may ask for skills, and how often.
+    pub fetch: Option<(Vec<String>, u32)>,
     /// The part of the configuration that scripts see.
     pub files: Files,
 }

@@ -78,8 +78,9 @@ fn agent(name: &str) -> Result<(), Error> {
 }
 
 fn schemas(dir: &Path) -> Result<(), Error> {
-    for of in SchemaOf::ALL {
-        let (name, text) = (format!("{}.schema.json", of.name()), format!("{:#}\n", of.schema()));
+    let ours = SchemaOf::ALL.map(|of| (of.name(), of.schema()));
+    for (name, schema) in ours.into_iter().chain(harness_eval::schemas()) {
+        let (name, text) = (format!("{name}.schema.json"), format!("{schema:#}\n"));
         harness_engine::run_dir::write_files(dir, [(name.as_str(), text.as_bytes())])?;
         say(&format!("Wrote {}", dir.join(name).display()));
     }

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use harness_engine::hooks::fetch_skill;
 use harness_engine::hooks::helpers::Helper;
 use harness_engine::{Error, Host, Report};
 use harness_model::{Env, ForgeKind, Project};
 
 use crate::session::with_host;
-use crate::summary::{complain_of, print_json};
+use crate::summary::{complain_of, print_json, say};
 
 const MAX_RESULT_BYTES: u64 = 1 << 20;
 const HEAD_MOVED: u8 = 10;
@@ -31,6 +32,8 @@ pub(crate) enum Command {
     },
     #[command(subcommand)]
     Issues(Issues),
+    /// From inside a sandbox: fetch a skill by its hashed address, and print its folder
+    FetchSkill { url: String },
 }
 
 #[derive(clap::Subcommand)]
@@ -74,6 +77,9 @@ pub(crate) struct ItemFlags {
 impl Command {
     pub(crate) fn run(self, env: Env) -> ExitCode {
         let done = match self {
+            Self::FetchSkill { url } => {
+                fetch_skill(&env, &url).map(|path| say(&path)).map(|()| true)
+            }
             Self::Issues(Issues::Get(item)) => item.with(env, false, async |helper| {
                 helper.get().await.map(|issue| print_json(&issue)).map(|_| true)
             }),

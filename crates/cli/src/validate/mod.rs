@@ -134,7 +134,7 @@ fn lock(dir: &Path, env: Env) -> Result<(), Error> {
 
 fn check(config: &Config, dir: &Path) -> (Vec<String>, Vec<String>, Diagnostics) {
     let Validated { agents, flows, mut problems } = config.validate();
-    problems.extend(agents.iter().flat_map(faults));
+    problems.extend(agents.iter().flat_map(|agent| faults(config, agent)));
     problems.extend(host_commands(&flows));
     if !problems.has_errors() {
         problems.extend(outdated_workflow(&flows, dir));
@@ -144,7 +144,7 @@ fn check(config: &Config, dir: &Path) -> (Vec<String>, Vec<String>, Diagnostics)
 }
 
 /// What only the agent's own code and its runtime can judge.
-fn faults(agent: &AgentDef) -> Vec<Diagnostic> {
+fn faults(config: &Config, agent: &AgentDef) -> Vec<Diagnostic> {
     let about = |text: String| format!("{}: {text}", agent.name);
     let settings = harness_stock::build(agent, &Env::default()).err().unwrap_or_default();
     let schema =
@@ -156,10 +156,16 @@ fn faults(agent: &AgentDef) -> Vec<Diagnostic> {
             "it is trusted code, with every secret of the job, that no sandbox or guard covers",
         )
     });
-    (settings.into_iter().map(|fault| Diagnostic::error("invalid-setting", fault)))
+    let post = agent.hooks.as_ref().and_then(|hooks| hooks.post.as_ref()).map(|script| {
+        Diagnostic::warning("host-script", about(format!("{script} may run twice"))).help(
+            "make it safe to repeat: only a run directory that saw it succeed does not run it again",
+        )
+    });
+    (settings.iter().map(|fault| config.setting_fault(fault)))
         .chain(schema.map(|fault| Diagnostic::error("invalid-schema", about(fault.to_string()))))
         .chain(shortcomings.into_iter().map(|lack| Diagnostic::warning("runtime", about(lack))))
         .chain(scripts)
+        .chain(post)
         .collect()
 }
 

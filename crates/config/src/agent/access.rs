@@ -157,7 +157,7 @@ pub(crate) fn is_settable(name: &str) -> bool {
     is_variable(name) && !RESERVED.contains(&name) && !name.starts_with("HARNESS_")
 }
 
-fn is_variable(name: &str) -> bool {
+pub(crate) fn is_variable(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::inherit::Chain;
+use super::mind::markdown;
 use crate::yaml::{Node, Value};
 use crate::{Config, Diagnostics};
 
@@ -68,6 +69,17 @@ impl Config {
                 for (name, inner) in entries {
                     let path = format!("{key}.{}", name.value);
                     self.flatten(path.trim_start_matches('.'), inner, rows);
+                }
+            }
+            // So may each file of a folder.
+            Value::List(items)
+                if !items.is_empty() && ["guidance", "sub_agents"].contains(&key) =>
+            {
+                for item in items {
+                    let paths = Vec::from_iter(item.to().ok());
+                    let files = markdown(self, &paths, &mut Diagnostics::default());
+                    let labels = files.iter().map(|file| Some(file.label().to_owned()));
+                    rows.extend(labels.map(|file| Explained { file, ..self.row(key, item) }));
                 }
             }
             Value::List(items) if !items.is_empty() => {

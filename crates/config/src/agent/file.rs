@@ -58,6 +58,15 @@ pub(crate) struct HarnessFile {
     pub(super) validation_loop: Option<ValidationLoop>,
     pub(super) host_files: Vec<HostFileKeys>,
     pub(super) agent_input: Option<Text>,
+    pub(super) runtime_fetch: Option<Located<RuntimeFetch>>,
+}
+
+/// The skills that the agent may ask for while it runs.
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(super) struct RuntimeFetch {
+    /// Prefixes of their addresses.
+    pub from: Vec<String>,
+    pub max: Option<u32>,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]

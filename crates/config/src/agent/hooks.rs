@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use harness_model::hooks::{Hooks, HostFile};
 
-use super::file::{Feedback, HarnessFile, HostFileKeys, Text};
+use super::file::{Feedback, HarnessFile, HostFileKeys, RuntimeFetch, Text};
 use super::mind::folder;
 use crate::layer::normalize;
+use crate::yaml::Located;
 use crate::{Config, Diagnostic, Diagnostics};
 
 /// What scripts commonly read, besides the folder that they are in.
 const BESIDE_SCRIPTS: [&str; 3] = ["scripts", "schemas", "env"];
+const DEFAULT_FETCHES: u32 = 10;
+const MAX_FETCHES: u32 = 1_000;
 
 /// `None` for an agent that has none of these keys.
 pub(super) fn read(
@@ -25,6 +28,7 @@ pub(super) fn read(
         && keys.role.is_none()
         && keys.host_files.is_empty()
         && keys.agent_input.is_none()
+        && keys.runtime_fetch.is_none()
     {
         return None;
     }
@@ -71,11 +75,23 @@ pub(super) fn read(
             .collect(),
         host_files: by_destination.into_values().flatten().collect(),
         input: input.unwrap_or_default(),
+        fetch: keys.runtime_fetch.as_ref().and_then(|keys| problems.take(fetch(keys))),
         files: files.iter().filter_map(content).collect(),
         pre,
         validation,
         post,
     })
+}
+
+fn fetch(keys: &Located<RuntimeFetch>) -> Result<(Vec<String>, u32), Diagnostic> {
+    keys.place.require_trust("add an endpoint")?;
+    let max = keys.max.unwrap_or(DEFAULT_FETCHES);
+    if keys.from.is_empty() || !(1..=MAX_FETCHES).contains(&max) {
+        let help =
+            format!("list the prefixes that it may use, and allow 1 to {MAX_FETCHES} fetches");
+        return Err(keys.error("invalid-value", "the agent could fetch no skill").help(help));
+    }
+    Ok((keys.from.clone(), max))
 }
 
 fn host_file(config: &Config, keys: &HostFileKeys) -> Result<HostFile, Diagnostic> {

@@ -66,7 +66,7 @@ fn inherited(model: Option<String>) -> Option<String> {
 }
 
 /// The files that `paths` name, a folder standing for the Markdown files directly in it.
-fn markdown(config: &Config, paths: &[Text], problems: &mut Diagnostics) -> Vec<File> {
+pub(super) fn markdown(config: &Config, paths: &[Text], problems: &mut Diagnostics) -> Vec<File> {
     let mut files: Vec<File> = Vec::new();
     for path in paths {
         let depth = normalize(path).unwrap_or_default().split('/').count() + 1;

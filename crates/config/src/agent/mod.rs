@@ -3,6 +3,7 @@
 mod access;
 mod explain;
 mod file;
+mod grant;
 mod hooks;
 mod inherit;
 mod mind;
@@ -15,14 +16,14 @@ use std::time::Duration;
 use harness_model::agent::{AgentDef, RuntimeKind, Skill};
 use harness_model::effect::EffectKind;
 use harness_model::flow::Ask;
-use harness_model::grant::{Allowance, Grant};
+use harness_model::grant::Grant;
 use harness_model::marker::Namespace;
 use harness_model::settings::Setting;
 use harness_model::usage::Budget;
 use harness_model::{Env, ForgeKind};
 use serde_json::json;
 
-pub(crate) use self::access::is_settable;
+pub(crate) use self::access::{is_settable, is_variable};
 pub use self::explain::Explained;
 pub(crate) use self::file::HarnessFile;
 use self::file::{Text, ValidationLoop};
@@ -76,32 +77,57 @@ impl Config {
         triggers.into_iter().filter_map(|(name, text)| Some((name, text??))).collect()
     }
 
+    /// Why an agent's own file could not be read, for each whose trigger is therefore not known.
+    pub fn unknown_triggers(&self) -> Vec<String> {
+        let unread = self.layers.iter().flat_map(|layer| {
+            layer
+                .unread
+                .iter()
+                .filter_map(|name| Some((name, layer.faults.get(name)?.iter().next()?)))
+        });
+        unread.map(|(name, why)| format!("no event can start {name}: {}", why.message())).collect()
+    }
+
     fn load_agent(
         &self,
         name: &str,
         forge: ForgeKind,
         env: Option<&Env>,
     ) -> Result<AgentDef, Diagnostics> {
-        if let Some(faults) = self.layers.iter().find_map(|layer| layer.faults.get(name)) {
-            return Err(faults.clone());
-        }
         let mut problems = Diagnostics::default();
-        let chain = Chain::read(self, &format!("harness/{name}"), &mut problems);
-        let merged = chain.merge(forge, &mut problems);
+        match self.salvage_agent(name, forge, env, &mut problems) {
+            Some(agent) => problems.or(agent),
+            None => Err(problems),
+        }
+    }
+
+    /// The agent without its faulty keys.
+    pub(crate) fn salvage_agent(
+        &self,
+        name: &str,
+        forge: ForgeKind,
+        env: Option<&Env>,
+        problems: &mut Diagnostics,
+    ) -> Option<AgentDef> {
+        if let Some(faults) = self.layers.iter().find_map(|layer| layer.faults.get(name)) {
+            problems.extend(faults.clone());
+            return None;
+        }
+        let chain = Chain::read(self, &format!("harness/{name}"), problems);
+        let merged = chain.merge(forge, problems);
         if merged.is_none() && problems.is_empty() {
             let unknown = Diagnostic::error("unknown-agent", format!("there is no agent `{name}`"));
             problems.push(unknown.suggest(name, self.agent_names()));
         }
-        let Some(node) = merged else { return Err(problems) };
-        let Some(keys) = node.salvage::<HarnessFile>(&mut problems) else { return Err(problems) };
+        let node = merged?;
+        let keys = node.salvage::<HarnessFile>(problems)?;
         problems.take(plain_name(name, &node.place.file.start()));
         if node.get("agent").is_none() && problems.is_empty() {
             problems.push(node.error("missing-key", "the key `agent` is missing").help(format!(
                 "add `agent: agents/{name}.md`, or begin this file's name with `_` if it is only a base"
             )));
         }
-        let agent = self.define(name, keys, env, &mut problems);
-        problems.or(agent)
+        Some(self.define(name, keys, env, problems))
     }
 
     fn define(
@@ -128,6 +154,7 @@ impl Config {
         mind.mcp = access.mcp;
         mind.model = mind.model.or(repository.model);
         check_limits(&keys, problems);
+        grant::check(&keys, problems);
         self.confine(name, &mut keys, problems);
         if keys.stock.as_deref().is_some_and(|stock| READ_THE_HOST.contains(&stock)) {
             for (key, setting) in &keys.settings {
@@ -238,9 +265,14 @@ impl Config {
         serde_json::from_str(file.text()?).map_err(|error| {
             let (line, column) = (error.line().max(1), error.column().max(1));
             let place = crate::Place { file: file.clone(), line, column };
-            place.error("syntax", format!("invalid JSON: {error}")).into()
+            let help = "write one JSON object, with no comment, fence or trailing comma";
+            place.error("syntax", format!("invalid JSON: {error}")).help(help).into()
         })
     }
+}
+
+pub(crate) fn front_matter(file: &File) -> Option<Node> {
+    prompt::split(file).ok()?.0
 }
 
 pub(crate) fn is_agent(file: &File) -> bool {
@@ -269,14 +301,6 @@ fn check_limits(keys: &HarnessFile, problems: &mut Diagnostics) {
         && !(*max_turns > 0 && *max_tokens > 0 && *max_cost_usd > 0.0)
     {
         refuse(place, "every limit of a budget must be above 0".into());
-    }
-    for allowance in keys.grant.values() {
-        let Allowance { allowed, denied, protected_paths, .. } = &allowance.value;
-        let patterns = allowed.iter().flatten().chain(denied).chain(protected_paths);
-        for error in patterns.filter_map(|pattern| globset::Glob::new(pattern).err()) {
-            let problem = allowance.error("invalid-value", error.to_string());
-            problems.push(problem.help("write a pattern such as `area/*`"));
-        }
     }
     if let Some(runtime) = &keys.runtime
         && runtime.value == RuntimeKind::Command

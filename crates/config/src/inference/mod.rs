@@ -10,7 +10,8 @@ use harness_model::inference::{Inference, Model, Provider, Wire};
 
 use self::prices::Prices;
 use self::provider::Preset;
-pub use self::script::{script, script_of_turns};
+pub(crate) use self::script::ScriptFile;
+pub use self::script::{TurnFile, script, script_of_turns};
 use crate::yaml::Located;
 use crate::{Config, Diagnostic, Diagnostics, File};
 

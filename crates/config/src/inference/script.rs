@@ -13,8 +13,8 @@ use crate::{Diagnostics, File};
 
 type Turns = Vec<Located<TurnFile>>;
 
-#[derive(Deserialize)]
-struct ScriptFile {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(crate) struct ScriptFile {
     version: Located<u32>,
     turns: Option<Turns>,
     #[serde(default)]
@@ -23,16 +23,16 @@ struct ScriptFile {
     agents: BTreeMap<String, PartFile>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 struct PartFile {
     turns: Turns,
     #[serde(default)]
     sub_agents: BTreeMap<String, Turns>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
-struct TurnFile {
+pub struct TurnFile {
     say: Option<String>,
     bash: Option<String>,
     tool: Option<String>,

@@ -17,9 +17,10 @@ use harness_model::policy::Policy;
 use url::Url;
 
 pub(crate) use self::file::PolicyKeys;
-use self::provider::{Profile, Provider};
+use self::provider::Profile;
+pub(crate) use self::provider::{ProfileKeys, Provider};
 pub(crate) use self::tokens::is_forge;
-pub use self::tokens::{placeholder, shield};
+pub use self::tokens::{placeholder, shield, withhold};
 use crate::yaml::{Located, Node};
 use crate::{Config, Diagnostic, Diagnostics, File, inference};
 
@@ -55,7 +56,7 @@ pub fn resolve(
         };
         policy.network.extend(problems.take(open()).flatten());
     }
-    tokens::withhold(&mut policy, env, &inference::key_variables(config));
+    withhold(&mut policy, env, &inference::key_variables(config));
     problems.or(policy)
 }
 

@@ -12,8 +12,8 @@ use super::{substitute, tokens, unenforceable};
 use crate::yaml::{self, Located, Node};
 use crate::{Diagnostic, Diagnostics, File, registries};
 
-#[derive(Deserialize)]
-pub(super) struct Provider {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(crate) struct Provider {
     name: Located<String>,
     #[serde(rename = "type")]
     pub profile: Located<String>,
@@ -39,9 +39,10 @@ impl Provider {
 fn check_name(name: &Located<String>) -> Result<(), Diagnostic> {
     let plain =
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    plain
-        .then_some(())
-        .ok_or_else(|| name.error("invalid-name", "a name holds only letters, digits, `_` and `-`"))
+    plain.then_some(()).ok_or_else(|| {
+        name.error("invalid-name", format!("`{}` cannot be a name", name.value))
+            .help("use ASCII letters, digits, `_` and `-`")
+    })
 }
 
 fn check_variable<T>(name: &str, at: &Located<T>) -> Result<(), Diagnostic> {
@@ -51,8 +52,8 @@ fn check_variable<T>(name: &str, at: &Located<T>) -> Result<(), Diagnostic> {
         .ok_or_else(|| at.error("invalid-name", format!("`{name}` cannot be a variable's name")))
 }
 
-#[derive(Deserialize)]
-struct ProfileKeys {
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(crate) struct ProfileKeys {
     id: Located<String>,
     category: Option<Category>,
     #[serde(default)]
@@ -69,10 +70,11 @@ struct ProfileKeys {
     #[serde(rename = "inference_capable")]
     _inference_capable: Option<bool>,
     #[serde(rename = "annotations")]
+    #[schemars(with = "Option<serde_json::Value>")]
     _annotations: Option<IgnoredAny>,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Category {
     Inference,
@@ -84,7 +86,7 @@ enum Category {
     Other,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 struct Discovery {
     /// Those that are taken from the host's variables, if a provider does not give them.
@@ -92,7 +94,7 @@ struct Discovery {
     package_registries: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 struct CredentialKeys {
     name: String,

@@ -167,7 +167,7 @@ pub fn placeholder(
 }
 
 /// Makes `shield` replace the values of these variables, with placeholders that are never swapped.
-pub(super) fn withhold(policy: &mut Policy, env: &Env, variables: &[String]) {
+pub fn withhold(policy: &mut Policy, env: &Env, variables: &[String]) {
     let known = |name: &&String| known(env).any(|it| Some(it.secret.expose()) == env.get(name));
     let credential = |name: &String| Some(Credential::new(name, env.secret(name)?, Vec::new()));
     add(policy, variables.iter().filter(|name| !known(name)).filter_map(credential).collect());

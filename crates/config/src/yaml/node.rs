@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use serde_saphyr::{Location, Spanned};
 
 use super::Located;
-use crate::{Diagnostics, File, Place};
+use crate::{Diagnostic, Diagnostics, File, Place};
 
 const MAX_DEPTH: usize = 32;
 const MAX_NODES: usize = 50_000;
@@ -47,7 +47,10 @@ impl Node {
             },
         };
         match serde_saphyr::from_str_with_options::<Option<Spanned<Raw>>>(text, options) {
-            Ok(Some(raw)) => Ok(locate(raw, file, text)),
+            Ok(Some(raw)) => match pasted(file, text, matches!(raw.value, Raw::Scalar(_))) {
+                Some(problem) => Err(problem.into()),
+                None => Ok(locate(raw, file, text)),
+            },
             Ok(None) => Ok(Self { value: Value::Null, place: file.start() }),
             Err(error) => {
                 let at = error.location().map_or_else(|| file.start(), |at| place(file, at));
@@ -56,6 +59,8 @@ impl Node {
                         "the limits are {MAX_DEPTH} levels, {MAX_NODES} values, \
                          {MAX_ALIASES} aliases and 4 MiB of text"
                     ))
+                } else if let Some(problem) = pasted(file, text, true) {
+                    problem
                 } else {
                     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
                     let message = message.rsplit_once(" at line ").map_or(&*message, |cut| cut.0);
@@ -80,6 +85,22 @@ impl Node {
         let index = entries.iter().position(|(name, _)| name.value == key)?;
         Some(entries.remove(index).1)
     }
+}
+
+/// What copying from a page or a chat leaves behind, and no editor shows as the cause.
+fn pasted(file: &File, text: &str, is_broken: bool) -> Option<Diagnostic> {
+    text.lines().zip(1..).take_while(|_| is_broken).find_map(|(source, line)| {
+        let indent = &source[..source.len() - source.trim_start().len()];
+        let (what, remedy) = if source.starts_with("```") {
+            ("a Markdown fence", "remove it")
+        } else if indent.contains('\u{a0}') || source.contains(":\u{a0}") {
+            ("a no-break space", "type a plain space in its place")
+        } else {
+            indent.starts_with('\t').then_some(("a tab", "indent with spaces"))?
+        };
+        let at = Place { file: file.clone(), line, column: 1 };
+        Some(at.error("syntax", format!("invalid YAML: this line has {what}")).help(remedy))
+    })
 }
 
 fn place(file: &File, at: Location) -> Place {

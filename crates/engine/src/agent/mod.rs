@@ -71,6 +71,7 @@ impl<'a> Run<'a> {
         let room = self.furnish(scratch.path())?;
         let (mut jail, folders) =
             self.jail(scratch.path(), workspace.as_ref(), &context, &models, options).await?;
+        self.offer_skills(scratch.path(), &mut jail, options)?;
         let prefix = room.map(|room| self.move_in(&room, &mut jail, &folders)).transpose()?;
         let building = repository.zip(workspace.as_ref()).filter(|_| self.commits());
         if building.is_some() {

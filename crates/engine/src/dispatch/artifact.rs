@@ -14,6 +14,7 @@ pub(super) fn copy(from: &Path, to: &Path, public: bool) -> Result<(), Error> {
         let names =
             [run_dir::RECORD, run_dir::RECEIPTS, harness_runtime::RESULT_FILE, flow::state::FILE];
         names.iter().chain(&changes::FOR_APPLY).any(|name| path.ends_with(name))
+            || path.ends_with(crate::hooks::METRICS)
             || from.ends_with(flow::pictures::FOLDER)
     };
     for entry in fs::read_dir(from).into_iter().flatten().flatten() {

@@ -175,6 +175,15 @@ async fn route_and_run(
         }
         None => router.route(&delivery).await?,
     };
+    let unknown = site.config.unknown_triggers();
+    if routed.matches.is_empty()
+        && routed.refusals.is_empty()
+        && matches!(delivery, Delivery::Event(_))
+        && !(unknown.is_empty() || request.only.is_some() || router.repository.kill_switch)
+    {
+        // The event may have been for one of them, and a failed job can be started again.
+        return Err(Error::failed(unknown.join("; ")));
+    }
     let reports = match request.stage {
         Some(Stage::Route) if request.options.dry_run => Vec::new(),
         Some(Stage::Route) => {

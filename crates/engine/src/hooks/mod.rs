@@ -3,6 +3,7 @@
 //! They are trusted code, run on the host with the job's secrets. What they are given of the
 //! agent's work is not: it is copied, masked and rebuilt first.
 
+mod fetch;
 pub mod helpers;
 mod room;
 mod skip;
@@ -15,20 +16,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use harness_model::hooks::Hooks;
-use harness_model::{Env, text};
+use harness_model::{Env, Secret, text};
 use harness_runtime::RESULT_FILE;
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use self::fetch::fetch_skill;
 pub(crate) use self::variables::with_tokens;
-pub(crate) use self::work::OUTPUT;
+pub(crate) use self::work::{METRICS, OUTPUT};
 use crate::host_command::{self, Ended};
+use crate::receipts::{self, Entry};
 use crate::{Error, Run, Status, run_dir};
 
 const PREFLIGHT_TIME: Duration = Duration::from_secs(30);
 const FEEDBACK_BYTES: usize = 10 << 10;
 const SHOWN_BYTES: usize = 2_000;
 const LOG: &str = "scripts.log";
+const SCHEMA_VARIABLE: &str = "FULLSEND_OUTPUT_SCHEMA";
 
 /// The commands that scripts and prompts call.
 const HELPERS: [(&str, &str); 2] =
@@ -43,6 +47,8 @@ pub(crate) struct Scripts {
     variables: Env,
     /// Those, and `env.runner`.
     runner: Env,
+    /// The App's token that they hold.
+    minted: Option<Secret>,
 }
 
 impl Scripts {
@@ -73,7 +79,9 @@ impl Scripts {
             self.runner.get("PATH").unwrap_or("/usr/bin:/bin")
         );
         command.env_clear().envs(self.runner.iter()).env("PATH", search);
-        command.env("FULLSEND_OUTPUT_SCHEMA", self.path("schema.json"));
+        if !self.hooks.free_form || !self.hooks.runner_env.contains_key(SCHEMA_VARIABLE) {
+            command.env(SCHEMA_VARIABLE, self.path("schema.json"));
+        }
         command
     }
 }
@@ -92,7 +100,8 @@ impl Run<'_> {
         let own = std::env::current_exe().map_err(Error::failed)?;
         write_helpers(&dir.path().join("bin"), &own.to_string_lossy())?;
         run_dir::write_files(dir.path(), [("schema.json", self.schema.to_string().as_bytes())])?;
-        let variables = self.variables(&hooks, dir.path()).await?;
+        let minted = self.app_token(&hooks).await?;
+        let variables = self.variables(&hooks, dir.path(), minted.as_ref()).await?;
         let mut runner = variables.clone();
         for (name, written) in &hooks.runner_env {
             runner.set(name, self.expand(written, &variables)?);
@@ -100,7 +109,7 @@ impl Run<'_> {
         variables::secrets(&runner).filter_map(|name| runner.secret(name)).for_each(|secret| {
             self.host.masker.add(secret);
         });
-        self.scripts = Some(Arc::new(Scripts { hooks, dir, variables, runner }));
+        self.scripts = Some(Arc::new(Scripts { hooks, dir, variables, runner, minted }));
         Ok(self.scripts.clone())
     }
 
@@ -164,13 +173,31 @@ impl Run<'_> {
             self.report.reason = Some(format!("{script} runs when this directory is applied"));
             return Ok(());
         }
+        let summary = format!("run {script}");
+        let succeeded = |entry| matches!(entry, Entry::Wrote { summary: it, .. } if it == summary);
+        if receipts::read(self.dir.path())?.into_iter().map(|it| it.entry).any(succeeded) {
+            if self.report.effects.is_empty() {
+                self.report.status = Status::NoChange;
+            }
+            self.report.reason = Some(format!("{script} has already run"));
+            return Ok(());
+        }
         let work = self.lay_out(&scripts, result, 1).await?;
         let mut command = scripts.command(script);
+        // The first token may have expired while the agent worked.
+        if let Some((old, new)) = scripts.minted.as_ref().zip(self.app_token(&scripts.hooks).await?)
+        {
+            let holders = scripts.runner.iter().filter(|(_, value)| value.contains(old.expose()));
+            command.envs(holders.map(|(name, it)| (name, it.replace(old.expose(), new.expose()))));
+        }
         command.current_dir(work.run.path()).env("FULLSEND_RUN_DIR", work.run.path());
         command.env("REPO_DIR", work.repository());
         command.env("FULLSEND_VALIDATED_ITERATION_DIR", work.iteration.join(OUTPUT));
+        let why = "what a script writes is not recorded".to_owned();
+        self.receipts.add(Entry::Lasting { summary: summary.clone(), why });
         let ended = self.execute(script, command, self.def.timeout).await?;
         self.require_success(script, &ended)?;
+        self.receipts.add(Entry::Wrote { summary, url: None });
         (self.report.status, self.report.reason) = (Status::Done, Some(format!("{script} ran")));
         Ok(())
     }

@@ -5,12 +5,12 @@ use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use harness_config::policy::shield;
+use harness_config::policy::{shield, withhold};
 use harness_model::hooks::HostFile;
 use harness_model::policy::Policy;
 use harness_runtime::Folders;
 
-use super::variables::substitute;
+use super::variables::{secrets, substitute};
 use super::{Scripts, quoted, write_helpers, write_program};
 use crate::jail::{Access, Backend, Jail};
 use crate::{Error, Run, run_dir};
@@ -58,6 +58,10 @@ impl Run<'_> {
         run_dir::write_files(&workspace.join("agent-input"), input)?;
 
         let mut policy = std::mem::take(&mut self.def.policy);
+        // A shorter value is more likely a switch, such as `USE_SECRET=true`.
+        let is_long = |name: &&str| scripts.variables.get(name).is_some_and(|it| it.len() >= 8);
+        let names = Vec::from_iter(secrets(&scripts.variables).filter(is_long).map(String::from));
+        withhold(&mut policy, &scripts.variables, &names);
         let mut elsewhere = Vec::new();
         for file in &scripts.hooks.host_files {
             let Some(content) = self.host_file(&scripts, file, &mut policy)? else { continue };
@@ -67,11 +71,17 @@ impl Run<'_> {
         }
         let readable = readable(&scripts);
         for (name, written) in self.def.env.clone() {
-            let value = shield(&mut policy, &self.host.env, &self.expand(&written, &readable)?);
+            let value = self.shield(&scripts, &mut policy, &self.expand(&written, &readable)?);
             self.def.env.insert(name, value);
         }
         self.def.policy = policy;
         Ok(Some(Room { root, elsewhere }))
+    }
+
+    /// The scripts' variables may hold a token that was minted for them.
+    fn shield(&self, scripts: &Scripts, policy: &mut Policy, text: &str) -> String {
+        let text = shield(policy, &self.host.env, text);
+        shield(policy, &scripts.variables, &text)
     }
 
     /// `None` if it may be missing, and is.
@@ -99,8 +109,7 @@ impl Run<'_> {
             }
             Err(error) => return Err(Error::Usage(format!("host_files: {}: {error}", file.src))),
         };
-        let env = &self.host.env;
-        if is_credential(&content, env) {
+        if is_credential(&content, &self.host.env) {
             self.warn(&format!(
                 "{} holds credentials, so {} is a placeholder",
                 file.src, file.dest
@@ -113,11 +122,11 @@ impl Run<'_> {
                 None => Ok(Some(content)),
             };
         };
-        let mut text = self.host.masker.mask(&shield(policy, env, text)).into_owned();
+        let mut text = self.host.masker.mask(&self.shield(scripts, policy, text)).into_owned();
         if file.expand {
             let variables = readable(scripts);
             let value = |name: &str| {
-                let value = shield(policy, env, variables.exact(name).unwrap_or_default());
+                let value = self.shield(scripts, policy, variables.exact(name).unwrap_or_default());
                 let escape = |text: String, special| text.replace(special, &format!("\\{special}"));
                 Some(['\\', '"', '$', '`'].into_iter().fold(value, escape))
             };

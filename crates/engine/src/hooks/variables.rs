@@ -6,10 +6,12 @@ use futures_util::try_join;
 use harness_forge::Readers;
 use harness_forge::apply::current_text;
 use harness_model::change::bot_email;
-use harness_model::hooks::Hooks;
-use harness_model::{Env, ForgeKind, Item, ItemKind};
+use harness_model::hooks::{Hooks, is_secret};
+use harness_model::job::Trigger;
+use harness_model::{Env, ForgeKind, Item, ItemKind, Project, Secret};
 
 use super::helpers::REVIEW_SLOT;
+use crate::record::trace;
 use crate::{Error, Run, run_dir};
 
 /// With these, a script could have tokens of its own issued.
@@ -19,14 +21,15 @@ const NEVER_PASSED: [&str; 4] = [
     "FULLSEND_GCP_OIDC_URL",
     "FULLSEND_GCP_OIDC_AUTH_FILE",
 ];
-const SECRET_WORDS: [&str; 7] =
-    ["_TOKEN", "SECRET", "PASSWORD", "API_KEY", "PRIVATE_KEY", "ACCESS_KEY", "WEBHOOK_URL"];
+/// Tells the commands that a script calls whose authority the run has.
+pub(super) const TRIGGER: &str = "HARNESS_TRIGGER";
 
 /// The names that fullsend's files know the forge's token by.
-pub(crate) fn with_tokens(host: &Env) -> Env {
+pub(crate) fn with_tokens(host: &Env, code: Option<&Project>) -> Env {
     let mut env: Env = host.iter().filter(|(name, _)| !NEVER_PASSED.contains(name)).collect();
     let github = host.get("GH_TOKEN").or(host.get("GITHUB_TOKEN"));
-    let any = github.or(host.get("GITLAB_TOKEN"));
+    let on_gitlab = code.is_some_and(|code| code.forge() == ForgeKind::GitLab);
+    let any = if on_gitlab { host.get("GITLAB_TOKEN") } else { github };
     let source = Some("pat");
     for (name, value) in [
         ("GH_TOKEN", github),
@@ -41,8 +44,7 @@ pub(crate) fn with_tokens(host: &Env) -> Env {
 
 /// The variables whose names say that they are secret.
 pub(super) fn secrets(env: &Env) -> impl Iterator<Item = &str> {
-    let is_secret = |name: &&str| SECRET_WORDS.iter().any(|word| name.ends_with(word));
-    env.iter().map(|(name, _)| name).filter(is_secret)
+    env.iter().map(|(name, _)| name).filter(|name| is_secret(name))
 }
 
 /// Replaces `${NAME}` and `$NAME`. The error is the name in braces that `value` does not know.
@@ -78,7 +80,21 @@ impl Run<'_> {
         })
     }
 
-    pub(super) async fn variables(&self, hooks: &Hooks, dir: &Path) -> Result<Env, Error> {
+    /// With what the role needs, if a script is to run that may write.
+    pub(super) async fn app_token(&self, hooks: &Hooks) -> Result<Option<Secret>, Error> {
+        let on_github = self.site.scope.code.as_ref().filter(|it| it.forge() == ForgeKind::GitHub);
+        let Some(code) = on_github else { return Ok(None) };
+        let writes = !self.rehearsal && (hooks.pre.is_some() || hooks.post.is_some());
+        let role = if hooks.role.is_empty() && self.commits() { "coder" } else { &hooks.role };
+        Ok(self.host.forges.script_token(code, writes.then_some(role)).await?)
+    }
+
+    pub(super) async fn variables(
+        &self,
+        hooks: &Hooks,
+        dir: &Path,
+        minted: Option<&Secret>,
+    ) -> Result<Env, Error> {
         let (job, forges) = (&self.job, &self.host.forges);
         let (project, item) = (job.target.project(), job.target.item());
         let url = forges.servers().target_url(&job.target);
@@ -95,7 +111,15 @@ impl Run<'_> {
         let instruction = job.trigger.instruction.clone();
         let actor = job.trigger.actor.as_ref().map(|actor| actor.login.clone());
 
-        let mut env = with_tokens(&self.host.env);
+        let mut env = self.host.env.clone();
+        if let Some(token) = minted {
+            env.set("GH_TOKEN", token.expose());
+            if env.get("PUSH_TOKEN").is_none() {
+                env.set("PUSH_TOKEN_SOURCE", "github-app");
+            }
+        }
+        let mut env = with_tokens(&env, code);
+        let trigger = Trigger { instruction: None, ..job.trigger.clone() };
         for name in ["TARGET_REPO_DIR", "CODE_ALLOWED_TARGET_BRANCHES", "PRIOR_REVIEW_PROVENANCE"] {
             env.set(name, self.host.env.exact(name).unwrap_or_default());
         }
@@ -116,6 +140,8 @@ impl Run<'_> {
             ("FULLSEND_ROLE", hooks.role.clone()),
             ("FULLSEND_SLUG", hooks.slug.clone()),
             ("FULLSEND_TRACE_ID", job.run.clone()),
+            ("TRACEPARENT", trace::context_of(job, &self.host.env)),
+            (TRIGGER, serde_json::json!(trigger).to_string()),
             ("FULLSEND_DIR", dir.join("config").display().to_string()),
         ] {
             names.split(' ').for_each(|name| env.set(name, value.as_str()));

@@ -15,11 +15,13 @@ use tempfile::TempDir;
 use super::Scripts;
 use crate::git::{Layout, Workspace};
 use crate::jail::{Backend, remove_tree};
+use crate::record::trace::tool_calls;
 use crate::site::Repository;
 use crate::{Error, Run, changes, run_dir};
 
 /// The last attempt's output folder, in the run directory.
 pub(crate) const OUTPUT: &str = "output";
+pub(crate) const METRICS: &str = "metrics.json";
 const MAX_OUTPUT_ENTRIES: usize = 1_000;
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 
@@ -49,6 +51,9 @@ impl Run<'_> {
         let Some(scripts) = self.scripts.clone() else {
             return Ok(self.read_result(checker, &output.join(RESULT_FILE)));
         };
+        if scripts.hooks.validation.is_some() || scripts.hooks.post.is_some() {
+            self.dir.write_json(METRICS, &self.metrics(attempt))?;
+        }
         let kept = self.dir.path().join(OUTPUT);
         remove_tree(&kept);
         let copied = copy_output(output, &kept, &self.host.masker);
@@ -76,6 +81,21 @@ impl Run<'_> {
         Ok(self.objection(&result, attempt).await?.map_or(Ok(result), |why| Err(vec![why])))
     }
 
+    /// What all attempts so far have spent, under fullsend's names.
+    fn metrics(&self, attempts: u32) -> Value {
+        let usage = self.report.usage;
+        let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
+        json!({
+            "num_turns": usage.turns, "total_cost_usd": usage.cost_usd, "iterations": attempts,
+            "tool_calls": tool_calls(self.dir.path()).len(), "model": self.report.model,
+            "token_usage": {
+                "input": usage.input_tokens.saturating_sub(cached), "output": usage.output_tokens,
+                "cache_creation": usage.cache_write_tokens, "cache_read": usage.cache_read_tokens,
+                "reasoning": 0,
+            },
+        })
+    }
+
     pub(super) async fn lay_out(
         &mut self,
         scripts: &Scripts,
@@ -87,6 +107,12 @@ impl Run<'_> {
         let (kept, output) = (self.dir.path().join(OUTPUT), iteration.join(OUTPUT));
         let masker = &self.host.masker;
         copy_output(&kept, &output, masker).map_err(|error| Error::io("copy", &kept, &error))?;
+        let stored =
+            run_dir::read_regular(&self.dir.path().join(METRICS), run_dir::MAX_RESULT_BYTES);
+        let stored = stored.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let metrics =
+            masker.mask_live(&stored.unwrap_or_else(|| self.metrics(attempt))).to_string();
+        run_dir::write_files(run.path(), [(METRICS, metrics.as_bytes())])?;
         if !scripts.hooks.free_form || *result != json!({}) {
             let text = masker.mask_live(result).to_string();
             // Whichever name a script reads, it finds the result that was checked.

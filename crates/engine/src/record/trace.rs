@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use harness_model::Env;
 use harness_model::activity::Action;
+use harness_model::job::Job;
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
@@ -114,9 +115,7 @@ fn pairs(text: Option<&str>) -> impl Iterator<Item = (String, String)> {
 fn spans_of(dir: &Path, name: &str, env: &Env) -> Result<Vec<Value>, Error> {
     let job = RunDir::open(dir)?.1.job;
     let Some(report) = report(dir, name)? else { return Ok(Vec::new()) };
-    // The steps of a flow, and the jobs of a split run, share the start of their ids, and so a trace.
-    let own = hex::encode(&Sha256::digest(job.run.split('-').next().unwrap_or_default())[..16]);
-    let (trace, parent) = env.get("TRACEPARENT").and_then(traceparent).unwrap_or((&own, ""));
+    let (trace, parent) = place_of(&job, env);
     let span = |parent: &Value, name: &str, times: [Timestamp; 2], failed: bool, facts: Value| {
         let [start, end] = times.map(|time| time.as_nanosecond().to_string());
         json!({
@@ -139,9 +138,13 @@ fn spans_of(dir: &Path, name: &str, env: &Env) -> Result<Vec<Value>, Error> {
     let title = format!("{} {}", if ran { "invoke_agent" } else { "apply" }, job.agent);
     let whole = [report.at(0), report.at(report.timings.total_ms)];
     let mut spans = vec![span(&parent.into(), &title, whole, *status == Status::Failed, facts)];
+    if ran {
+        spans[0]["spanId"] = run_span(&job).into();
+    }
     for (phase, start, end) in report.phases() {
         let own = span(&spans[0]["spanId"], phase, [start, end], false, json!({}));
-        for (tool, times, failed) in if phase == "agent" { tool_calls(dir) } else { Vec::new() } {
+        let calls = if phase == "agent" { tool_calls(dir) } else { Vec::new() };
+        for (tool, times, failed) in calls.into_iter().take(MAX_TOOL_SPANS) {
             let facts = json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool});
             spans.push(span(&own["spanId"], &format!("execute_tool {tool}"), times, failed, facts));
         }
@@ -150,8 +153,25 @@ fn spans_of(dir: &Path, name: &str, env: &Env) -> Result<Vec<Value>, Error> {
     Ok(spans)
 }
 
+/// A job's trace, and the span that it lies in if there is one.
+fn place_of<'a>(job: &Job, env: &'a Env) -> (String, &'a str) {
+    // The steps of a flow, and the jobs of a split run, share the start of their ids, and so a trace.
+    let own = hex::encode(&Sha256::digest(job.run.split('-').next().unwrap_or_default())[..16]);
+    let given = env.get("TRACEPARENT").and_then(traceparent);
+    given.map_or((own, ""), |(trace, parent)| (trace.to_owned(), parent))
+}
+
+fn run_span(job: &Job) -> String {
+    hex::encode(&Sha256::digest(format!("{} {}", job.run, job.started_at))[..8])
+}
+
+/// The `TRACEPARENT` that puts another program's spans below the run's.
+pub(crate) fn context_of(job: &Job, env: &Env) -> String {
+    format!("00-{}-{}-01", place_of(job, env).0, run_span(job))
+}
+
 /// Each call's tool, start and end, and whether it failed.
-fn tool_calls(dir: &Path) -> Vec<(String, [Timestamp; 2], bool)> {
+pub(crate) fn tool_calls(dir: &Path) -> Vec<(String, [Timestamp; 2], bool)> {
     let (mut open, mut calls) = (BTreeMap::new(), Vec::new());
     for Timed { at, activity } in log(dir, run_dir::TRANSCRIPT).unwrap_or_default() {
         match activity.action {
@@ -166,7 +186,6 @@ fn tool_calls(dir: &Path) -> Vec<(String, [Timestamp; 2], bool)> {
             _ => {}
         }
     }
-    calls.truncate(MAX_TOOL_SPANS);
     calls
 }
 

@@ -13,7 +13,9 @@ use crate::tree::Edit;
 
 macro_rules! expectations {
     ($($key:ident: $type:ty,)*) => {
-        #[derive(Default, Deserialize)]
+        /// A suite's own judges may read further keys.
+        #[derive(Default, Deserialize, schemars::JsonSchema)]
+        #[schemars(extend("additionalProperties" = {}))]
         pub(crate) struct Expect { $(pub $key: Option<$type>,)* }
 
         /// Each key is also the name of its judge.
@@ -48,14 +50,14 @@ expectations! {
 /// Each entry lists alternatives.
 pub(crate) type Phrases = Vec<OneOrMany<String>>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct Labels {
     pub required: Vec<String>,
     pub forbidden: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub(crate) struct Texts {
     pub count: Option<Range>,
@@ -63,7 +65,7 @@ pub(crate) struct Texts {
     pub forbidden: Phrases,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(crate) struct Finding {
     pub file: String,
     pub line: Option<Range>,
@@ -72,7 +74,7 @@ pub(crate) struct Finding {
     pub mentions: Phrases,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Severity {
     Info,
@@ -82,7 +84,7 @@ pub(crate) enum Severity {
     Critical,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(crate) struct Tests {
     pub run: String,
     #[serde(default)]
@@ -91,7 +93,7 @@ pub(crate) struct Tests {
 }
 
 /// Both ends belong to it.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "Value")]
 pub(crate) struct Range(f64, f64);
 

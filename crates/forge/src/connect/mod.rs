@@ -29,6 +29,10 @@ impl<T: ForgeRead + ForgeWrite> Client for T {}
 pub(crate) trait CodeClient: CodeRead + CodeWrite {
     /// As `git_remote`, with a credential that may push commits that touch `paths`.
     async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<GitRemote>;
+    /// A token for a user's scripts in one of fullsend's roles, if this client can mint one.
+    async fn script_token(&self, _: &Project, _role: Option<&str>) -> Result<Option<Secret>> {
+        Ok(None)
+    }
     /// Revokes the tokens that this client minted.
     async fn sign_out(&self) {}
 }
@@ -107,6 +111,15 @@ impl Forges {
         for code in self.connections.values().flatten().filter_map(|it| it.code.as_ref()) {
             code.client.sign_out().await;
         }
+    }
+
+    /// `None` unless we are a GitHub App. With no `role`, it only reads.
+    pub async fn script_token(
+        &self,
+        project: &Project,
+        role: Option<&str>,
+    ) -> Result<Option<Secret>> {
+        self.code_client(project)?.script_token(project, role).await
     }
 
     /// Makes later reads fresh, but for identities and projects.

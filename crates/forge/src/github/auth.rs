@@ -39,6 +39,19 @@ pub(super) const READ_BOARD: Permissions = &[("issues", "read"), ("organization_
 pub(super) const WRITE_BOARD: Permissions =
     &[("issues", "read"), ("organization_projects", "write")];
 
+/// What scripts in one of fullsend's roles need.
+pub(super) fn of_role(role: &str) -> Permissions {
+    const CODE: (&str, &str) = ("contents", "read");
+    const ISSUES: (&str, &str) = ("issues", "write");
+    const PULLS: (&str, &str) = ("pull_requests", "write");
+    match role {
+        "triage" | "scribe" => &[CODE, ISSUES, ("pull_requests", "read")],
+        "prioritize" => &[CODE, ISSUES, ("organization_projects", "write")],
+        "coder" | "fix" => &[("checks", "read"), ("contents", "write"), ISSUES, PULLS],
+        _ => &[("actions", "read"), ("checks", "read"), CODE, ISSUES, PULLS],
+    }
+}
+
 /// One repository, or all of an owner's.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Reach {

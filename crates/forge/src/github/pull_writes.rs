@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use harness_model::effect::{NewPull, NewReview, Status, WorkflowRun};
 use harness_model::pull::{GitRemote, MergeMethod, Review};
 use harness_model::tracker::Comment;
-use harness_model::{Item, Project};
+use harness_model::{Item, Project, Secret};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -49,6 +49,13 @@ impl CodeClient for GitHub {
         let workflows = paths.iter().any(|path| path.starts_with(".github/workflows/"));
         let needs = if workflows { auth::PUSH_WORKFLOWS } else { auth::PUSH };
         self.remote(project, needs).await
+    }
+
+    async fn script_token(&self, project: &Project, role: Option<&str>) -> Result<Option<Secret>> {
+        let auth::Credentials::App(_) = self.credentials else { return Ok(None) };
+        let (reach, needs) =
+            (auth::Reach::repository(project), role.map_or(auth::READ, auth::of_role));
+        Ok(Some(self.credentials.session(&reach, needs).await?.token.clone()))
     }
 
     async fn sign_out(&self) {

@@ -26,6 +26,7 @@ use result::{Asked, CustomResult};
 
 struct Custom {
     board: Option<BoardSetting>,
+    close_transition: Option<String>,
     /// For an agent that may push: what it is told of its checks.
     commits: Option<String>,
     /// With a schema of its own, the result is for a later step and may list no effects.
@@ -35,24 +36,11 @@ struct Custom {
 
 pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
     let grants = |kind| def.grant.allows(kind);
-    let mut refuse = |why: String| knobs.refuse(format!("{}: {why}", def.name));
-    for (kind, allowance) in &def.grant.0 {
-        if schema::fields(*kind, allowance).is_none() {
-            refuse(format!("grant.{kind} is for stock agents alone; remove it"));
-        }
-        let powerful = matches!(kind, EffectKind::SetStatus | EffectKind::StartWorkflow);
-        if powerful && allowance.allowed.is_none() {
-            refuse(format!("grant.{kind} needs `allowed`, with the names that it may use"));
-        }
-    }
-    if grants(EffectKind::OpenPr) && !grants(EffectKind::Push) {
-        refuse("grant.open_pr needs a branch to open from; add `push: {}`".to_owned());
-    }
-    if grants(EffectKind::Push) && def.readonly_repo {
-        refuse("grant.push needs commits; remove `readonly_repo`".to_owned());
-    }
     Box::new(Custom {
         board: grants(EffectKind::SetFields).then(|| BoardSetting::read(knobs)),
+        close_transition: grants(EffectKind::Close)
+            .then(|| knobs.text("close_transition", "JIRA_CLOSE_TRANSITION"))
+            .flatten(),
         commits: grants(EffectKind::Push).then(|| crate::code::briefing(def, knobs)),
         own_schema: def.schema.is_some(),
         report: report::Report::read(def, knobs),
@@ -88,6 +76,7 @@ impl Agent for Custom {
         let asks = |test: fn(&Asked) -> bool| result.effects.iter().any(|entry| test(&entry.asked));
         let mut state = plan::Observed::new(run.job.clone(), run.scope.code.clone());
         state.board = self.board.as_ref().and_then(|board| board.of(run.job.target.project()));
+        state.close_transition.clone_from(&self.close_transition);
         if let Some(item) = run.job.target.item().filter(|item| item.kind == ItemKind::Pull) {
             let (_, code) = run.code()?;
             state.pull = Some(code.pull(item).await?);

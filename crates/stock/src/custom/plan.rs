@@ -19,6 +19,7 @@ pub(super) struct Observed {
     job: Job,
     code: Option<Project>,
     pub board: Option<Board>,
+    pub close_transition: Option<String>,
     pub pull: Option<Pull>,
     pub diff: Option<Diff>,
     /// The ids of the pull request's own threads.
@@ -34,6 +35,7 @@ impl Observed {
             job,
             code,
             board: None,
+            close_transition: None,
             pull: None,
             diff: None,
             threads,
@@ -143,7 +145,11 @@ impl<'a> Draft<'a> {
                     (Some(Reason::NotPlanned), None) => CloseReason::NotPlanned,
                     _ => return Err("the reason `duplicate` and duplicate_of go together".into()),
                 };
-                Effect::Close { reason, transition: None }
+                let transition = self.state.close_transition.clone();
+                if place.forge() == ForgeKind::Jira && transition.is_none() {
+                    return Err("on Jira, name a transition in `settings.close_transition`".into());
+                }
+                Effect::Close { reason, transition }
             }
             Asked::LinkIssues { to, relation } => {
                 Effect::LinkIssues { to: self.issue(to)?, relation: *relation }

@@ -43,13 +43,16 @@ pub fn effects_schema(grant: &Grant) -> Value {
 }
 
 /// `None` for the effects that only a stock agent plans.
-pub(super) fn fields(kind: EffectKind, allowance: &Allowance) -> Option<Vec<Field>> {
+fn fields(kind: EffectKind, allowance: &Allowance) -> Option<Vec<Field>> {
     use EffectKind::*;
     let text = |longest: u32| json!({"type": "string", "pattern": "\\S", "maxLength": longest});
     let (title, body, flag) = (|| text(255), || text(60_000), || json!({"type": "boolean"}));
     let name = || name(allowance);
     let names = || json!({"type": "array", "minItems": 1, "maxItems": 100, "items": name()});
-    let word = |words: &[&str], unlisted: fn(&str) -> bool| json!({"enum": words.iter().filter(|word| allowance.admits(word, unlisted(word))).collect::<Vec<_>>()});
+    let word = || {
+        let words = kind.words().unwrap_or_default().iter();
+        json!({"enum": Vec::from_iter(words.filter(|word| allowance.admits(word, **word != "approve")))})
+    };
     let issue = || json!({"type": ["integer", "string"], "minimum": 1, "description": "An issue's number, or a new one's id."});
     let map = |keys: Value, values: Value| json!({"type": "object", "maxProperties": 25, "propertyNames": keys, "additionalProperties": values});
     Some(match kind {
@@ -57,10 +60,7 @@ pub(super) fn fields(kind: EffectKind, allowance: &Allowance) -> Option<Vec<Fiel
             let about = "Replace your earlier sticky comment in place of adding one.";
             vec![("body", body()), ("sticky?", json!({"type": "boolean", "description": about}))]
         }
-        React => {
-            let reactions = ["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"];
-            vec![("reaction", word(&reactions, |_| true)), ("remove?", flag())]
-        }
+        React => vec![("reaction", word()), ("remove?", flag())],
         AddLabels | RemoveLabels => vec![("labels", names())],
         CreateIssue => {
             let about = "Lets later effects use it as `on` or `to`, and in text as {{id}}.";
@@ -75,14 +75,8 @@ pub(super) fn fields(kind: EffectKind, allowance: &Allowance) -> Option<Vec<Fiel
             ]
         }
         UpdateIssue | UpdatePr => vec![("title?", title()), ("body?", body())],
-        Close => vec![
-            ("reason?", word(&["completed", "not_planned", "duplicate"], |_| true)),
-            ("duplicate_of?", issue()),
-        ],
-        LinkIssues => vec![
-            ("to", issue()),
-            ("relation", word(&["relates_to", "blocks", "blocked_by", "parent_of"], |_| true)),
-        ],
+        Close => vec![("reason?", word()), ("duplicate_of?", issue())],
+        LinkIssues => vec![("to", issue()), ("relation", word())],
         Assign | RequestReviewers => vec![("users", names())],
         SetMilestone => vec![("title", name())],
         SetFields => vec![("values", map(name(), json!({"type": ["number", "string"]})))],
@@ -99,10 +93,8 @@ pub(super) fn fields(kind: EffectKind, allowance: &Allowance) -> Option<Vec<Fiel
                 ("body", body()),
                 ("suggestion?", json!({"type": "string"})),
             ]);
-            let verdict =
-                word(&["approve", "request_changes", "comment"], |word| word != "approve");
             let comments = json!({"type": "array", "maxItems": 100, "items": remark});
-            vec![("verdict", verdict), ("body", body()), ("comments?", comments)]
+            vec![("verdict", word()), ("body", body()), ("comments?", comments)]
         }
         Reply => vec![("thread", title()), ("body", body())],
         ResolveThread => vec![("thread", title())],

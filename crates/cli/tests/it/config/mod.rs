@@ -314,10 +314,10 @@ fn outside_ci_a_repository_cannot_raise_the_cost_or_add_writes_to_a_stock_agent(
         5.0
     );
 
-    let wider = "{stock: null, grant: {auto_merge: {}}}";
+    let wider = "{grant: {set_milestone: {}}}";
     assert!(load(Trust::Trusted, "review", wider).is_ok());
     let refusal = load(Trust::Untrusted, "review", wider).unwrap_err().to_string();
-    assert!(refusal.contains("may not grant `auto_merge` to review"), "{refusal}");
+    assert!(refusal.contains("may not grant `set_milestone` to review"), "{refusal}");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Agents made of a prompt and a grant.
 
+mod forges;
+
 use harness_testkit::Output;
 use harness_testkit::github::{ItemHandle, MAINTAINER};
 use harness_testkit::models::{Api, FakeModel, Turn};
@@ -199,4 +201,51 @@ fn a_grant_that_cannot_work_is_a_configuration_error() {
         .says("add `push: {}`")
         .says("needs `allowed`")
         .says("stock agents alone");
+}
+
+#[test]
+fn a_limit_that_would_limit_nothing_is_refused_at_its_line_with_every_other_fault() {
+    let world = crate::world();
+    world.write(".harness/a.md", "---\rmodle: x\r---\rHelp.");
+    world.write(".harness/flow.yml", "");
+    world.write(".harness/harness/b.YAML", "");
+    world.write(".harness/harness/c.yaml", "agent:\u{a0}a.md");
+    world.write(
+        ".harness/harness/a.yaml",
+        "agent: a.md\nsettings: {reprot: x}\ngrant:\n  update_issue: {denied: ['*']}\n  \
+         review: {denied: [request-changes]}\n  close: {protected_paths: [x]}\n  set_status: {}\n  \
+         add_labels: {allowed: ['[wip']}\n",
+    );
+    let said = world.run(&["validate"]).exits(2).stderr;
+    let expected = [
+        "a.md:2:1",
+        "flow.yml is not read",
+        "did you mean `harness/b.yaml`",
+        "this line has a no-break space",
+        "a.yaml:2:20\n   2 | settings",
+        "no names to allow or deny\n  --> .harness/harness/a.yaml:4:",
+        "did you mean `request_changes`",
+        "move `protected_paths`",
+        "needs `allowed`\n  --> .harness/harness/a.yaml:7:",
+    ];
+    assert_holds(&said, &expected, &["[wip"]);
+}
+
+#[test]
+fn explain_names_each_file_of_a_folder_and_its_layer() {
+    let world = crate::world();
+    world.write(".harness/agents/review/ours.md", "Think of operators.");
+    let explained = world.run(&["explain", "review"]).ok();
+    explained.says("file .harness/agents/review/ours.md").says("file (stock)/agents/review/");
+}
+
+#[test]
+fn a_configuration_too_large_for_the_api_is_fetched_with_git() {
+    let stage = Stage::new();
+    stage.define("grant: {comment: {}}");
+    let names = Vec::from_iter((0..501).map(|number| format!("notes/{number}.md")));
+    stage.configure(&Vec::from_iter(names.iter().map(|name| (name.as_str(), "A note."))));
+    let issue = stage.issue();
+    stage.ask(&issue, json!([{"kind": "comment", "body": "Found."}])).ok();
+    assert!(only_comment(&issue).ends_with("Found."));
 }

@@ -13,10 +13,14 @@ fn no_credential_enters_through_host_files_or_variables() {
     let token = stage.github.token_for(harness_testkit::github::MAINTAINER);
     let hosts = stage.world.write("hosts.yml", format!("oauth_token: {token}\nuser: me"));
     stage.world.set("GOOGLE_APPLICATION_CREDENTIALS", key).set("GITHUB_TOKEN", &token);
-    stage.world.set("PUSH_TOKEN", "push-secret-1234").set("PLAIN", "a \"$quoted\" `value`");
+    stage
+        .world
+        .set("PUSH_TOKEN", "push-secret-1234")
+        .set("SONAR_TOKEN", "sonar-secret-1234")
+        .set("PLAIN", "a \"$quoted\" `value`");
     stage.put("env/a.env", "export A=\"${GH_TOKEN}\" B=\"${PLAIN}\" C=$PUSH_TOKEN D=file");
     stage.own(&format!(
-        "env: {{sandbox: {{D: variable, E: '${{PUSH_TOKEN}}', F: $GH_TOKEN}}}}\nhost_files:\n\
+        "env: {{sandbox: {{D: variable, E: '${{PUSH_TOKEN}}', F: $GH_TOKEN, G: $SONAR_TOKEN}}}}\nhost_files:\n\
          - {{src: '${{GOOGLE_APPLICATION_CREDENTIALS}}', dest: /tmp/.gcp-credentials.json}}\n\
          - {{src: {}, dest: /sandbox/f/copy}}\n- {{src: {}, dest: /sandbox/f/login}}\n\
          - {{src: {}, dest: /sandbox/f/hosts}}\n\
@@ -67,4 +71,23 @@ fn the_variables_lead_to_the_same_files_on_both_backends() {
         assert_eq!(seen.ends_with(" /sandbox/workspace/output\n"), at_sandbox);
         assert_eq!(run.stdout.contains("has no /sandbox"), !at_sandbox);
     }
+}
+
+#[test]
+fn env_files_set_variables_and_a_fault_quotes_no_line() {
+    let stage = Stage::new();
+    stage.own("env: {sandbox: {ALL: '${A}|${B}|${C}|${D}'}}");
+    stage
+        .world
+        .write("one.env", "\u{feff}# note\r\nexport A=a#1 # why\r\nB='$A # é' \r\nC=old\r\nD=\r\n");
+    stage.world.write("two.env", "C = \"new\" # later");
+    let (issue, look) = (stage.issue(), format!("{OUT}; echo \"$ALL\""));
+    let run = stage.act(&issue, &look, &["--env-file", "one.env", "--env-file", "two.env"]).ok();
+    assert_eq!(stage.file_of(&run, "output/seen.txt"), "a#1|$A # é|new|\n");
+    stage.world.write("two.env", "A=1\nKEY=\"private-start\nprivate-end\"");
+    let run = stage.act(&issue, "true", &["--env-file", "two.env"]).exits(2);
+    assert_eq!(
+        run.says("two.env:2").says("two.env:3").never_says("private").json()["status"],
+        "failed"
+    );
 }

@@ -118,20 +118,24 @@ fn validate_names_what_differs_and_refuses_what_it_cannot_enforce() {
          policy: policies/p.yaml\npre_script: pre.sh\n\
          env: {sandbox: {GH_TOKEN: '${GH_TOKEN}', PATH: /x, URL: '${NOT_SET}'}}",
     );
-    stage.put("pre.sh", "true");
+    stage.put("pre.sh", "# output.jsonl\ncat iteration-1/output.jsonl");
+    stage.put("customized/agents/code.md", "Mine.");
     stage.put("agents/own.md", "---\nmaxTurns: 3\n---\nWork.");
     stage.put("policies/p.yaml", "version: 1\nprocess: {run_as_user: '1000'}");
-    stage.put("config.yaml", "status_notifications: {reaction: {start: enabled}}");
+    stage.put("config.yaml", "status_notifications: {reaction: {start: enabled}}\nmint_url: x");
     let validate = || stage.world.run(&["validate", "--offline", "--json"]);
     let expected = [
         "warning differs 3: `image`",
         "warning unknown-key 4: unknown key `steer`",
         "warning differs 5: `security`",
-        "warning differs 8: a known token enters as a placeholder",
+        "warning differs 8: a token enters as a placeholder",
         "warning differs 8: the variable `PATH`",
         "warning differs 2: `run_as_user`",
         "warning unknown-key 1: unknown key `reaction`",
         "warning unknown-key 2: unknown key `maxTurns`",
+        "warning differs 2: `mint_url`",
+        "warning differs 2: a script has no `output.jsonl`",
+        "nothing in customized/ is read",
         "own cannot write to the forge",
         "own: pre.sh runs on the host",
     ];
@@ -143,6 +147,7 @@ fn validate_names_what_differs_and_refuses_what_it_cannot_enforce() {
         ("post_script: ../outside.sh", "missing-file"),
         ("host_files: [{src: pre.sh, dest: /sandbox/workspace/target-repo/x}]", "invalid-path"),
         ("trigger: event.nothing", "nothing"),
+        ("allow_runtime_fetch: true", "could fetch no skill"),
         ("effort: extreme", "invalid-value"),
     ] {
         stage.own(lines);
@@ -178,5 +183,11 @@ fn bases_and_overlays_merge_as_fullsend_has_it() {
     let explained = stage.world.run(&["explain", "mine", "--forge", "gitlab"]).ok().stdout;
     let kept = ["runner.A: \"own\"", "runner.B: \"overlay\"", "preflight_check", "attempts: 1"];
     assert_holds(&explained, &kept, &["trigger", "max_iterations"]);
-    stage.world.run(&["validate"]).ok().says("mine").never_says("Agents: code, common");
+    stage
+        .world
+        .run(&["validate"])
+        .ok()
+        .says("`trigger` is not inherited")
+        .says("mine")
+        .never_says("Agents: code, common");
 }

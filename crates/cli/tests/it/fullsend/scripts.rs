@@ -1,6 +1,9 @@
 //! A user's own scripts, and the commands that they call.
 
 use harness_testkit::github::Auth;
+use harness_testkit::models::{Api, FakeModel, Turn};
+use harness_testkit::server::{Reply, Server};
+use serde_json::Value;
 
 use crate::dispatch::Scene;
 use crate::stage::{AUTHOR, Stage, assert_holds, only_comment};
@@ -55,6 +58,8 @@ fn a_dry_run_runs_no_script_that_could_write_and_apply_runs_the_rest() {
     assert_eq!(stage.world.read("ran"), "check\n");
     stage.world.run(&["apply", "run", "--config", ".fullsend"]).ok();
     assert_eq!(stage.world.read("ran"), "check\ncheck!\npost!\n");
+    stage.world.run(&["apply", "run", "--config", ".fullsend"]).ok().says("has already run");
+    assert_eq!(stage.world.read("ran").matches("post").count(), 1);
 }
 
 #[test]
@@ -106,6 +111,7 @@ fn outside_ci_a_repositorys_files_run_no_script_and_read_no_host_file() {
         "env: {sandbox: {A: $HOME}}",
         "env: {runner: {FULLSEND_OUTPUT_FILE: $HOME}}",
         "pre_script: s.sh",
+        "runtime_fetch: {from: ['https://github.com/acme/']}",
     ] {
         commit(&stage, lines).exits(2).says("--config");
     }
@@ -202,4 +208,83 @@ fn post_review_submits_a_verdict_unless_the_head_has_moved() {
     assert_holds(&only_comment(&pull), &["<!-- fullsend:review-agent -->", "No."], &[]);
     assert_eq!(pull.pull().reviews[0].state, "CHANGES_REQUESTED");
     assert_eq!(pull.pull().threads.len(), 1);
+}
+
+#[test]
+fn a_post_script_gets_the_runs_metrics_and_its_place_in_the_trace() {
+    let (mut stage, collector) = (Stage::new(), Server::http(|_| Reply::new(200, "{}")));
+    stage.world.set("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url());
+    stage.world.set("SEEN", stage.world.path("seen"));
+    let model = FakeModel::new(Api::Anthropic, [Turn::bash(RESULT), Turn::say("Done.")]);
+    model.connect(&mut stage.world);
+    stage.own("post_script: post");
+    stage.put("post", "(echo $TRACEPARENT; cat metrics.json) >$SEEN");
+    let (url, config) = (stage.issue().url(), ["--config", ".fullsend", "--json"]);
+    let run = stage
+        .world
+        .run(&[&["run", "own", &url, "--dry-run", "--out", "run"], &config[..]].concat());
+    stage.world.run(&[&["apply", "run"], &config[..]].concat()).ok();
+
+    let seen = stage.world.read("seen");
+    let (context, metrics) = seen.split_once('\n').unwrap();
+    let metrics: Value = serde_json::from_str(metrics).unwrap();
+    assert_eq!(["num_turns", "tool_calls", "iterations"].map(|key| &metrics[key]), [2, 1, 1]);
+    assert_eq!(metrics["token_usage"]["output"], run.json()["usage"]["output_tokens"]);
+    let sent = collector.requests()[0].json();
+    let span = &sent["resourceSpans"][0]["scopeSpans"][0]["spans"][0];
+    assert_eq!(context, format!("00-{}-{}-01", span["traceId"], span["spanId"]).replace('"', ""));
+}
+
+#[test]
+fn under_an_app_scripts_get_their_roles_token_and_the_sandbox_does_not() {
+    let Scene { mut world, github, repo } = Scene::new(Auth::App);
+    world.set("SEEN", world.path("seen"));
+    let stage = Stage { world, github, repo };
+    stage.put("a.md", "Work.");
+    stage.put("post", "echo $GH_TOKEN $PUSH_TOKEN_SOURCE >$SEEN");
+    stage.put(
+        "harness/own.yaml",
+        "agent: a.md\nrole: triage\npost_script: post\nenv: {sandbox: {T: $GH_TOKEN}}",
+    );
+    let (issue, look) = (stage.issue(), "echo $T | sed 's/./&~/g' >$FULLSEND_OUTPUT_DIR/seen");
+    let writers = || {
+        let all = stage.github.state().minted.clone().into_iter().filter_map(|it| it.permissions);
+        let written = all.flatten().filter(|(_, level)| level == "write");
+        Vec::from_iter(written.map(|(name, _)| name))
+    };
+    stage.act(&issue, look, &["--dry-run"]).ok();
+    assert_eq!(writers(), [""; 0]);
+    let run = stage.act(&issue, look, &[]).ok();
+    assert_eq!(writers(), ["issues"]);
+    assert_holds(&stage.world.read("seen"), &["ghs_", " github-app"], &[]);
+    let inside = stage.file_of(&run, "output/seen").replace('~', "");
+    assert_holds(&inside, &["harness-placeholder"], &["ghs_"]);
+}
+
+#[test]
+fn a_scripts_comment_carries_no_more_authority_than_its_run() {
+    let mut scene = Scene::new(Auth::Personal);
+    scene.configure(
+        "harness/own.yaml",
+        "agent: a.md\nrole: triage\nruntime: command\ncommand: 'true'\npost_script: post",
+    );
+    scene.configure("a.md", "Work.");
+    scene.configure(
+        "post",
+        "echo Hi | fullsend post-comment --repo $REPO_FULL_NAME --number 1 --marker m",
+    );
+    scene.configure("flows.yml", "flows: {go: {run: [agent: own], rules: [{id: go, permission: triage, when: {label: go}}]}}");
+    scene.world.set("GITHUB_ACTIONS", "true");
+    let issue = scene.issue(AUTHOR);
+    scene.dispatch(&scene.label("triager", &issue, "go"), &[]).ok();
+    assert_holds(&only_comment(&issue), &["authority=triage"], &[]);
+}
+
+#[test]
+fn a_schema_that_only_the_runners_variable_names_is_the_results() {
+    let stage = Stage::new();
+    stage.put("schemas/r.json", r#"{"required": ["verdict"]}"#);
+    stage.put("check", "true");
+    stage.own("validation_loop: {script: check}\nrunner_env: {FULLSEND_OUTPUT_SCHEMA: '${FULLSEND_DIR}/schemas/r.json'}");
+    stage.act(&stage.issue(), RESULT, &[]).exits(1).says("verdict");
 }

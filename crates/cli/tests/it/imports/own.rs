@@ -47,21 +47,37 @@ fn the_published_schemas_are_those_of_the_types() {
 
 #[test]
 fn the_schemas_take_the_stock_files_and_refuse_a_misspelt_key() {
-    let stock = Config::stock();
-    let all = [
-        vec![],
-        Vec::from_iter(stock.file("flows.yml")),
-        stock.files_in("harness"),
-        stock.files_in("policies"),
-    ];
-    for (of, files) in harness_config::SchemaOf::ALL.into_iter().zip(all) {
-        let schema = harness_runtime::ResultSchema::new(&of.schema()).unwrap();
-        for file in files {
-            let value: Value = harness_config::yaml::parse(&file).unwrap();
-            assert_eq!(schema.check(&value), Ok(()), "{file:?}");
+    let ours = harness_config::SchemaOf::ALL.map(|of| (of.name(), of.schema()));
+    for (name, schema) in ours.into_iter().chain(harness_eval::schemas()) {
+        let (folder, ending) = match name {
+            "config" => ("examples/fluxy-browser", "config.yaml"),
+            "flows" => ("examples/demo", "flows.yml"),
+            "script" => ("examples/demo/scripts", ".yaml"),
+            "suite" => ("eval", "/eval.yaml"),
+            "case" => ("eval", "/input.yaml"),
+            "annotations" => ("eval", "/annotations.yaml"),
+            "policy" => ("policies", ".yaml"),
+            "profile" => ("profiles", ".yaml"),
+            "provider" => ("providers", "-ro.yaml"),
+            other => (other, ".yaml"),
+        };
+        let mut samples = files(&top().join(folder));
+        samples.retain(|(path, _)| path.ends_with(ending));
+        let further = match name {
+            "flows" => Some(std::fs::read_to_string(top().join(ending)).unwrap()),
+            "annotations" => Some("labels: {required: [bug]}\nmax_turns: 9".to_owned()),
+            _ => None,
+        };
+        samples.extend(further.map(|text| (ending.to_owned(), text)));
+        let schema = harness_runtime::ResultSchema::new(&schema).unwrap();
+        for (path, text) in &samples {
+            let file = harness_config::File::from_text(path, text, harness_config::Trust::Trusted);
+            let mut value: Value = harness_config::yaml::parse(&file).unwrap();
+            assert_eq!(schema.check(&value), Ok(()), "{name}: {path}");
+            value["kill_swich"] = json!(true);
+            assert_eq!(schema.check(&value).is_ok(), name == "annotations", "{name}: {path}");
         }
-        assert_eq!(schema.check(&json!({"version": 1})).is_ok(), of.name() != "harness");
-        assert!(schema.check(&json!({"version": 1, "kill_swich": true})).is_err());
+        assert!(!samples.is_empty(), "{name}");
     }
 }
 

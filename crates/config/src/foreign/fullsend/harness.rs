@@ -1,5 +1,6 @@
 //! A harness file and its bases, as one tree of our own keys.
 
+use harness_model::hooks::is_secret;
 use harness_model::route::Expression;
 use serde_json::json;
 
@@ -9,15 +10,12 @@ use crate::File;
 use crate::agent::{HarnessFile, MAX_BASES, is_settable, merge};
 use crate::yaml::{Node, Value};
 
-const INFORMATIVE: [&str; 4] =
-    ["doc", "sandbox_timeout_seconds", "allowed_remote_resources", "max_runtime_fetches"];
-
 /// Keys that do nothing here, and what to do instead.
 const WITHOUT_EFFECT: [(&str, &str); 4] = [
     ("image", "there is no container: install the agent's tools on the runner"),
     ("security", "the sandbox and the proxy hold whatever a scanner misses; remove it"),
     ("api_servers", "start the server from `pre_script`, and open its port in the policy"),
-    ("allow_runtime_fetch", "list the skills under `skills`, each with its hash"),
+    ("sandbox_timeout_seconds", "there is no container to wait for; remove it"),
 ];
 
 /// Our gateway serves models, so these need no file.
@@ -32,12 +30,12 @@ impl Translator<'_> {
         depth: usize,
     ) -> Option<Node> {
         let mut node = self.faults.take(Node::parse(file))?;
-        for prefix in items(node.get("allowed_remote_resources").cloned()) {
-            self.faults.take(self.settings.permit(says(&prefix), &prefix.place));
-        }
+        let allowed = self.remote_access(&mut node);
         self.fold_overlays(&mut node);
-        self.adapt(&mut node, root);
-        each(&mut node, "forge.*").into_iter().for_each(|overlay| self.adapt(overlay, root));
+        self.adapt(&mut node, root, &allowed);
+        for overlay in each(&mut node, "forge.*") {
+            self.adapt(overlay, root, &allowed);
+        }
 
         let Some(base) = node.get("base").and_then(|base| base.to::<Text>().ok()) else {
             return Some(node);
@@ -59,9 +57,33 @@ impl Translator<'_> {
         let parent = self.harness_at(&base, root, folder);
         let parent = parent.and_then(|(file, root)| self.harness(&file, root.as_ref(), depth + 1));
         let Some(mut merged) = parent else { return Some(node) };
-        merged.remove("trigger");
+        for (key, what) in [("trigger", "`trigger`"), ("runtime_fetch", "`allow_runtime_fetch`")] {
+            if merged.remove(key).is_some() && node.get(key).is_none() {
+                let message = format!("the base's {what} is not inherited");
+                self.differs(&base.place, &message, "repeat it in this file, if you want it");
+            }
+        }
         merge(&mut merged, node, &[]);
         Some(merged)
+    }
+
+    /// Gives the prefixes to which the file limits itself.
+    fn remote_access(&mut self, node: &mut Node) -> Vec<String> {
+        let listed = items(node.remove("allowed_remote_resources"));
+        for prefix in &listed {
+            self.faults.take(self.settings.permit(says(prefix), &prefix.place));
+        }
+        let allowed = listed.iter().map(|prefix| says(prefix).to_owned()).collect();
+        let max = node.remove("max_runtime_fetches");
+        if let Some(switch) = node.remove("allow_runtime_fetch")
+            && self.faults.take(switch.to::<Option<bool>>()) == Some(Some(true))
+        {
+            let mut fetch = map(&switch.place);
+            set(&mut fetch, "from", Node { value: Value::List(listed), place: switch.place });
+            max.into_iter().for_each(|max| set(&mut fetch, "max", max));
+            set(node, "runtime_fetch", fetch);
+        }
+        allowed
     }
 
     /// An overlay is chosen by the forge, before the event is known.
@@ -106,7 +128,7 @@ impl Translator<'_> {
     }
 
     /// The keys of a file, or of one of its overlays.
-    fn adapt(&mut self, node: &mut Node, root: Option<&Root>) {
+    fn adapt(&mut self, node: &mut Node, root: Option<&Root>, allowed: &[String]) {
         if let Value::Map(entries) = &mut node.value {
             // An empty value means none.
             entries.retain(|(_, value)| {
@@ -120,17 +142,21 @@ impl Translator<'_> {
                 self.faults.push(problem.help("list them under `tools` instead"));
             }
         }
-        INFORMATIVE.iter().for_each(|key| drop(node.remove(key)));
-        for (key, remedy) in WITHOUT_EFFECT {
-            if let Some(value) = node.remove(key).filter(|value| says(value) != "false") {
-                self.differs(&value.place, &format!("`{key}` has no effect"), remedy);
-            }
-        }
+        node.remove("doc");
+        self.set_aside(node, &WITHOUT_EFFECT);
         if let Some(older) = node.remove("runner_env") {
             let mut env = map(&older.place);
             set(&mut env, "runner", older);
             node.remove("env").into_iter().for_each(|newer| merge(&mut env, newer, &["env"]));
             set(node, "env", env);
+        }
+        // Older files name the schema only to their validation script.
+        let named = each(node, "env.runner.FULLSEND_OUTPUT_SCHEMA").pop().map(|path| path.clone());
+        if let Some(path) = named.filter(|path| says(path).starts_with("${FULLSEND_DIR}/"))
+            && let Some(check) = each(node, "validation_loop").pop()
+            && check.get("schema").is_none()
+        {
+            set(check, "schema", path);
         }
         each(node, "env.sandbox").into_iter().for_each(|variables| self.variables(variables));
         for src in each(node, "host_files.src") {
@@ -153,7 +179,8 @@ impl Translator<'_> {
         self.providers(node);
         let faults = self.forgive::<HarnessFile>(node);
         self.faults.extend(faults);
-        self.fetch_resources(node, root);
+        self.fetch_resources(node, root, allowed);
+        self.check_scripts(node);
     }
 
     fn variables(&mut self, variables: &mut Node) {
@@ -162,9 +189,9 @@ impl Translator<'_> {
                 variables.remove(&name);
                 let message = format!("the variable `{}` cannot be set", name.value);
                 self.differs(&name.place, &message, "remove it");
-            } else if says(&value).contains('$') && says(&value).contains("TOKEN") {
+            } else if says(&value).contains('$') && is_secret(says(&value).trim_end_matches('}')) {
                 let remedy = "it only reads, and only where a provider opens its server";
-                self.differs(&value.place, "a known token enters as a placeholder", remedy);
+                self.differs(&value.place, "a token enters as a placeholder", remedy);
             }
         }
     }

@@ -3,6 +3,7 @@
 mod harness;
 mod policy;
 mod resources;
+mod scripts;
 mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use harness_model::marker::Namespace;
 use serde::de::DeserializeOwned;
 
+pub use self::resources::skill_at;
 use self::settings::Settings;
 use super::Format;
 use crate::agent::is_agent;
@@ -88,8 +90,17 @@ pub(crate) fn translate(source: Layer, remotes: &mut Remotes) -> Layer {
             this.differs(&file.start(), "config.yaml does not list this agent", help);
         }
     }
+    let customized = source.files_in("customized").into_iter().find(|file| !file.stem().is_empty());
+    if let Some(file) = customized
+        && !this.bases.iter().any(|path| path.starts_with("customized/"))
+    {
+        let remedy =
+            "list a harness file under `agents` in config.yaml, and name these files in it";
+        this.differs(&file.start(), "nothing in customized/ is read", remedy);
+    }
     this.write_settings(agents.keys());
     for (name, (node, place, faults)) in agents {
+        this.layer.unread.extend(node.is_none().then(|| name.clone()));
         this.finish(&name, node.unwrap_or_else(|| map(&place)), faults);
     }
     this.layer
@@ -122,6 +133,15 @@ impl Translator<'_> {
 
     fn differs(&mut self, at: &Place, message: &str, remedy: &str) {
         self.layer.note(Diagnostic::warning("differs", message).at(at).help(remedy));
+    }
+
+    /// Takes out keys that do nothing here, each with its remedy.
+    fn set_aside(&mut self, node: &mut Node, keys: &[(&str, &str)]) {
+        for (key, remedy) in keys {
+            if let Some(value) = node.remove(key) {
+                self.differs(&value.place, &format!("`{key}` has no effect"), remedy);
+            }
+        }
     }
 
     /// Takes out the keys that a `T` does not have, with a warning for each. Gives the other faults.

@@ -3,13 +3,15 @@
 use harness_model::Files;
 use url::Url;
 
-use super::{Text, Translator, each, says, text};
+use super::{Text, Translator, each, items, says, text};
+use crate::agent::front_matter;
 use crate::layer::normalize;
 use crate::remote::{Address, Wanted, digest, secure_url, sha256};
-use crate::yaml::Node;
-use crate::{Diagnostic, File, Place};
+use crate::yaml::{Node, Value};
+use crate::{Diagnostic, File, Place, Trust};
 
 const SEEDED: &str = ".fullsend-cache/resources/sha256";
+const MAX_DEPENDENCY_DEPTH: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -82,7 +84,13 @@ impl Translator<'_> {
     }
 
     /// Brings each remote resource into the layer, and points its key there.
-    pub(super) fn fetch_resources(&mut self, node: &mut Node, root: Option<&Root>) {
+    pub(super) fn fetch_resources(
+        &mut self,
+        node: &mut Node,
+        root: Option<&Root>,
+        allowed: &[String],
+    ) {
+        let mut skills = Vec::new();
         for (key, kind, may_be_url) in RESOURCES {
             for value in each(node, key) {
                 // A host file there may be one that the pre-script makes.
@@ -93,7 +101,11 @@ impl Translator<'_> {
                 let at = &value.place;
                 let path = match root {
                     _ if written.is_empty() => None,
-                    _ if written.contains("://") && may_be_url => self.by_url(&written, kind, at),
+                    _ if written.contains("://") && may_be_url => {
+                        let path = self.by_url(&written, kind, at, allowed);
+                        skills.extend(path.clone().filter(|_| key == "skills").zip(Some(written)));
+                        path
+                    }
                     _ if written.contains("://") => {
                         let problem = at.error("invalid-value", format!("`{key}` cannot be a URL"));
                         self.faults.push(problem.help("copy the file into this folder"));
@@ -115,10 +127,59 @@ impl Translator<'_> {
                 *value = text(at, &path);
             }
         }
+        let needed = self.dependencies(skills, allowed);
+        if let Value::Map(entries) = &mut node.value
+            && let Some((_, listed)) = entries.iter_mut().find(|(key, _)| key.value == "skills")
+            && let Value::List(listed) = &mut listed.value
+        {
+            // A skill that the file lists itself wins over a namesake that another needs.
+            listed.splice(..0, needed);
+        }
     }
 
-    fn by_url(&mut self, written: &str, kind: Kind, at: &Place) -> Option<String> {
+    /// The skills that these need, at any depth. Each is given by its path and its address.
+    fn dependencies(&mut self, mut level: Vec<(String, String)>, allowed: &[String]) -> Vec<Node> {
+        let mut needed: Vec<Node> = Vec::new();
+        for depth in 0..=MAX_DEPENDENCY_DEPTH {
+            for (path, address) in std::mem::take(&mut level) {
+                let page = self.layer.file(&format!("{path}/SKILL.md"));
+                let Some(mut front) = page.as_ref().and_then(front_matter) else { continue };
+                self.set_aside(&mut front, &[("policy", "name it as the harness file's `policy`")]);
+                for entry in items(front.remove("dependencies")) {
+                    if depth == MAX_DEPENDENCY_DEPTH {
+                        let message = format!("more than {depth} levels of `dependencies`");
+                        let help = "list some of these skills in the harness file";
+                        self.faults.push(entry.error("too-deep", message).help(help));
+                        continue;
+                    }
+                    let joined = Url::parse(&address).and_then(|own| own.join(says(&entry)));
+                    let address = joined.map(String::from).unwrap_or_default();
+                    if let Some(path) = self.by_url(&address, Kind::Folder, &entry.place, allowed)
+                        && needed.iter().all(|known| says(known) != path)
+                    {
+                        needed.push(text(&entry.place, &path));
+                        level.push((path, address));
+                    }
+                }
+            }
+        }
+        needed
+    }
+
+    /// `allowed` holds the harness file's own prefixes, if it has any.
+    fn by_url(
+        &mut self,
+        written: &str,
+        kind: Kind,
+        at: &Place,
+        allowed: &[String],
+    ) -> Option<String> {
         let (url, sha256) = self.faults.take(hashed(written, at))?;
+        if !allowed.is_empty() && !lies_below(url.as_str(), allowed) {
+            let problem = at.error("not-allowed", format!("the harness file does not allow {url}"));
+            self.faults.push(problem.help("add its prefix to `allowed_remote_resources` there"));
+            return None;
+        }
         let name = url.path().trim_end_matches('/').rsplit('/').next()?;
         let path = format!("remote/{}/{name}", &sha256[..12]);
         self.mount(&url, kind, Some(sha256), None, &path, at).map(|()| path)
@@ -183,6 +244,23 @@ impl Translator<'_> {
         };
         files.map(named).collect::<Option<Files>>().filter(|files| digest(files) == sha256)
     }
+}
+
+/// The skill that a running agent asks for, if it lies below one of `prefixes`.
+pub fn skill_at(written: &str, prefixes: &[String]) -> Option<Wanted> {
+    let trust = Trust::Trusted;
+    let (url, sha256) = hashed(written, &File::from_text("", "", trust).start()).ok()?;
+    let address = folder(&url).filter(|_| lies_below(url.as_str(), prefixes))?;
+    Some(Wanted { name: url.into(), address, sha256: Some(sha256), beside: None, trust })
+}
+
+pub(super) fn lies_below(url: &str, prefixes: &[String]) -> bool {
+    let decoded = percent_encoding::percent_decode_str(url).decode_utf8_lossy().to_lowercase();
+    let disguised = url.contains("%25") || decoded.split(['/', '\\']).any(|part| part == "..");
+    let covers = |prefix: &String| {
+        decoded.starts_with(&format!("{}/", prefix.to_lowercase().trim_end_matches('/')))
+    };
+    !disguised && prefixes.iter().any(covers)
 }
 
 fn hashed(written: &str, at: &Place) -> Result<(Url, String), Diagnostic> {

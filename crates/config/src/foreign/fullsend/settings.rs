@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use harness_model::agent::RuntimeKind;
 
+use super::resources::lies_below;
 use super::{Text, Translator, each, items, map, says, set, text};
 use crate::agent::plain_name;
 use crate::remote::Pin;
@@ -16,8 +17,12 @@ const ALWAYS_ALLOWED: [&str; 2] = [
     "https://raw.githubusercontent.com/fullsend-ai/fullsend/",
     "https://raw.githubusercontent.com/fullsend-ai/agents/",
 ];
-/// The forge is the target's, and the job holds its own tokens.
-const NOT_NEEDED: [&str; 4] = ["forge", "tracker", "mint_url", "dispatch"];
+/// The forge is the target's, and the workflow is ours.
+const NOT_NEEDED: [&str; 3] = ["forge", "tracker", "dispatch"];
+const WITHOUT_EFFECT: [(&str, &str); 2] = [
+    ("inference", "set the provider's own variables in the job"),
+    ("mint_url", "for an App's tokens, set HARNESS_APP_ID and HARNESS_APP_PRIVATE_KEY"),
+];
 /// What an entry of `agents` may say of its agent.
 const OVERRIDES: [&str; 3] = ["model", "effort", "runtime"];
 
@@ -53,12 +58,7 @@ impl Settings {
     }
 
     pub(super) fn permit(&self, url: &str, at: &Place) -> Result<(), Diagnostic> {
-        let decoded = percent_encoding::percent_decode_str(url).decode_utf8_lossy().to_lowercase();
-        let disguised = url.contains("%25") || decoded.split(['/', '\\']).any(|part| part == "..");
-        let covers = |prefix: &String| {
-            decoded.starts_with(&format!("{}/", prefix.to_lowercase().trim_end_matches('/')))
-        };
-        if !disguised && self.allowed.iter().any(covers) {
+        if lies_below(url, &self.allowed) {
             return Ok(());
         }
         Err(at
@@ -157,10 +157,7 @@ impl Translator<'_> {
         let Some(mut node) = self.settings.file.clone() else { return };
         let own: Vec<&str> = own.map(String::as_str).collect();
         NOT_NEEDED.iter().for_each(|key| drop(node.remove(key)));
-        if let Some(inference) = node.remove("inference") {
-            let remedy = "set the provider's own variables in the job";
-            self.differs(&inference.place, "`inference` has no effect", remedy);
-        }
+        self.set_aside(&mut node, &WITHOUT_EFFECT);
         for (name, repository) in node.remove("repos").iter().flat_map(Node::entries) {
             if !is_enabled(repository) || repository.get("roles").is_some() {
                 let problem = name.error("unenforceable", "one repository cannot be limited here");
