@@ -314,6 +314,7 @@ impl<'a> Run<'a> {
             grant: &self.def.grant,
             forges: &self.host.forges,
             notes: &**self.host,
+            records: &**self.host,
             link: self.link.as_deref(),
         }
     }

@@ -183,12 +183,15 @@ pub fn write_files<'a>(
 
 /// A new directory under the user's state folder, named after the time and `label`.
 pub fn in_state_folder(env: &Env, label: &str) -> Result<PathBuf, Error> {
-    let state = env.get("XDG_STATE_HOME").map(PathBuf::from);
-    let state = state.or_else(|| Some(Path::new(env.get("HOME")?).join(".local/state")));
-    let runs =
-        state.map(|state| state.join("harness/runs")).filter(|runs| make_private(runs).is_ok());
+    let runs = state_folder(env).filter(|runs| make_private(runs).is_ok());
     let prefix = format!("{}-{label}-", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
     Ok(private_temp_dir(&runs.unwrap_or_else(|| temp_root(env)), &prefix)?.keep())
+}
+
+pub(crate) fn state_folder(env: &Env) -> Option<PathBuf> {
+    let state = env.get("XDG_STATE_HOME").map(PathBuf::from);
+    let state = state.or_else(|| Some(Path::new(env.get("HOME")?).join(".local/state")));
+    Some(state?.join("harness/runs"))
 }
 
 pub fn temp_root(env: &Env) -> PathBuf {

@@ -9,6 +9,7 @@ use crate::{ForgeError, Result};
 /// GitHub speaks of 65,536 characters, and has been seen to count bytes.
 pub(crate) const BODY_LIMIT: usize = 65_000;
 pub(crate) const MAX_LOG_BYTES: usize = 1 << 20;
+pub(crate) const MAX_ARTIFACTS: usize = 20;
 const MAX_FOLDER_FILES: usize = 500;
 const MAX_FOLDER_BYTES: u64 = 16 << 20;
 
@@ -26,6 +27,12 @@ pub(crate) fn passes_filters(query: &Query, issue: &Issue) -> bool {
 /// Whether a pull request's text says that it closes an issue.
 pub(crate) fn closes(pull: &Issue, issue: &Item) -> bool {
     closing_references(&pull.body).iter().any(|closing| closing.names(issue, &pull.item.project))
+}
+
+/// Whether a CI job or artifact is named as ours for one of these items would be.
+pub(crate) fn is_named_for(name: &str, items: &[Item]) -> bool {
+    let name = name.replace(' ', ".");
+    name.starts_with("harness") && items.iter().any(|it| name.contains(&format!(".{}.", it.tag())))
 }
 
 pub(crate) fn no_thread(pull: &Item, thread: &str) -> ForgeError {

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use harness_model::effect::{Board, FieldValue};
-use harness_model::pull::{Check, Diff, GitRemote, Pull, Review, Thread};
+use harness_model::pull::{Artifact, Check, Diff, GitRemote, Pull, Review, Thread};
 use harness_model::target::Servers;
 use harness_model::tracker::{
     Comment, HistoryEntry, Identity, Issue, Label, LinkedPull, Permission, ProjectInfo, Query, User,
 };
 use harness_model::{Files, Item, Project};
 
-use crate::Result;
+use crate::{ForgeError, Result};
 
 /// The read side of every configured forge: all that an agent's own code is given.
 pub trait Readers: Send + Sync {
@@ -62,4 +63,17 @@ pub trait CodeRead: Send + Sync {
     async fn checks(&self, project: &Project, sha: &str) -> Result<Vec<Check>>;
     /// At most the last megabyte.
     async fn job_log(&self, project: &Project, job: u64) -> Result<String>;
+    /// The newest few that CI still keeps of runs on some items since a time, newest first.
+    async fn artifacts(
+        &self,
+        _: &Project,
+        _: &[Item],
+        _since: jiff::Timestamp,
+    ) -> Result<Vec<Artifact>> {
+        Ok(Vec::new())
+    }
+    /// An artifact, as a zip file.
+    async fn archive(&self, project: &Project, _artifact: u64) -> Result<Bytes> {
+        Err(ForgeError::Unsupported(format!("{project} keeps no artifacts")))
+    }
 }

@@ -121,3 +121,20 @@ pub struct GitRemote {
     /// The value of the `Authorization` header.
     pub authorization: Option<Secret>,
 }
+
+/// What CI kept of a job that made runs. Other jobs can take the same name, so it proves nothing.
+#[derive(Debug, Clone)]
+pub struct Artifact {
+    pub id: u64,
+    pub name: String,
+    pub bytes: u64,
+    /// Not everyone who sees the project may download it.
+    pub members_only: bool,
+    /// The id and name of each job whose log may tell of it.
+    pub jobs: Vec<(u64, String)>,
+}
+
+impl Artifact {
+    /// The name of a child pipeline that makes runs.
+    pub const PIPELINE: &str = "harness runs";
+}

@@ -152,6 +152,11 @@ pub struct Item {
 }
 
 impl Item {
+    /// Such as `pull.12`. It stands in the name of a CI job or artifact, by which retro finds that.
+    pub fn tag(&self) -> String {
+        format!("{}.{}", if self.kind == ItemKind::Pull { "pull" } else { "issue" }, self.number)
+    }
+
     /// Reads a Jira key such as `PROJ-12`.
     pub fn from_key(key: &str) -> Result<Self, TargetError> {
         let (project, number) = key.rsplit_once('-').unwrap_or((key, ""));

@@ -49,6 +49,7 @@ pub struct Run<'a> {
     /// Reads are remembered for the length of a phase, so asking twice costs nothing.
     pub forges: &'a dyn Readers,
     pub notes: &'a dyn crate::scribe::NoteSource,
+    pub records: &'a dyn crate::retro::RecordSource,
     /// The CI job's page, for comments to link to.
     pub link: Option<&'a str>,
 }

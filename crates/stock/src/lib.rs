@@ -14,7 +14,7 @@ pub mod knobs;
 mod label_actions;
 pub mod prioritize;
 pub mod render;
-mod retro;
+pub mod retro;
 mod review;
 pub mod scribe;
 mod triage;

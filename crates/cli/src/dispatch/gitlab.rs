@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use harness_engine::Error;
 use harness_engine::dispatch::poll::Ticket;
 use harness_engine::run_dir::write_files;
+use harness_model::pull::Artifact;
 use harness_model::{Env, Item, ItemKind, Project};
 use serde_json::{Value, json};
 
@@ -83,6 +84,8 @@ pub(super) fn child_pipeline(project: &Project, tickets: &[Ticket]) -> String {
         // GitLab fails a pipeline that has no job.
         pipeline["harness idle"] =
             json!({"extends": ".harness", "script": ["echo Nothing to run"]});
+    } else {
+        pipeline["workflow"] = json!({"name": Artifact::PIPELINE});
     }
     format!("{pipeline:#}\n")
 }

@@ -13,7 +13,7 @@ use harness_model::{labels, text};
 
 use super::{Match, Request, Router, Stage, artifact};
 use crate::flow::{Flow, Ran, writes};
-use crate::site::home_project;
+use crate::site::ci_project;
 use crate::{Error, Options, Progress, Report, Site, Status};
 
 /// Left for the apply job when the agent job found that there was no longer anything to do.
@@ -68,12 +68,17 @@ impl Router<'_> {
         };
         let flow = Flow::new(self.site, &self.flows, found.rule.as_deref(), &found.job, &options)?;
         let Site { host, project, .. } = self.site;
-        // A tracker's runs are kept by the repository whose CI this is.
-        let keeper = request.artifact.as_ref().and_then(|_| home_project(host, project));
+        // Runs are kept by the repository whose CI this is.
+        let keeper = request.artifact.as_ref().and_then(|_| ci_project(host));
         let keeper = keeper.as_ref().unwrap_or(project);
         let info = host.forges.tracker(keeper)?.project(keeper).await?;
         let public = info.visibility != Visibility::Private;
-        let publishable = !(public && (flow.reads_notes() || keeper != project));
+        // Notes, and what scribe's gates drop, are not for everyone who can read even a private
+        // repository. Only an apply job's need of the result outweighs that.
+        let publishable = match flow.reads_notes() {
+            true => !public && request.stage == Some(Stage::Agent),
+            false => !public || keeper.same_as(project),
+        };
         if !publishable && request.stage == Some(Stage::Agent) {
             return Err(Error::usage(
                 "a public repository's artifact may not hold meeting notes; run scribe without --split",
@@ -87,7 +92,7 @@ impl Router<'_> {
         };
         if let (Some(from), Some(to), true) = (&ran.report.run_dir, &request.artifact, publishable)
         {
-            artifact::copy(from, &to.join(name), public)?;
+            artifact::copy(from, &to.join(name), public || flow.reads_notes())?;
         }
         Ok(ran)
     }

@@ -217,11 +217,12 @@ impl<'a> Router<'a> {
             .target
             .item()
             .map_or_else(String::new, |item| item.reference_from(&self.site.project));
+        let tag = job.target.item().map_or("project".to_owned(), Item::tag);
         Ok(Match {
             title: format!("{} {place}", job.agent).trim_end().to_owned(),
             group: format!("harness-{}-{}", job.agent, job.target),
             supersedes,
-            artifact: format!("harness-{}-{}", job.agent, job.run),
+            artifact: format!("harness-{}.{tag}.{}", job.agent, job.run),
             identity: self.tracker()?.identity().await?.user.login,
             url: self.site.host.forges.servers().target_url(&job.target),
             rule: rule.map(|rule| rule.id.clone()),

@@ -1,5 +1,6 @@
 //! Run directories, read back for people and for tracing. Nothing in one is trusted.
 
+mod earlier;
 mod page;
 mod story;
 mod totals;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use harness_model::effect::{Board, FieldValue};
-use harness_model::pull::{Check, Diff, GitRemote, Pull, Review, Thread};
+use harness_model::pull::{Artifact, Check, Diff, GitRemote, Pull, Review, Thread};
 use harness_model::tracker::{
     Comment, HistoryEntry, Identity, Issue, Label, LinkedPull, Permission, ProjectInfo, Query, User,
 };
@@ -147,5 +147,19 @@ impl CodeRead for Remembering<dyn CodeClient> {
 
     async fn job_log(&self, project: &Project, job: u64) -> Result<String> {
         self.memory.recall("job_log", (project, job), self.client.job_log(project, job)).await
+    }
+
+    async fn artifacts(
+        &self,
+        project: &Project,
+        items: &[Item],
+        since: Timestamp,
+    ) -> Result<Vec<Artifact>> {
+        self.client.artifacts(project, items, since).await
+    }
+
+    /// Never remembered: it is large.
+    async fn archive(&self, project: &Project, artifact: u64) -> Result<bytes::Bytes> {
+        self.client.archive(project, artifact).await
     }
 }

@@ -212,3 +212,8 @@ async fn the_ledger_is_stored_only_over_what_was_read() {
     let refused = client.store_ledger(project, "three", Some(&second)).await;
     assert!(matches!(refused, Err(ForgeError::Rejected(_))), "{refused:?}");
 }
+
+#[tokio::test]
+async fn finds_and_downloads_artifacts() {
+    lab(BOT_LOGIN).finds_and_downloads_artifacts().await;
+}

@@ -92,3 +92,32 @@ impl<F: Borrow<GitHub>> CodeStage for Hosted<F> {
         self.fake.borrow().repo().with(|repo| repo.dispatches.len())
     }
 }
+
+impl<F: Borrow<GitHub>> Hosted<F> {
+    pub(super) async fn finds_and_downloads_artifacts(&self) {
+        let (fake, project) = (self.fake.borrow(), &self.project);
+        let (repo, files) = (fake.repo(), [("run.json".to_owned(), b"{}".to_vec())]);
+        fake.advance(-7200);
+        repo.upload("harness-fix.pull.1.old", &files, |_| ());
+        fake.advance(7200);
+        let first = repo.upload("harness-fix.pull.1.a", &files, |_| ());
+        for number in 2..=120 {
+            repo.upload(&format!("harness-fix.pull.{number}.a"), &files, |_| ());
+        }
+        repo.upload("harness-fix.issue.1.a", &files, |_| ());
+        repo.upload("coverage.pull.1.a", &files, |_| ());
+        repo.upload("harness-fix.pull.1.b", &files, |it| it.from_fork = true);
+        repo.upload("harness-fix.pull.1.c", &files, |it| it.expired = true);
+        let last = repo.upload("harness review.pull.1 d", &files, |_| ());
+
+        let since = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1);
+        let found = self.code().artifacts(project, &[project.pull(1)], since).await.unwrap();
+        assert_eq!(
+            Vec::from_iter(found.iter().map(|it| (it.id, it.jobs[0].0))),
+            [(last, last), (first, first)]
+        );
+        let zip = self.code().archive(project, first).await.unwrap();
+        assert_eq!(zip, repo.with(|repo| repo.artifacts[1].zip.clone()));
+        assert_eq!(zip.len() as u64, found[1].bytes);
+    }
+}

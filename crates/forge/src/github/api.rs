@@ -14,7 +14,7 @@ use url::Url;
 
 use super::auth::{Credentials, Permissions, Reach};
 use crate::transport::pages::{self, Page, Position};
-use crate::transport::{Network, Repeatable, Response, Transport, header, refusal};
+use crate::transport::{Keep, Network, Repeatable, Response, Transport, header, refusal};
 use crate::{ForgeError, Result};
 
 const GRAPHQL: &str = "/graphql";
@@ -37,10 +37,6 @@ pub(super) struct Endpoint {
     graphql: Arc<str>,
 }
 
-/// A request extension: the reply is a log, of which only the end is wanted.
-#[derive(Clone, Copy)]
-struct Log;
-
 impl Endpoint {
     pub(super) fn new(network: Arc<Network>, rest: &Url, graphql: &Url) -> Self {
         Self {
@@ -57,12 +53,12 @@ impl Endpoint {
             _ => format!("{}{}", self.rest, head.uri),
         };
         head.uri = address.parse().map_err(malformed)?;
-        let log = head.extensions.get::<Log>().is_some();
+        let download = head.extensions.get::<Keep>().copied();
         let body = body.collect().await.map_err(malformed)?.to_bytes();
         let request = http::Request::from_parts(head, body);
-        let response = match log {
-            true => self.transport.tail(request).await?,
-            false => self.transport.send(request).await?,
+        let response = match download {
+            Some(keep) => self.transport.download(request, keep).await?,
+            None => self.transport.send(request).await?,
         };
         Ok(response.map(Full::new))
     }
@@ -92,12 +88,12 @@ pub(super) struct Call {
     route: String,
     body: Option<Value>,
     creates: bool,
-    log: bool,
+    download: Option<Keep>,
 }
 
 impl Call {
     pub(super) fn new(method: Method, route: impl Into<String>) -> Self {
-        Self { method, route: route.into(), body: None, creates: false, log: false }
+        Self { method, route: route.into(), body: None, creates: false, download: None }
     }
 
     pub(super) fn body(self, body: Value) -> Self {
@@ -165,8 +161,8 @@ impl Session {
         if !call.creates {
             request = request.extension(Repeatable);
         }
-        if call.log {
-            request = request.extension(Log);
+        if let Some(keep) = call.download {
+            request = request.extension(keep);
         }
         let request = self.client().build_request(request, call.body.as_ref())?;
         let (head, body) = self.client().execute(request).await?.into_parts();
@@ -289,8 +285,9 @@ impl<'a> Api<'a> {
         self.json(self.call(Method::GET, route)).await
     }
 
-    pub(super) async fn log(&self, route: &str) -> Result<Bytes> {
-        Ok(self.send(&Call { log: true, ..self.call(Method::GET, route) }).await?.into_body())
+    pub(super) async fn download(&self, route: &str, keep: Keep) -> Result<Bytes> {
+        let call = Call { download: Some(keep), ..self.call(Method::GET, route) };
+        Ok(self.send(&call).await?.into_body())
     }
 
     /// Sent once.

@@ -1,6 +1,7 @@
 //! GitHub and GitHub Enterprise Server.
 
 mod api;
+mod artifacts;
 mod auth;
 mod boards;
 mod issue_reads;

@@ -3,7 +3,9 @@
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::{try_join, try_join_all};
-use harness_model::pull::{ChangedFile, Check, CheckState, Diff, GitRemote, Pull, Review, Thread};
+use harness_model::pull::{
+    Artifact, ChangedFile, Check, CheckState, Diff, GitRemote, Pull, Review, Thread,
+};
 use harness_model::tracker::Comment;
 use harness_model::{Files, Item, Project};
 use jiff::Timestamp;
@@ -14,6 +16,7 @@ use super::api::{Api, Connection, encode};
 use super::{GitHub, auth, found, if_supported, naming, shapes};
 use crate::common::check_folder;
 use crate::connect::lock;
+use crate::transport::Keep;
 use crate::{CodeRead, ForgeError, Result};
 
 /// Where GitHub's list of changed files stops, with no sign that it did.
@@ -193,8 +196,23 @@ impl CodeRead for GitHub {
     }
 
     async fn job_log(&self, project: &Project, job: u64) -> Result<String> {
-        let log = self.reading(project).log(&format!("actions/jobs/{job}/logs")).await?;
+        let route = format!("actions/jobs/{job}/logs");
+        let log = self.reading(project).download(&route, Keep::Tail).await?;
         Ok(String::from_utf8_lossy(&log).into_owned())
+    }
+
+    async fn artifacts(
+        &self,
+        project: &Project,
+        items: &[Item],
+        since: Timestamp,
+    ) -> Result<Vec<Artifact>> {
+        self.find_artifacts(project, items, since).await
+    }
+
+    async fn archive(&self, project: &Project, artifact: u64) -> Result<bytes::Bytes> {
+        let route = format!("actions/artifacts/{artifact}/zip");
+        self.reading(project).download(&route, Keep::Whole).await
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use crate::transport::pages::{self, Page, Position};
-use crate::transport::{Network, Repeatable, Request, Response, Transport, header, refusal};
+use crate::transport::{Keep, Network, Repeatable, Request, Response, Transport, header, refusal};
 use crate::{ForgeError, Result};
 
 /// A [`Call`] to one of the crate's project endpoints, with some of its builder's setters.
@@ -133,8 +133,8 @@ impl Api {
         accepted(call, self.transport.send(self.request(call)?).await?)
     }
 
-    pub(super) async fn tail(&self, call: Call) -> Result<Response> {
-        accepted(&call, self.transport.tail(self.request(&call)?).await?)
+    pub(super) async fn download(&self, call: Call, keep: Keep) -> Result<Response> {
+        accepted(&call, self.transport.download(self.request(&call)?, keep).await?)
     }
 
     pub(super) async fn json<T: DeserializeOwned>(&self, call: Call) -> Result<T> {

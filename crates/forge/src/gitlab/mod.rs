@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod api;
+mod artifacts;
 mod issue_reads;
 mod issue_writes;
 mod ledger;

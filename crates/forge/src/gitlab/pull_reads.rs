@@ -6,14 +6,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::{try_join, try_join_all};
 use gitlab::api::common::path_escaped;
-use gitlab::api::projects::jobs::JobTrace;
+use gitlab::api::projects::jobs::{JobTrace, artifacts::DownloadJobArtifacts};
 use gitlab::api::projects::merge_requests::discussions::MergeRequestDiscussions;
 use gitlab::api::projects::merge_requests::{
     MergeRequestCommits, MergeRequestDiffs, MergeRequestState, MergeRequests,
 };
 use gitlab::api::projects::pipelines::PipelineJobs;
 use gitlab::api::projects::repository::{Tree, commits::CommitStatuses};
-use harness_model::pull::{ChangedFile, Check, CheckState, Diff, GitRemote, Pull, Review, Thread};
+use harness_model::pull::{
+    Artifact, ChangedFile, Check, CheckState, Diff, GitRemote, Pull, Review, Thread,
+};
 use harness_model::{Files, Item, Project};
 use http::Method;
 use serde::Deserialize;
@@ -23,6 +25,7 @@ use super::api::Call;
 use super::notes::Note;
 use super::{GitLab, shapes};
 use crate::common::{check_folder, found};
+use crate::transport::{Keep, pages};
 use crate::{CodeRead, ForgeError, Result};
 
 /// GitLab works out a merge request's diff and pipeline in the background.
@@ -99,11 +102,12 @@ impl CodeRead for GitLab {
         }
 
         let call = on_project!(pull.project, MergeRequestDiffs, merge_request(pull.number));
-        let (request, mut files) =
-            try_join(self.prepared(pull), self.api.list::<File>(call.clone())).await?;
+        // Many versions answer 500 to a page of more than 30 files.
+        let list = || pages::all("the diff", |at| self.api.page::<File>(&call, 20, at));
+        let (request, mut files) = try_join(self.prepared(pull), list()).await?;
         if files.is_empty() {
             // It may have been asked before it was prepared.
-            files = self.api.list(call).await?;
+            files = list().await?;
         }
         // Files beyond GitLab's limits are on no page.
         let complete = request.changes_count.unwrap_or("0".into()).parse() == Ok(files.len());
@@ -192,8 +196,22 @@ impl CodeRead for GitLab {
     }
 
     async fn job_log(&self, project: &Project, job: u64) -> Result<String> {
-        let log = self.api.tail(on_project!(project, JobTrace, job(job))).await?;
+        let log = self.api.download(on_project!(project, JobTrace, job(job)), Keep::Tail).await?;
         Ok(String::from_utf8_lossy(log.body()).into_owned())
+    }
+
+    async fn artifacts(
+        &self,
+        project: &Project,
+        items: &[Item],
+        since: jiff::Timestamp,
+    ) -> Result<Vec<Artifact>> {
+        self.find_artifacts(project, items, since).await
+    }
+
+    async fn archive(&self, project: &Project, artifact: u64) -> Result<bytes::Bytes> {
+        let call = on_project!(project, DownloadJobArtifacts, job(artifact));
+        Ok(self.api.download(call, Keep::Whole).await?.into_body())
     }
 }
 

@@ -97,8 +97,9 @@ pub(crate) struct Transport {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Keep {
+pub(crate) enum Keep {
     Whole,
+    /// The last megabyte.
     Tail,
 }
 
@@ -119,15 +120,20 @@ impl Transport {
         Self { network, origins: apis.iter().map(|url| url.origin()).collect(), throttled }
     }
 
+    /// How long one attempt may take.
+    pub(crate) fn timeout(&self) -> Duration {
+        self.network.timeout
+    }
+
     /// The reply, whatever its status, once the retry policy has no more to say.
     pub(crate) async fn send(&self, request: Request) -> Result<Response> {
         self.exchange(&request, self.own(&request)?, Keep::Whole).await
     }
 
-    /// As `send`, keeping only the last megabyte. Follows one redirect, with no credential.
-    pub(crate) async fn tail(&self, request: Request) -> Result<Response> {
+    /// As `send`, for a stored file. Follows one redirect, with no credential.
+    pub(crate) async fn download(&self, request: Request, keep: Keep) -> Result<Response> {
         let url = self.own(&request)?;
-        let response = self.exchange(&request, url.clone(), Keep::Tail).await?;
+        let response = self.exchange(&request, url.clone(), keep).await?;
         let location = header(response.headers(), "location");
         let Some(location) = location.filter(|_| response.status().is_redirection()) else {
             return Ok(response);
@@ -139,7 +145,7 @@ impl Transport {
                 url.path()
             ))
         })?;
-        self.exchange(&Request::default(), to, Keep::Tail).await
+        self.exchange(&Request::default(), to, keep).await
     }
 
     fn own(&self, request: &Request) -> Result<Url> {

@@ -18,7 +18,7 @@ const RECENT: SignedDuration = SignedDuration::from_hours(90 * 24);
 pub(super) async fn gather(run: Run<'_>, origin: &Item) -> Result<Gathered, Error> {
     let tracker = run.tracker()?;
     let (issue, us) = try_join!(tracker.issue(origin), tracker.identity())?;
-    let (own, related, known) =
+    let (own, (mut work, related), known) =
         try_join!(timeline(run, &issue, &us), related(run, &issue, &us), known(run))?;
     let allowed = &run.scope.allow_targets;
     let others =
@@ -31,6 +31,8 @@ pub(super) async fn gather(run: Run<'_>, origin: &Item) -> Result<Gathered, Erro
     ));
     brief.add("Timeline", "timeline.md", own, 16_000);
     brief.add("Related work", "related.md", related, 6_000);
+    work.push(issue);
+    super::records::add(run, &work, &mut brief).await?;
     brief.add("Open and recently closed issues", "known-issues.md", known, 2_000);
     Ok(Gathered::Proceed(brief.context(Checkout::DefaultBranch)))
 }
@@ -93,11 +95,15 @@ fn list_checks(checks: &[Check]) -> String {
     render::untrusted("by=\"CI\"", &checks.iter().map(line).collect::<String>())
 }
 
-/// The timelines of a pull request's issues, or of an issue's pull requests.
-async fn related(run: Run<'_>, origin: &Issue, us: &Identity) -> Result<String, Error> {
+/// A pull request's issues, or an issue's pull requests, and their timelines.
+async fn related(
+    run: Run<'_>,
+    origin: &Issue,
+    us: &Identity,
+) -> Result<(Vec<Issue>, String), Error> {
     let other = if origin.item.kind == ItemKind::Pull { Part::Issues } else { Part::Pulls };
     if let Err(why) = run.require_readable(other).await {
-        return Ok(format!("Unknown: {why}.\n"));
+        return Ok((Vec::new(), format!("Unknown: {why}.\n")));
     }
     let tracker = run.tracker()?;
     let items = match origin.item.kind {
@@ -110,7 +116,10 @@ async fn related(run: Run<'_>, origin: &Issue, us: &Identity) -> Result<String, 
             own.take(RELATED).collect()
         }
     };
-    let read = async |item| timeline(run, &tracker.issue(item).await?, us).await;
+    let read = async |item| {
+        let issue = tracker.issue(item).await?;
+        timeline(run, &issue, us).await.map(|timeline| (issue, timeline))
+    };
     Ok(join_all(items.iter().map(read)).await.into_iter().flatten().collect())
 }
 

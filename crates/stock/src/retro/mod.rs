@@ -2,6 +2,7 @@
 
 mod context;
 mod plan;
+mod records;
 
 use async_trait::async_trait;
 use harness_model::agent::AgentDef;
@@ -14,6 +15,7 @@ use serde_json::Value;
 use crate::knobs::Knobs;
 use crate::{Agent, Error, Gathered, Planner, Run, Work};
 use plan::RetroResult;
+pub use records::{EarlierRun, RecordSource};
 
 struct Retro;
 

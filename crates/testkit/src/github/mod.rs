@@ -8,6 +8,7 @@
 //! assert_eq!(issue.labels(), ["bug"]);
 //! ```
 
+pub(crate) mod artifacts;
 pub(crate) mod auth;
 pub(crate) mod git;
 mod graph;
@@ -25,6 +26,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use jiff::Timestamp;
 use serde_json::json;
 
+pub use self::artifacts::Artifact;
 pub use self::auth::private_key;
 pub use self::handles::{ItemHandle, RepoHandle};
 use self::state::{Board, Field, Repo, State, Token};
@@ -218,6 +220,7 @@ fn handle(state: &Mutex<State>, request: &Request) -> Reply {
     let (reply, resource) = match (path.strip_prefix("/api/v3/"), path.strip_prefix("/logs/")) {
         (Some(route), _) => (rest::serve(state, request, route), "core"),
         (_, Some(job)) => (repos::stored_log(state, request, job), "core"),
+        _ if path.starts_with(artifacts::STORAGE) => (artifacts::stored(state, request), "core"),
         _ if path == "/api/graphql" && !state.no_graphql => {
             (graphql::serve(state, request), "graphql")
         }

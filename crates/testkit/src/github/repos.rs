@@ -81,6 +81,7 @@ fn read(call: &Call, route: &[&str]) -> Answer {
             };
             paged(base, call.request, latest.into_values(), |it| render::status(base, it), wrap)
         }
+        ["actions", "artifacts" | "runs", ..] => super::artifacts::serve(call, &route[1..]),
         ["actions", "jobs", id, "logs"] => {
             call.reads("actions")?;
             repo.checks.iter().find(|run| run.id.to_string() == *id).ok_or_else(not_found)?;

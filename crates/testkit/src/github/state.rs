@@ -103,6 +103,8 @@ pub struct Repo {
     pub issues: Vec<Issue>,
     pub checks: Vec<CheckRun>,
     /// Oldest first.
+    pub artifacts: Vec<super::Artifact>,
+    /// Oldest first.
     pub statuses: Vec<Status>,
     /// The file names of the workflows that can be dispatched.
     pub workflows: BTreeSet<String>,

@@ -7,12 +7,13 @@ use super::render;
 use super::rest::{
     Answer, Call, DEVELOPER, REPORTER, created, error, level, login_of, not_found, ok,
 };
-use crate::github::git;
 use crate::github::state::{Label, Status};
+use crate::github::{Artifact, git};
 use crate::server::Reply;
 
 pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
     let (base, repo) = (&call.state.url, call.repo());
+    let kept = |id: &str| repo.artifacts.iter().find(|it| it.id.to_string() == id);
     match (method, route) {
         ("GET", []) => ok(&render::project(base, repo)),
         ("GET", ["members", "all", id]) => {
@@ -47,6 +48,15 @@ pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
         (_, ["repository", "files", path]) => file(call, method, path),
         ("GET", ["repository", "commits", sha, "statuses"]) => statuses(call, sha),
         ("POST", ["statuses", sha]) => set_status(call, sha),
+        ("GET", ["pipelines"]) => child_pipelines(call),
+        ("GET", ["pipelines", id, "jobs"]) if kept(id).is_some() => call.list(kept(id), |it| {
+            let file = json!({"filename": "artifacts.zip", "size": it.size});
+            json!({"id": it.id, "name": it.name, "artifacts_file": (!it.expired).then_some(file)})
+        }),
+        ("GET", ["jobs", id, "artifacts"]) => {
+            call.needs(DEVELOPER)?;
+            Ok(kept(id).filter(|it| !it.expired).ok_or_else(not_found)?.location(base))
+        }
         ("GET", ["pipelines", id, "jobs"]) => {
             let jobs = repo.checks.iter().filter(|job| render::id_of(&job.sha).to_string() == *id);
             call.list(jobs, |job| json!({"id": job.id, "name": job.name}))
@@ -68,6 +78,21 @@ pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
         }
         _ => Err(not_found()),
     }
+}
+
+/// They are listed only when asked for by their source.
+fn child_pipelines(call: &Call) -> Answer {
+    let branch = |it: &Artifact| if it.from_fork { "refs/merge-requests/1/head" } else { "main" };
+    let wanted = |it: &&Artifact| {
+        call.get("source").as_deref() == Some("parent_pipeline")
+            && call.get("name").is_none_or(|name| name == it.pipeline)
+            && call.get("ref").is_none_or(|name| name == branch(it))
+            && call.get("updated_after").is_none_or(|at| it.at >= at.parse().unwrap())
+    };
+    call.list(
+        call.repo().artifacts.iter().rev().filter(wanted),
+        |it| json!({"id": it.id, "ref": branch(it)}),
+    )
 }
 
 fn define_label(call: &mut Call, existing: Option<&str>) -> Answer {

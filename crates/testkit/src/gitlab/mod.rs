@@ -20,7 +20,7 @@ use jiff::Timestamp;
 pub use self::rest::form;
 use crate::World;
 use crate::github::state::{Comment, Issue, Repo, State, Token};
-use crate::github::{Auth, GitHub, ItemHandle, RepoHandle};
+use crate::github::{Auth, GitHub, ItemHandle, RepoHandle, artifacts};
 use crate::server::{Reply, Request};
 
 /// A project access token's user, who is a Developer of `REPO`.
@@ -155,6 +155,9 @@ fn handle(state: &Mutex<State>, request: &Request) -> Reply {
             rest::serve(&mut state.lock().unwrap(), request, route).unwrap_or_else(|it| it)
         }
         None if request.path.contains(".git/") => git(state, request),
+        None if request.path.starts_with(artifacts::STORAGE) => {
+            artifacts::stored(&state.lock().unwrap(), request).unwrap_or_else(|it| it)
+        }
         None => rest::not_found(),
     }
 }

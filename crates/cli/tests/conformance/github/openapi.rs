@@ -146,7 +146,7 @@ fn all_traffic_agrees_with_githubs_description() {
     let faults: BTreeSet<_> = super::TRAFFIC.iter().flat_map(|it| description.faults(it)).collect();
     assert!(faults.is_empty(), "{faults:#?}");
     assert!(
-        description.seen.len() >= 58,
+        description.seen.len() >= 61,
         "only {} operations: {:#?}",
         description.seen.len(),
         description.seen

@@ -131,7 +131,7 @@ fn all_traffic_agrees_with_gitlabs_description() {
     let mut faults: BTreeSet<_> = traffic.iter().flat_map(|it| description.faults(it)).collect();
     faults.retain(|fault| MISDESCRIBED.iter().all(|known| !fault.contains(known)));
     assert!(faults.is_empty(), "{faults:#?}");
-    assert!(description.seen.len() >= 36, "only {:#?}", description.seen);
+    assert!(description.seen.len() >= 38, "only {:#?}", description.seen);
 
     let wrong = json!({
         "method": "POST", "path": "/api/v4/projects/1/issues", "query": {}, "status": 201,

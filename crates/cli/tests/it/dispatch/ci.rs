@@ -312,6 +312,8 @@ fn no_artifact_holds_withheld_commits_or_on_a_public_repository_the_notes() {
     );
     scene.dispatch(&started_by_hand(&scene, MAINTAINER, &json!({"run": "scribe"})), &flags).ok();
     assert!(!holding(&scene, "runs", "Layoffs").is_empty());
+    scene.repo.with(|repo| repo.visibility = "private".into());
+    scene.dispatch(&started_by_hand(&scene, MAINTAINER, &json!({"run": "scribe"})), &flags).ok();
     assert!(!scene.world.path("kept").exists());
 }
 

@@ -1,5 +1,7 @@
 //! The retro agent.
 
+mod records;
+
 use harness_testkit::github::{MAINTAINER, REPO};
 use harness_testkit::traffic::Fault;
 use serde_json::{Value, json};

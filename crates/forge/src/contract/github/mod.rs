@@ -39,3 +39,10 @@ impl Hub {
 contract!(personal_token, Hub::new(Auth::Personal), tracker, board, code);
 contract!(job_token, Hub::new(Auth::Job), tracker, code);
 contract!(app, Hub::new(Auth::App), tracker, board, code);
+
+#[tokio::test]
+async fn finds_and_downloads_artifacts() {
+    for auth in [Auth::Personal, Auth::Job, Auth::App] {
+        Hub::new(auth).finds_and_downloads_artifacts().await;
+    }
+}
