@@ -305,6 +305,28 @@ async fn a_ledger_is_stored_only_over_the_revision_that_was_read() {
     }
 }
 
+#[tokio::test]
+async fn of_many_that_store_over_one_revision_one_wins() {
+    for (site, item) in Site::each() {
+        site.fake.traffic().set_latency(std::time::Duration::from_millis(2));
+        let texts = strings(&["[1]", "[2]", "[3]", "[4]", "[5]", "[6]"]);
+        let all = texts.iter().map(|text| site.forges.store_ledger(&item.project, text, None));
+        let won = futures_util::future::try_join_all(all).await.unwrap();
+        let winners: Vec<_> = texts.iter().zip(won).filter(|it| it.1).map(|it| it.0).collect();
+        assert_eq!(winners, [&site.forges.load_ledger(&item.project).await.unwrap().unwrap().0]);
+    }
+}
+
+#[tokio::test]
+async fn the_turn_of_a_poll_that_died_runs_out() {
+    let site =
+        Site::with(Jira::start(Deployment::Cloud), &[("HARNESS_FORGE_TIMEOUT_SECONDS", "2")]);
+    let bid = ("harness.turn.7".to_owned(), json!({"version": 1}));
+    site.fake.state().projects.get_mut(PROJECT).unwrap().1.extend([bid]);
+    assert!(site.forges.store_ledger(&site.project(), "[1]", None).await.unwrap());
+    assert_eq!(Vec::from_iter(site.fake.state().projects[PROJECT].1.keys()), ["harness.poll"]);
+}
+
 /// The conformance tests hold what this sends to Atlassian's own schema.
 #[tokio::test]
 async fn generated_markdown_is_always_accepted() {

@@ -125,7 +125,7 @@ pub(super) struct Api {
     pub(super) open_levels: String,
     base: String,
     authorization: Option<HeaderValue>,
-    transport: Transport,
+    pub(super) transport: Transport,
 }
 
 impl Api {

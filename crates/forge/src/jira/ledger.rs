@@ -41,14 +41,23 @@ fn head(project: &Project) -> String {
 
 impl Api {
     pub(super) async fn load_ledger(&self, project: &Project) -> Result<Option<(String, String)>> {
-        let Some(first) = found(self.part(&head(project)).await)? else { return Ok(None) };
-        let rest = try_join_all(first.routes(project).iter().map(|route| self.part(route))).await?;
-        let text = rest.into_iter().fold(first.text, |text, part| text + &part.text);
-        Ok(Some((text, first.revision.to_string())))
+        let mut tried = None;
+        while let Some(first) = found(self.part(&head(project)).await)? {
+            let routes = first.routes(project);
+            match try_join_all(routes.iter().map(|route| self.part(route))).await {
+                // A rival has stored another ledger meanwhile.
+                Err(ForgeError::NotFound(_)) if tried != Some(first.revision) => {
+                    tried = Some(first.revision);
+                }
+                rest => {
+                    let text = rest?.into_iter().fold(first.text, |text, part| text + &part.text);
+                    return Ok(Some((text, first.revision.to_string())));
+                }
+            }
+        }
+        Ok(None)
     }
 
-    /// Jira has no conditional write. Reading before and after leaves two polls a moment in which
-    /// both can win, and their runs then converge by their markers.
     pub(super) async fn store_ledger(
         &self,
         project: &Project,
@@ -70,12 +79,15 @@ impl Api {
         for (route, text) in new.routes(project).iter().zip(&texts[1..]) {
             self.change(Method::PUT, route, &json!(part(text))).await?;
         }
-        let old = found(self.part(&head).await)?;
-        let mut won = old.as_ref().map(|old| old.revision.to_string()).as_deref() == over;
-        if won {
-            self.change(Method::PUT, &head, &json!(new)).await?;
-            won = self.part(&head).await?.revision == revision;
-        }
+        let swap = async {
+            let old = found(self.part(&head).await)?;
+            let won = old.as_ref().map(|old| old.revision.to_string()).as_deref() == over;
+            if won {
+                self.change(Method::PUT, &head, &json!(new)).await?;
+            }
+            Ok((old, won))
+        };
+        let (old, won) = self.in_turn(project, swap).await?;
         // A part that cannot be removed only takes up room.
         let unused = if won { old } else { Some(new) }.map(|it| it.routes(project));
         join_all(unused.iter().flatten().map(|it| self.change(Method::DELETE, it, &Value::Null)))

@@ -9,6 +9,7 @@ mod reads;
 mod roles;
 mod search;
 mod shapes;
+mod turn;
 mod workflow;
 mod writes;
 

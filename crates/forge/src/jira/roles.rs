@@ -8,8 +8,8 @@ use harness_model::tracker::{Permission, User};
 use serde_json::Value;
 
 use super::api::Api;
-use crate::Result;
 use crate::common::found;
+use crate::{ForgeError, Result};
 
 impl Api {
     pub(super) async fn level(&self, project: &Project, user: &User) -> Result<Permission> {
@@ -17,7 +17,14 @@ impl Api {
             return Ok(Permission::None);
         }
         let route = &format!("project/{project}/role");
-        let roles: BTreeMap<String, String> = self.get(route, &[]).await?;
+        let roles: BTreeMap<String, String> =
+            self.get(route, &[]).await.map_err(|error| match error {
+                // The token was proved at sign-in: this is how Jira refuses the route.
+                ForgeError::Unauthorised(_) => ForgeError::Forbidden(format!(
+                    "the token's account needs Administer Projects in {project} to read its roles"
+                )),
+                other => other,
+            })?;
         // Only the id is taken from a role's address, which names the site and not its API.
         let ids = roles.values().filter_map(|url| url.rsplit('/').next()?.parse::<u64>().ok());
         let read = |id| async move { self.get::<Value>(&format!("{route}/{id}"), &[]).await };

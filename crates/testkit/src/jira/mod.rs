@@ -120,6 +120,11 @@ impl Jira {
         assert!(issues::edit(&mut self.state(), key, editor, request).is_ok(), "{request}");
     }
 
+    pub fn close(&self, key: &str, actor: &str) {
+        let closed = Issue { status: 2, ..self.issue(key) };
+        self.state().save(closed, actor);
+    }
+
     pub fn issue(&self, key: &str) -> Issue {
         self.state().issue(key).clone()
     }

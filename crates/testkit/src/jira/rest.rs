@@ -107,8 +107,9 @@ fn project(state: &mut State, request: &Request, key: &str, rest: &[&str]) -> An
         ("GET", ["versions"]) => {
             ok(state.versions.iter().map(|it| json!({"id": "1", "name": it})).collect())
         }
-        ("GET", ["role", ..]) | ("PUT", _) if state.not_admin => {
-            Err(error(403, "You cannot edit the configuration of this project."))
+        (method @ "GET", ["role", ..]) | (method @ "PUT", _) if state.not_admin => {
+            let status = if method == "GET" { 401 } else { 403 };
+            Err(error(status, "You cannot edit the configuration of this project."))
         }
         ("GET", ["role"]) => {
             let url = |id| format!("https://jira.invalid/rest/api/3/project/10000/role/{id}");
@@ -118,6 +119,10 @@ fn project(state: &mut State, request: &Request, key: &str, rest: &[&str]) -> An
             let role = id.parse().ok().and_then(|id| state.roles.iter().nth(id));
             let (name, actors) = role.ok_or_else(|| error(404, "No such role"))?;
             ok(json!({"name": name, "actors": actors.iter().map(actor).collect::<Value>()}))
+        }
+        ("GET", ["properties"]) => {
+            let keys = state.projects[key].1.keys().map(|key| json!({"key": key}));
+            ok(json!({"keys": keys.collect::<Value>()}))
         }
         (_, ["properties", name]) => {
             property(&mut state.projects.get_mut(key).unwrap().1, request, name)

@@ -1,5 +1,7 @@
 //! The Jira client and its fake, against Atlassian's OpenAPI description and ADF schema.
 
+mod data_center;
+
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -12,12 +14,11 @@ use crate::github::openapi::Description;
 /// The description's own examples and prose put null here, though its schemas do not.
 const NULLABLE: [&str; 3] = ["/items/0/from: ", "/items/0/to: ", "/assignee body at /accountId: "];
 
-/// Atlassian describes only Cloud's version of the API.
-static TRAFFIC: LazyLock<Vec<Value>> = LazyLock::new(|| {
-    let mut all = crate::contract_traffic("contract::jira");
-    all.retain(|exchange| exchange["path"].as_str().unwrap().starts_with("/rest/api/3/"));
-    all
-});
+static TRAFFIC: LazyLock<Vec<Value>> = LazyLock::new(|| crate::contract_traffic("contract::jira"));
+
+fn to_cloud() -> impl Iterator<Item = &'static Value> {
+    TRAFFIC.iter().filter(|exchange| exchange["path"].as_str().unwrap().starts_with("/rest/api/3/"))
+}
 
 #[test]
 fn all_traffic_agrees_with_jira_clouds_description() {
@@ -27,11 +28,11 @@ fn all_traffic_agrees_with_jira_clouds_description() {
     let whole = Output::of(Command::new("gzip").arg("-dc").arg(spec)).ok().json();
     let mut description = Description::new(whole, "");
     // One reply is nested too deeply on purpose, and so was not kept.
-    let kept = TRAFFIC.iter().filter(|it| it["method"] != "GET" || !it["reply"].is_null());
+    let kept = to_cloud().filter(|it| it["method"] != "GET" || !it["reply"].is_null());
     let mut faults: BTreeSet<_> = kept.flat_map(|it| description.faults(it)).collect();
     faults.retain(|fault| NULLABLE.iter().all(|place| !fault.contains(place)));
     assert!(faults.is_empty(), "{faults:#?}");
-    assert!(description.seen.len() >= 26, "only {:#?}", description.seen);
+    assert!(description.seen.len() >= 27, "only {:#?}", description.seen);
 
     let wrong = json!({
         "method": "POST", "path": "/rest/api/3/issue/A-1/comment", "query": {"sort": "new"},
@@ -46,7 +47,7 @@ fn every_document_passes_atlassians_schema() {
     let schema = serde_json::from_slice(&std::fs::read(crate::tool("jira/full.json")).unwrap());
     let schema = jsonschema::draft4::new(&schema.unwrap()).unwrap();
     let bodies =
-        TRAFFIC.iter().flat_map(|it| [&it["body"]["body"], &it["body"]["fields"]["description"]]);
+        to_cloud().flat_map(|it| [&it["body"]["body"], &it["body"]["fields"]["description"]]);
     let documents: Vec<_> = bodies.filter(|body| !body.is_null()).collect();
     assert!(documents.len() > 900, "only {}", documents.len());
     for document in documents {

@@ -1,5 +1,8 @@
 //! `harness poll jira`.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Barrier, Mutex, mpsc};
+
 use harness_testkit::traffic::Fault;
 
 use super::*;
@@ -98,20 +101,6 @@ fn a_failed_role_lookup_denies_and_leaves_the_event_for_later() {
 }
 
 #[test]
-fn overlapping_polls_leave_one_answer() {
-    let desk = Desk::new(Deployment::Cloud);
-    desk.jira.grant("reporter", "Developers");
-    desk.jira.traffic().set_latency(std::time::Duration::from_millis(5));
-    std::thread::scope(|scope| {
-        for _ in 0..2 {
-            scope.spawn(|| poll(&desk, &verdict("question")));
-        }
-    });
-    desk.only_comment();
-    assert_eq!(poll(&desk, &verdict("question")), NOTHING);
-}
-
-#[test]
 fn the_ci_repository_configures_a_poll_and_keeps_its_runs_only_if_private() {
     for visibility in ["private", "public"] {
         let mut desk = Desk::new(Deployment::Cloud);
@@ -137,4 +126,89 @@ fn the_ci_repository_configures_a_poll_and_keeps_its_runs_only_if_private() {
         assert_eq!(desk.labels(), ["bug", "triaged"]);
         assert_eq!(desk.world.path("kept").exists(), visibility == "private");
     }
+}
+
+fn commanded(deployment: Deployment) -> Desk {
+    let desk = Desk::new(deployment);
+    desk.jira.grant("tess", "Triagers");
+    desk.jira.comment(ISSUE, "tess", "/fs-triage");
+    desk
+}
+
+#[test]
+fn of_overlapping_polls_one_pays_for_each_event() {
+    for desk in DEPLOYMENTS.map(commanded) {
+        // First with no ledger, then with one.
+        for _ in 0..2 {
+            // All have read the ledger before any writes, and their writes arrive far apart.
+            let (all, writes) = (Barrier::new(3), AtomicUsize::new(0));
+            desk.jira.traffic().inject(move |call| {
+                let earlier = call.write.map(|_| writes.fetch_add(1, Ordering::Relaxed));
+                earlier.filter(|earlier| *earlier < 3).map(|earlier| {
+                    all.wait();
+                    Fault::Delay(std::time::Duration::from_millis([0, 0, 200][earlier]))
+                })
+            });
+            let ran = std::thread::scope(|scope| {
+                let polls = [(); 3].map(|()| scope.spawn(|| poll(&desk, &verdict("question"))));
+                polls.map(|poll| poll.join().unwrap())
+            });
+            assert_eq!(ran.concat(), ["triage"]);
+            desk.jira.comment(ISSUE, "tess", "/fs-triage");
+        }
+        assert_eq!(desk.jira.state().projects["PROJ"].1.len(), 1, "no bid is left behind");
+    }
+}
+
+#[test]
+fn a_poll_that_fails_at_any_request_before_its_run_loses_nothing() {
+    // A bid's name is random.
+    let kind = |path: &str| path.trim_end_matches(char::is_numeric).to_owned();
+    let claimed = |desk: &Desk| {
+        let shown = poll_with(desk, "false", &["--pipeline", "jobs.yml"]).json();
+        shown["matches"].as_array().map_or(0, Vec::len)
+    };
+    for deployment in DEPLOYMENTS {
+        let desk = commanded(deployment);
+        claimed(&desk);
+        let all = desk.jira.traffic().exchanges().into_iter().map(|it| it.request);
+        let all = all.map(|it| (it.method.clone(), kind(&it.path)));
+        // A bid that is not removed makes the next poll wait.
+        let all = all.filter(|(method, _)| method != "DELETE");
+        for failing in all.collect::<std::collections::BTreeSet<_>>() {
+            let (desk, shown) = (commanded(deployment), format!("{failing:?}"));
+            desk.jira.traffic().inject(move |call| {
+                ((call.request.method.clone(), kind(&call.request.path)) == failing)
+                    .then(|| Fault::status(403))
+            });
+            let first = claimed(&desk);
+            desk.jira.traffic().reset();
+            assert_eq!(first + claimed(&desk), 1, "{shown}");
+        }
+    }
+}
+
+#[test]
+fn a_slow_run_keeps_its_claim() {
+    let mut desk = commanded(Deployment::Cloud);
+    desk.world.set("HARNESS_POLL_LEASE_SECONDS", "1");
+    let (stored, on_stored) = mpsc::channel::<Value>();
+    let (on_stored, (renewed, was_renewed)) = (Mutex::new(on_stored), mpsc::channel());
+    desk.jira.traffic().inject(move |call| {
+        if call.write.is_some() && call.is_for(&["/harness.poll"]) {
+            let ledger: Value = serde_json::from_str(call.request.json()["text"].as_str()?).ok()?;
+            stored.send(ledger["claims"][0].clone()).ok();
+        } else if String::from_utf8_lossy(&call.request.body).contains("zebra") {
+            // The agent waits here until the ledger has been stored a second time.
+            let next =
+                || on_stored.lock().unwrap().recv_timeout(std::time::Duration::from_secs(20));
+            renewed.send([next(), next()]).ok();
+        }
+        None
+    });
+    poll_with(&desk, &format!("harness read search zebra; {}", submit(&verdict("question"))), &[])
+        .ok();
+    let [first, second] = was_renewed.recv().unwrap().map(Result::unwrap);
+    let due = |claim: &Value| claim["due"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert!(due(&first) < due(&second) && second["offers"] == 1, "{first} {second}");
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use harness_forge::connect::Forges;
 use harness_model::tracker::Issue;
-use harness_model::{Item, ItemKind, Project};
+use harness_model::{Env, Item, ItemKind, Project};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +21,7 @@ const FIRST_LOOK_BACK: SignedDuration = SignedDuration::from_hours(1);
 const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
 /// How long an item that cannot be read holds the watermark back.
 const PATIENCE: SignedDuration = SignedDuration::from_hours(24);
-/// How long a run's job has to report back before the run is offered again.
-const LEASE: SignedDuration = SignedDuration::from_hours(1);
+const LEASE_VARIABLE: &str = "HARNESS_POLL_LEASE_SECONDS";
 const MAX_OFFERS: u32 = 3;
 /// What is left over waits for the next poll.
 const MAX_RUNS: usize = 100;
@@ -159,6 +158,15 @@ impl Stored {
     }
 }
 
+/// How long a run's job has to report back before the run is offered again.
+pub(super) fn lease(env: &Env) -> Result<Duration, Error> {
+    let text = env.get(LEASE_VARIABLE).unwrap_or("3600");
+    let seconds = text.parse::<std::num::NonZeroU32>().map_err(|_| {
+        Error::Usage(format!("{LEASE_VARIABLE} is {text:?}; give a whole number of seconds"))
+    })?;
+    Ok(Duration::from_secs(seconds.get().into()))
+}
+
 fn version_key(issue: &Issue) -> String {
     crate::dispatch::digest(&[&issue.item.to_string(), &issue.updated_at.to_string()])
 }
@@ -207,15 +215,20 @@ impl Ledger {
     }
 
     /// The runs to start now, and those that are given up.
-    pub(super) fn offer(&mut self, now: Timestamp) -> (Vec<Ticket>, Vec<Ticket>) {
+    pub(super) fn offer(&mut self, now: Timestamp, lease: Duration) -> (Vec<Ticket>, Vec<Ticket>) {
         let spent = self.claims.extract_if(.., |it| it.due <= now && it.offers >= MAX_OFFERS);
         let spent = spent.map(|claim| claim.ticket).collect();
         let due = self.claims.iter_mut().filter(|claim| claim.due <= now).take(MAX_RUNS);
         let offered = due.map(|claim| {
-            (claim.offers, claim.due) = (claim.offers + 1, now + LEASE);
+            (claim.offers, claim.due) = (claim.offers + 1, now + lease);
             claim.ticket.clone()
         });
         (offered.collect(), spent)
+    }
+
+    pub(super) fn renew(&mut self, tickets: &[Ticket], due: Timestamp) {
+        let held = self.claims.iter_mut().filter(|claim| tickets.contains(&claim.ticket));
+        held.for_each(|claim| claim.due = due);
     }
 
     pub(super) fn settle(&mut self, run: &str) {

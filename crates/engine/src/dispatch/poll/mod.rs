@@ -8,8 +8,9 @@ mod ledger;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::{StreamExt, stream, try_join};
+use futures_util::{StreamExt, join, stream, try_join};
 use harness_forge::{ForgeError, Readers};
 use harness_model::event::{Event, Transition};
 use harness_model::tracker::{Issue, Query};
@@ -64,16 +65,21 @@ struct Finding {
 struct Poller<'a> {
     router: Router<'a>,
     request: &'a Request,
+    lease: Duration,
     polled: Polled,
 }
 
 pub async fn poll(host: &Arc<Host>, request: &Request) -> Result<Polled, Error> {
     let target = Target::Project(request.project.clone());
     let site = Site::open(host, &target, &request.options, Needs::ConfigOnly).await?;
-    let mut poller = Poller { router: Router::new(&site)?, request, polled: Polled::default() };
+    let (router, lease) = (Router::new(&site)?, ledger::lease(&host.env)?);
+    let mut poller = Poller { router, request, lease, polled: Polled::default() };
     match &request.work {
         Work::Poll { hint, fan_out } => poller.poll(hint.as_ref(), *fan_out).await?,
-        Work::Ticket(ticket) => poller.redeem(ticket).await?,
+        Work::Ticket(ticket) => {
+            let held = poller.holding(std::slice::from_ref(ticket));
+            held.during(poller.redeem(ticket)).await?;
+        }
         Work::Schedule(cron) => {
             let event = Event {
                 project: request.project.clone(),
@@ -127,7 +133,7 @@ impl<'a> Poller<'a> {
             if !changed.is_empty() {
                 ledger.advance(started, problems.is_empty());
             }
-            ledger.offer(started)
+            ledger.offer(Timestamp::now(), self.lease)
         };
         let (tickets, spent) = stored.amend(forges, project, claim).await?;
         for ticket in spent {
@@ -143,13 +149,21 @@ impl<'a> Poller<'a> {
             self.polled.tickets = tickets;
             return Ok(());
         }
-        let host = self.host();
-        for ticket in tickets.iter().take_while(|_| !host.is_stopping()) {
-            if let Err(error) = self.redeem(ticket).await {
-                self.polled.problems.push(error.to_string());
+        let (host, held) = (self.host(), self.holding(&tickets));
+        let redeem_all = async {
+            for ticket in tickets.iter().take_while(|_| !host.is_stopping()) {
+                if let Err(error) = self.redeem(ticket).await {
+                    self.polled.problems.push(error.to_string());
+                }
             }
-        }
+        };
+        held.during(redeem_all).await;
         Ok(())
+    }
+
+    fn holding(&self, tickets: &[Ticket]) -> Held<'a> {
+        let tickets = if self.request.dry_run { Vec::new() } else { tickets.to_vec() };
+        Held { host: self.host(), project: &self.request.project, tickets, lease: self.lease }
     }
 
     async fn changed(&self, since: Timestamp, hint: Option<&Item>) -> Result<Vec<Issue>, Error> {
@@ -248,6 +262,40 @@ impl<'a> Poller<'a> {
             self.polled.reports.extend(reports);
         }
         self.polled.routed.absorb(routed);
+    }
+}
+
+/// The claims whose runs this process is making, or has yet to.
+struct Held<'a> {
+    host: &'a Host,
+    project: &'a Project,
+    tickets: Vec<Ticket>,
+    lease: Duration,
+}
+
+impl Held<'_> {
+    /// Renews them until `work` ends, so that no later poll offers a run that is merely slow.
+    async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        let ended = tokio::sync::Notify::new();
+        let renewals = async {
+            while tokio::time::timeout(self.lease / 4, ended.notified()).await.is_err() {
+                if let Err(error) = self.renew().await {
+                    self.host.progress("poll", Progress::Warning(&error.to_string()));
+                }
+            }
+        };
+        let work = async {
+            let outcome = Box::pin(work).await;
+            ended.notify_one();
+            outcome
+        };
+        join!(work, renewals).0
+    }
+
+    async fn renew(&self) -> Result<(), Error> {
+        let (forges, due) = (&self.host.forges, Timestamp::now() + self.lease);
+        let stored = Stored::load(forges, self.project).await?;
+        stored.amend(forges, self.project, |ledger| ledger.renew(&self.tickets, due)).await
     }
 }
 
