@@ -29,6 +29,7 @@ mod scribe;
 mod stage;
 mod stock_cases;
 mod text;
+mod trackers;
 mod triage;
 mod undo;
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use futures_util::try_join;
+use futures_util::{StreamExt, TryStreamExt, stream, try_join};
 use harness_forge::Readers;
 use harness_model::agent::AgentDef;
 use harness_model::effect::{Board, Effect, FieldValue};
 use harness_model::plan::Plan;
 use harness_model::settings::Settings;
+use harness_model::tracker::{Comment, Issue, Query, State};
 use harness_model::{Env, ForgeKind, Item, ItemKind, Project, text};
 use serde::Deserialize;
 
@@ -18,6 +19,9 @@ use crate::{Agent, Error, Gathered, Planner, Run, Work, render};
 
 const SLOT: &str = "prioritize-agent";
 const SCORE_FIELD: &str = "RICE Score";
+/// How many of the newest open issues a sweep with no board looks through, at a request each.
+const SWEPT: usize = 200;
+const ISSUES_AT_ONCE: usize = 8;
 
 /// A project board, as the settings name it.
 #[derive(Clone)]
@@ -34,10 +38,13 @@ impl BoardSetting {
 
     /// One configuration may serve several trackers, and only some have boards.
     pub(crate) fn of(&self, project: &Project) -> Option<Board> {
-        let has_boards = matches!(project.forge(), ForgeKind::GitHub | ForgeKind::Local);
         let owner = self.owner.as_deref().unwrap_or(project.owner()).to_owned();
-        self.number.filter(|_| has_boards).map(|number| Board { owner, number })
+        self.number.filter(|_| has_boards(project)).map(|number| Board { owner, number })
     }
+}
+
+fn has_boards(project: &Project) -> bool {
+    matches!(project.forge(), ForgeKind::GitHub | ForgeKind::Local)
 }
 
 struct Prioritize {
@@ -67,13 +74,36 @@ pub async fn unscored(
     let mut knobs = Knobs::new(settings, env);
     let agent = Prioritize::read(&mut knobs);
     knobs.finish().map_err(|problems| Error::Usage(problems.join("\n")))?;
+    let limit = usize::try_from(agent.wip_limit).unwrap_or(usize::MAX);
+    if !has_boards(project) {
+        return without_comment(forges, project, limit).await;
+    }
     let Some(board) = agent.board.of(project) else { return Ok(Vec::new()) };
     let issues = forges.tracker(project)?.board(&board).await?.into_iter();
     let waiting = issues.filter(|(item, fields)| {
         item.project.same_as(project) && !fields.contains_key(SCORE_FIELD)
     });
-    let limit = usize::try_from(agent.wip_limit).unwrap_or(usize::MAX);
     Ok(waiting.map(|(item, _)| item).take(limit).collect())
+}
+
+/// Where a tracker has no boards, our comment is the only record of a score.
+async fn without_comment(
+    forges: &dyn Readers,
+    project: &Project,
+    limit: usize,
+) -> Result<Vec<Item>, Error> {
+    let tracker = forges.tracker(project)?;
+    let open = Query { state: Some(State::Open), ..Query::newest(ItemKind::Issue, SWEPT) };
+    let (issues, us) = try_join!(tracker.search(project, &open), tracker.identity())?;
+    let is_score = &|comment: &Comment| {
+        let marker = us.marker(&comment.author, &comment.body);
+        marker.is_some_and(|(marker, _)| marker.slot.as_deref() == Some(SLOT))
+    };
+    let waiting = |Issue { item, .. }| async move {
+        Ok::<_, Error>((!tracker.comments(&item).await?.iter().any(is_score)).then_some(item))
+    };
+    let all = stream::iter(issues).map(waiting).buffered(ISSUES_AT_ONCE);
+    all.filter_map(|read| std::future::ready(read.transpose())).take(limit).try_collect().await
 }
 
 #[async_trait]

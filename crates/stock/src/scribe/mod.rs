@@ -79,9 +79,13 @@ pub(crate) fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
 
 /// The project that `SCRIBE_REPO` names, for a command line that names none.
 pub fn target_from(env: &Env) -> Option<Result<Target, TargetError>> {
-    let forge =
-        if env.get("CI_SERVER_URL").is_some() { ForgeKind::GitLab } else { ForgeKind::GitHub };
-    Some(Project::new(forge, env.get("SCRIBE_REPO")?).map(Target::Project))
+    let path = env.get("SCRIBE_REPO")?;
+    let forge = match env.get("CI_SERVER_URL") {
+        _ if !path.contains('/') && env.get("JIRA_BASE_URL").is_some() => ForgeKind::Jira,
+        Some(_) => ForgeKind::GitLab,
+        None => ForgeKind::GitHub,
+    };
+    Some(Project::new(forge, path).map(Target::Project))
 }
 
 impl Scribe {

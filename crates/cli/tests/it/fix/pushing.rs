@@ -65,11 +65,17 @@ fn work_on_another_branch_is_not_pushed_but_detached_work_is() {
 fn nothing_is_pushed_when_the_head_cannot_be_looked_up() {
     let case = Reviewed::new();
     case.fix_with(FIX, &answer(), &["--dry-run"]).ok();
-    case.rig
-        .github
-        .traffic()
-        .inject(|call| call.request.path.ends_with("/pulls/43").then(|| Fault::status(404)));
-    case.blocked(|| case.rig.apply(&case.rig.last_run()), "branch-mismatch");
+    case.rig.github.traffic().inject(|call| {
+        call.is_for(&["/pulls/43", "/merge_requests/43"]).then(|| Fault::status(404))
+    });
+    let (apply, branches) = (|| case.rig.apply(&case.rig.last_run()), case.rig.repo.branches());
+    if case.rig.repo.is_gitlab() {
+        // There the same route is read before any comment, so none can be left.
+        apply().exits(1);
+        assert_eq!(case.rig.repo.branches(), branches);
+    } else {
+        case.blocked(apply, "branch-mismatch");
+    }
 }
 
 #[test]

@@ -61,9 +61,10 @@ fn an_overlong_instruction_is_refused_and_a_closed_pull_request_skipped() {
 #[test]
 fn a_malformed_target_is_refused_with_no_request() {
     let case = Reviewed::new();
-    for path in
-        ["acme/../widgets/pull/1", "a/b/c/pull/1", "acme/widgets/pull/0", "acme/widgets/pull/007"]
-    {
+    let on_gitlab = case.rig.repo.is_gitlab();
+    let unfit = if on_gitlab { "widgets/pull/1" } else { "a/b/c/pull/1" };
+    for path in ["acme/../widgets/pull/1", unfit, "acme/widgets/pull/0", "acme/widgets/pull/007"] {
+        let path = path.replace("pull", if on_gitlab { "-/merge_requests" } else { "pull" });
         case.rig.world.run(&["run", "fix", &format!("{}/{path}", case.rig.github.url())]).exits(2);
     }
     assert!(case.rig.github.traffic().exchanges().is_empty());

@@ -28,7 +28,6 @@ fn triage() {
             "a_bad_target_is_refused_before_any_request",
             "what_is_missing_is_named",
             "a_duplicate_is_closed_against_an_issue_that_exists",
-            "the_longest_comment_fits_however_often_it_is_updated",
             "the_built_in_agent_triages_with_any_token_on_either_wire",
         ],
     );
@@ -49,24 +48,12 @@ fn code() {
 
 #[test]
 fn review() {
-    again(
-        "review::",
-        &[
-            "a_review_of_our_own_pull_request_still_records_its_verdict",
-            "an_unreadable_pull_request_gets_nothing",
-        ],
-    );
+    again("review::", &["a_review_of_our_own_pull_request_still_records_its_verdict"]);
 }
 
 #[test]
 fn fix() {
-    again(
-        "fix::",
-        &[
-            "a_malformed_target_is_refused_with_no_request",
-            "nothing_is_pushed_when_the_head_cannot_be_looked_up",
-        ],
-    );
+    again("fix::", &[]);
 }
 
 #[test]

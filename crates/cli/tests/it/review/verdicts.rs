@@ -197,8 +197,13 @@ fn an_unreadable_pull_request_gets_nothing() {
         .stage
         .github
         .traffic()
-        .inject(|call| call.request.path.ends_with("/pulls/2").then(|| Fault::status(404)));
-    scene.stage.world.run(&["apply", "run"]).ok().says("posted nothing");
+        .inject(|call| call.is_for(&["/pulls/2", "/merge_requests/2"]).then(|| Fault::status(404)));
+    let applied = scene.stage.world.run(&["apply", "run"]);
+    // On GitLab that route is the target itself, and a missing target is an error.
+    match scene.stage.repo.is_gitlab() {
+        true => applied.exits(1).says("404"),
+        false => applied.ok().says("posted nothing"),
+    };
     assert_eq!(scene.stage.github.traffic().writes(), [""; 0]);
 }
 

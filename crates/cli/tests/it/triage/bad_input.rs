@@ -58,48 +58,6 @@ fn what_is_missing_is_named() {
 }
 
 #[test]
-fn an_invalid_result_names_the_place() {
-    let in_progress =
-        |pulls: Value| merged(verdict("in-progress"), json!({"pull_requests": pulls}));
-    let scene = Scene::new();
-    scene.issue.label(MAINTAINER, "triaged");
-    for (result, complaint) in [
-        (verdict("merge"), "$.action: must be one of"),
-        (merged(verdict("question"), json!({"comment": " "})), "$.comment"),
-        (
-            merged(sufficient("bug"), json!({"information_gaps": []})),
-            "unknown key information_gaps; the permitted keys are action",
-        ),
-        (merged(sufficient("bug"), json!({"clarity_scores": scores(0.79)})), "overall of 0.79"),
-        (merged(verdict("duplicate"), json!({"duplicate_of": 2.0})), "must be a whole number"),
-        (verdict("in-progress"), "pull_requests"),
-        (in_progress(json!([])), "$.pull_requests"),
-        (
-            in_progress(json!([{"url": "https://github.com/a/b/issues/1"}])),
-            "$.pull_requests[0].url",
-        ),
-        (
-            merged(
-                verdict("prerequisites"),
-                json!({"prerequisites": {"existing": [], "create": []}}),
-            ),
-            "needs an entry",
-        ),
-        (
-            merged(
-                verdict("split"),
-                json!({"sub_issues": vec![json!({"title": "a", "body": "b"}); 11]}),
-            ),
-            "$.sub_issues",
-        ),
-    ] {
-        scene.triage(&result).exits(1).says(complaint);
-    }
-    assert_eq!(scene.issue.labels(), ["triaged"]);
-    scene.triage(&merged(sufficient("bug"), json!({"clarity_scores": scores(0.8)}))).ok();
-}
-
-#[test]
 fn a_result_that_is_no_plain_json_file_fails_with_one_comment() {
     let file = "\"$HARNESS_OUTPUT_DIR/agent-result.json\"";
     for (shell, complaint) in [

@@ -1,7 +1,6 @@
-//! The eight outcomes and their edge cases.
+//! The outcomes as GitHub and GitLab show them. `trackers` has the cases that hold on Jira too.
 
 use harness_testkit::github::{MAINTAINER, REPO};
-use harness_testkit::traffic::Fault;
 
 use super::*;
 
@@ -24,36 +23,6 @@ fn a_clear_bug_is_labelled_then_explained_then_promoted() {
     assert!(!comment.contains("Private reasoning"));
     let created = scene.repo.with(|repo| repo.labels.last().unwrap().color.to_uppercase());
     assert_eq!(created, "0E8A16");
-}
-
-#[test]
-fn only_some_clear_issues_go_on_to_the_code_agent() {
-    let mut workflows = sufficient("bug");
-    workflows["triage_summary"]["requires_workflow_changes"] = true.into();
-    let categories = "TRIAGE_AUTO_CODE_CATEGORIES";
-    for (result, variable, labels) in [
-        (workflows, None, &["bug", "triaged"][..]),
-        (sufficient("bug"), Some(("TRIAGE_AUTO_CODE", "OFF")), &["bug", "triaged"]),
-        (sufficient("bug"), Some((categories, "")), &["bug", "triaged"]),
-        (sufficient("documentation"), Some((categories, "bug")), &["documentation", "triaged"]),
-        (sufficient("performance"), Some((categories, " Bug , PERFORMANCE")), &["ready-to-code"]),
-        (sufficient("security"), Some((categories, "security,feature")), &["triaged"]),
-        (sufficient("feature"), Some((categories, "security,feature")), &["feature", "triaged"]),
-    ] {
-        let mut scene = Scene::new();
-        if let Some((name, value)) = variable {
-            scene.world.set(name, value);
-        }
-        scene.triage(&result).ok();
-        assert_eq!(scene.issue.labels(), labels, "{variable:?}");
-    }
-}
-
-#[test]
-fn a_security_analysis_is_not_published() {
-    let scene = Scene::new();
-    scene.triage(&sufficient("security")).ok();
-    assert!(!scene.only_comment().contains("rows[0]"));
 }
 
 #[test]
@@ -108,18 +77,6 @@ fn a_duplicate_is_closed_against_an_issue_that_exists() {
 }
 
 #[test]
-fn prerequisites_beside_an_open_pull_request_are_ignored() {
-    let scene = Scene::new();
-    let fields = json!({
-        "pull_requests": [{"url": "https://github.com/acme/widgets/pull/7"}],
-        "prerequisites": {"existing": [], "create": [{"repo": REPO, "title": "First", "body": "Do this."}]},
-    });
-    scene.triage(&merged(verdict("in-progress"), fields)).ok().says("ignored `prerequisites`");
-    assert_eq!(scene.repo.issues().len(), 1);
-    assert!(scene.only_comment().starts_with("<!-- harness:triage-in-progress -->"));
-}
-
-#[test]
 fn a_split_files_what_it_may_and_drafts_the_rest() {
     let scene = Scene::new();
     let other = scene.github.add_repo("acme/other");
@@ -145,54 +102,6 @@ fn a_split_reaches_the_repositories_that_are_allowed() {
     assert_eq!(other.issues().len(), 1);
 }
 
-fn refuse_new_issues(scene: &Scene) {
-    scene.github.traffic().inject(|call| {
-        (call.request.method == "POST" && call.request.path.ends_with("/issues"))
-            .then(|| Fault::status(403))
-    });
-}
-
-#[test]
-fn a_split_that_files_nothing_leaves_the_issue_open() {
-    let scene = Scene::new();
-    scene.issue.label(MAINTAINER, "blocked");
-    refuse_new_issues(&scene);
-    scene.triage(&split([REPO, REPO])).exits(1).says("no part of the split could be filed");
-    assert!(scene.issue.get().open);
-    assert_eq!(scene.issue.labels(), ["blocked"]);
-}
-
-#[test]
-fn a_prerequisite_that_cannot_be_filed_is_drafted_and_still_blocks() {
-    let scene = Scene::new();
-    refuse_new_issues(&scene);
-    let needed =
-        json!({"existing": [], "create": [{"repo": REPO, "title": "First", "body": "Do this."}]});
-    scene
-        .triage(&merged(verdict("prerequisites"), json!({"prerequisites": needed})))
-        .ok()
-        .says("warning");
-    assert_eq!(scene.issue.labels(), ["blocked"]);
-    assert!(scene.only_comment().contains("Do this."));
-}
-
-#[test]
-fn refused_labels_leave_no_note() {
-    let scene = Scene::new();
-    scene.issue.label(MAINTAINER, "ready-for-merge");
-    let asked = [
-        ("add", "Ready-For-Review"),
-        ("remove", "ready-for-merge"),
-        ("add", "harness-fix"),
-        ("add", "unknown"),
-        ("add", "a,b\n::error::x"),
-        ("add", "enhancement"),
-    ];
-    scene.triage(&labelling(sufficient("security"), &asked)).ok().never_says("\n::error::");
-    assert_eq!(scene.issue.labels(), ["ready-for-merge", "triaged"]);
-    assert!(!scene.only_comment().contains("Labels"));
-}
-
 #[test]
 fn only_our_own_sticky_comment_is_updated() {
     let scene = Scene::new();
@@ -205,24 +114,4 @@ fn only_our_own_sticky_comment_is_updated() {
     let order = ["Second look.", "Previous run", "Verdict: sufficient."]
         .map(|part| ours.find(part).unwrap());
     assert!(order.is_sorted(), "{ours}");
-}
-
-#[test]
-fn the_same_verdict_again_writes_nothing() {
-    for result in [sufficient("bug"), insufficient(), split([REPO, REPO])] {
-        let scene = Scene::new();
-        scene.triage(&result).ok();
-        scene.github.traffic().reset();
-        assert_eq!(scene.triage(&result).ok().json()["status"], "no-change");
-        assert_eq!(scene.github.traffic().writes(), [""; 0]);
-    }
-}
-
-#[test]
-fn the_longest_comment_fits_however_often_it_is_updated() {
-    let scene = Scene::new();
-    for letter in ["é", "𝄞", "ü", "ñ"] {
-        scene.triage(&merged(sufficient("bug"), json!({"comment": letter.repeat(16_384)}))).ok();
-        assert!(scene.only_comment().len() <= 65_000 && scene.only_comment().contains(letter));
-    }
 }
