@@ -15,6 +15,34 @@ inputs:
   sha256:
     description: The binary's expected checksum, in place of the one that its release lists
     default: ""
+  model:
+    description: The model, as PROVIDER/ID, in place of each agent's own
+    default: ""
+  # The inputs of Flipt's actions: see docs/moving/flipt.md.
+  pr-number:
+    description: Run pr-review on this pull request, and route nothing
+    default: ""
+  issue-number:
+    description: Run issue-health on this issue, and route nothing
+    default: ""
+  repo:
+    description: The OWNER/NAME that the number belongs to, if not this repository
+    default: ""
+  override-mode:
+    description: Whether the repository's prompts `merge` with the built-in ones, or `replace` them
+    default: ""
+  local-config-dir:
+    description: The folder of those prompts, skills and personas, if not .agents
+    default: ""
+  comment-mode:
+    description: When issue-health comments. `always`, `needs-improvement` or `off`
+    default: ""
+  label-mode:
+    description: Which labels issue-health adds. `existing-only` or `off`
+    default: ""
+  github-token:
+    description: The same as `token`
+    default: ""
 outputs:
   matches:
     description: What the event matched, as a JSON list for a job matrix
@@ -62,9 +90,17 @@ runs:
       shell: bash
       run: '"$GITHUB_ACTION_PATH/scripts/action/dispatch.sh"'
       env:
-        GITHUB_TOKEN: ${{ inputs.token }}
+        GITHUB_TOKEN: ${{ inputs.github-token || inputs.token }}
         STAGE: ${{ inputs.stage }}
         MATCH: ${{ inputs.match }}
+        INPUT_MODEL: ${{ inputs.model }}
+        INPUT_PR_NUMBER: ${{ inputs.pr-number }}
+        INPUT_ISSUE_NUMBER: ${{ inputs.issue-number }}
+        INPUT_REPO: ${{ inputs.repo }}
+        INPUT_OVERRIDE_MODE: ${{ inputs.override-mode }}
+        INPUT_LOCAL_CONFIG_DIR: ${{ inputs.local-config-dir }}
+        INPUT_COMMENT_MODE: ${{ inputs.comment-mode }}
+        INPUT_LABEL_MODE: ${{ inputs.label-mode }}
     - if: always() && steps.dispatch.outputs.artifact
       uses: actions/upload-artifact@v6
       with:

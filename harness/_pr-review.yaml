@@ -9,4 +9,6 @@ timeout_minutes: 25
 effort: low
 grant:
   comment: {max: 1}
-settings: {report: findings}
+settings:
+  report: findings
+  on_timeout: {verdict: comment, summary: "The review ran out of time, so it has no findings to offer.", findings: []}

@@ -36,6 +36,8 @@ pub struct Layer {
     /// The agents among those whose harness file could not be read at all.
     pub(crate) unread: Vec<String>,
     pub(crate) namespace: Namespace,
+    /// The folder in which another product keeps its files, and those files as they were.
+    pub(crate) theirs: Option<(&'static str, Arc<Layer>)>,
 }
 
 #[derive(Debug, Clone)]
@@ -76,6 +78,7 @@ impl Layer {
             general_faults,
             unread,
             namespace,
+            theirs: None,
         }
     }
 
@@ -148,7 +151,7 @@ impl Layer {
     }
 
     pub(crate) fn files_in(&self, dir: &str) -> Vec<File> {
-        let prefix = format!("{dir}/");
+        let prefix = if dir.is_empty() { String::new() } else { format!("{dir}/") };
         let mut paths = Vec::new();
         match &self.store {
             Store::Stock => paths.extend(STOCK.iter().map(|(path, _)| path.to_string())),
@@ -183,7 +186,7 @@ fn read_inside(root: &Path, path: &str) -> Option<io::Result<Cow<'static, [u8]>>
 
 fn walk(root: &Path, dir: &str, paths: &mut Vec<String>) {
     for entry in fs::read_dir(root.join(dir)).into_iter().flatten().flatten() {
-        let path = format!("{dir}/{}", entry.file_name().to_string_lossy());
+        let path = Path::new(dir).join(entry.file_name()).to_string_lossy().into_owned();
         match entry.file_type() {
             _ if paths.len() > MAX_FILES => return,
             Ok(kind) if kind.is_dir() => walk(root, &path, paths),

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::foreign::fullsend;
+use crate::foreign::{fullsend, llmaw};
 use crate::layer::normalize;
 use crate::yaml::{self, Located, Node};
 use crate::{Config, Diagnostic, Diagnostics, Layer, Place, Trust};
@@ -123,7 +123,7 @@ impl Remotes {
     }
 
     /// It is trusted as far as the file that names it.
-    fn shared_base(&mut self, named: &Node) -> Result<Layer, Diagnostics> {
+    pub(crate) fn shared_base(&mut self, named: &Node) -> Result<Layer, Diagnostics> {
         let SharedBase { git, revision, path } = named.to()?;
         let repository = git.trim().to_owned();
         if !repository.starts_with("file:///") {
@@ -171,7 +171,10 @@ impl Config {
         let named = given.iter().rev().find_map(named_base);
         let base = named.and_then(|named| faults.take(remotes.shared_base(&named)));
         let own = base.into_iter().chain(given.clone());
-        let own = own.map(|layer| fullsend::translate(layer, &mut remotes));
+        let own = own.map(|layer| {
+            let layer = llmaw::borrow(layer, &mut remotes, &mut faults);
+            fullsend::translate(layer, &mut remotes)
+        });
         let layers = std::iter::once(Layer::stock()).chain(own).collect();
         Self { layers, given, remotes, faults, consulted: Default::default() }
     }

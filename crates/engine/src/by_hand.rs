@@ -50,7 +50,8 @@ pub async fn by_hand(
     let needs = if options.result.is_some() { Needs::ConfigOnly } else { Needs::Repository };
     let site = Site::open(host, &job.target, options, needs).await?;
     if flow::is_flow(&site.config, name)? {
-        return Ok(flow::run_by_hand(&site, job, options).await);
+        let report = flow::run_by_hand(&site, job.clone(), options).await;
+        return Ok(Box::pin(site.go_on(&job, report, options)).await);
     }
     Ok(crate::run(&site, site.agent(name)?, job, options).await)
 }

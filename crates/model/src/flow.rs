@@ -87,6 +87,8 @@ pub struct When {
     pub label: Option<String>,
     pub has_labels: Vec<String>,
     pub lacks_labels: Vec<String>,
+    /// A closed item will do too.
+    pub even_closed: bool,
     pub merged: Option<bool>,
     pub draft: Option<bool>,
     pub branch_prefix: Option<String>,
@@ -192,6 +194,10 @@ pub struct Step {
     /// Before the first retry. It doubles each time.
     pub retry_delay: Duration,
     pub on_failure: OnFailure,
+    /// Its verdict and reason go in the pull request's description.
+    pub quoted: bool,
+    /// It may write only to a local forge.
+    pub local_only: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
@@ -255,6 +261,9 @@ impl Action {
     }
 }
 
+/// Begins the path of a prompt that is no configuration file, but any file of the default branch.
+pub const ON_DEFAULT_BRANCH: &str = "(default branch)/";
+
 #[derive(Debug, Clone)]
 pub enum Ask {
     Prompt(String),
@@ -298,6 +307,8 @@ impl Routine {
             retries: 0,
             retry_delay: Duration::ZERO,
             on_failure: OnFailure::Fail,
+            quoted: false,
+            local_only: false,
         };
         let execution = Execution::Auto;
         Self { name: name.to_owned(), steps: vec![step], execution, circuit_breaker: 0 }

@@ -30,12 +30,30 @@ pub struct Trigger {
     pub authorised_at: Option<Timestamp>,
     /// What they typed after the command, or passed as `--prompt`.
     pub instruction: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub about: Option<About>,
+}
+
+/// What an event concerned, besides its item.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum About {
+    Label(String),
+    Comment(u64),
+    InlineComment(u64),
 }
 
 impl Trigger {
     pub fn by_hand(instruction: Option<String>) -> Self {
-        let authority = Permission::Write;
-        Self { cause: Cause::ByHand, actor: None, authority, authorised_at: None, instruction }
+        let (authority, about) = (Permission::Write, None);
+        Self {
+            cause: Cause::ByHand,
+            actor: None,
+            authority,
+            authorised_at: None,
+            instruction,
+            about,
+        }
     }
 
     /// Whether a person asked for this run, as opposed to an event or another agent.

@@ -24,4 +24,4 @@ steps:
   - id: propose
     block: git-pr
     depends_on: [review, test]
-    params: {draft: true, include_review_summary: false}
+    params: {draft: true}

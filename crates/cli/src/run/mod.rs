@@ -8,8 +8,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use harness_config::Config;
 use harness_engine::git::Laptop;
 use harness_engine::{Error, Host, Options, Report};
+use harness_model::flow::Action;
 use harness_model::{Env, text};
 
 use crate::session::with_host;
@@ -28,7 +30,7 @@ pub(crate) enum Command {
 pub(crate) struct Run {
     /// An agent, such as triage, or a flow
     name: String,
-    /// The URL of an issue, pull request or project, or an item's file in a local forge
+    /// The URL of an issue, pull request or project, an item's file in a local forge, or a local tracker's issue number
     target: Option<String>,
     /// An instruction for the agent
     #[arg(long, short, value_name = "TEXT")]
@@ -108,8 +110,21 @@ impl Run {
         if name == "fluxy" {
             credentials::add_to(&mut env)?;
         }
+        if let Some(Ok(number)) = target.as_deref().map(harness_model::target::parse_number)
+            && let Some(dir) = nearby(&options)?.local_tracker()
+        {
+            if options.config.is_none() {
+                return Err(Error::Usage(format!(
+                    "a local tracker keeps files in {dir}; if you trust this checkout, pass `--config .`"
+                )));
+            }
+            let laptop = Laptop::kept_in(&checkout(&options).join(dir))?;
+            let work =
+                async |host: &Arc<Host>| laptop.run_on(host, &name, number, prompt, &options).await;
+            return Ok((with_host(env, Some(laptop.forge()), work)?, None));
+        }
         let is_scribes = name == "scribe" && harness_stock::scribe::target_from(&env).is_some();
-        if target.is_none() && !is_scribes {
+        if target.is_none() && !is_scribes && !(name == "fluxy" && proposes(&env, &options)) {
             let laptop = Laptop::new(&env)?;
             let work = async |host: &Arc<Host>| laptop.run(host, &name, prompt, &options).await;
             let (report, printout) = with_host(env, Some(laptop.forge()), work)?;
@@ -123,6 +138,27 @@ impl Run {
         };
         Ok((with_host(env, local_forge, work)?, None))
     }
+}
+
+fn checkout(options: &Options) -> PathBuf {
+    options.repo.clone().or_else(|| crate::dispatch::repository_root().ok()).unwrap_or_default()
+}
+
+/// Enough of the configuration to choose a target. The run reads its own.
+fn nearby(options: &Options) -> Result<Config, Error> {
+    Ok(match &options.config {
+        Some(dir) => Config::from_dir(dir)?,
+        None => Config::from_checkout(&checkout(options))?,
+    })
+}
+
+/// Fluxy takes no target: a workflow with `git-pr` opens a pull request where the checkout came from.
+fn proposes(env: &Env, options: &Options) -> bool {
+    let flows = nearby(options).ok().and_then(|config| config.flows().ok()).unwrap_or_default();
+    let mut steps = flows.by_hand("fluxy").into_iter().flat_map(|flow| &flow.steps);
+    let origin = async |host: &Arc<Host>| harness_engine::target(host, None, options).await;
+    steps.any(|step| matches!(step.action, Action::OpenPr) && !step.local_only)
+        && with_host(env.clone(), None, origin).is_ok()
 }
 
 /// The files often quote a pull request, so they are evidence and no instruction.

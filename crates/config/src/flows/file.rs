@@ -91,6 +91,7 @@ pub(super) struct WhenKeys {
     pub label: Option<String>,
     pub has_labels: OneOrMany<String>,
     pub lacks_labels: OneOrMany<String>,
+    pub even_closed: bool,
     pub merged: Option<bool>,
     pub draft: Option<bool>,
     pub branch_prefix: Option<String>,
@@ -119,6 +120,7 @@ pub(super) struct StepKeys {
     pub model: Option<Text>,
     pub edits: Option<Located<bool>>,
     pub expect: Option<Located<OneOrMany<String>>>,
+    pub quote: Option<Located<bool>>,
 
     pub labels: Option<LabelChanges>,
     pub comment: Option<String>,
@@ -130,6 +132,7 @@ pub(super) struct StepKeys {
     pub checks: bool,
     pub on_outcome: Option<BTreeMap<String, CaseKeys>>,
     pub open_pr: bool,
+    pub local_only: Option<Located<bool>>,
 }
 
 #[derive(Clone, Default, Deserialize, schemars::JsonSchema)]

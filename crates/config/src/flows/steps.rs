@@ -123,6 +123,8 @@ impl<'a> Builder<'a> {
             retries: keys.retries.unwrap_or(retries).into(),
             retry_delay: Duration::from_secs(delay.into()),
             on_failure,
+            quoted: keys.quote.as_ref().is_some_and(|on| on.value),
+            local_only: keys.local_only.as_ref().is_some_and(|on| on.value),
         }
     }
 
@@ -277,6 +279,8 @@ fn misplaced(keys: &Keys, action: &Action) -> impl Iterator<Item = Diagnostic> {
         (place(&keys.model), thinks, "`agent`, `prompt` or `skill`"),
         (place(&keys.edits), asks, "`prompt` or `skill`"),
         (place(&keys.expect), asks, "`prompt` or `skill`"),
+        (place(&keys.quote), asks, "`prompt` or `skill`"),
+        (place(&keys.local_only), matches!(action, Action::OpenPr), "`open_pr`"),
         (place(&keys.host), matches!(action, Action::Commands { .. }), "`commands`"),
         (place(&keys.target), matches!(action, Action::Write(_)), "`labels`, `comment` or `close`"),
     ];

@@ -31,6 +31,7 @@ pub(super) fn read(keys: &Located<WhenKeys>, builder: &mut Builder<'_>) -> When 
         label: keys.label.clone(),
         has_labels: keys.has_labels.0.clone(),
         lacks_labels: keys.lacks_labels.0.clone(),
+        even_closed: keys.even_closed,
         merged: keys.merged,
         draft: keys.draft,
         branch_prefix: keys.branch_prefix.clone(),

@@ -36,8 +36,7 @@ struct Agent {
     base_url: Option<Text>,
     api: Option<Api>,
     api_key_env: Option<Text>,
-    #[serde(rename = "reasoning")]
-    _reasoning: Option<bool>,
+    reasoning: Option<bool>,
     context_window: Option<u64>,
     max_tokens: Option<u64>,
 }
@@ -121,11 +120,12 @@ fn add(layer: &mut Layer, folder: &str, agent: Agent, found: &mut Diagnostics) {
         Thinking::High => "high",
         Thinking::XHigh => "xhigh",
     };
+    let effort = (agent.reasoning != Some(false)).then_some(effort);
     let provider = match &agent.base_url {
         Some(url) => own_provider(layer, &agent, url),
-        None => agent.provider.value.clone(),
+        None => agent.provider.trim().to_lowercase(),
     };
-    let model = format!("{provider}/{}", agent.model.value);
+    let model = format!("{provider}/{}", agent.model.trim());
     if agent.context_window.or(agent.max_tokens).is_some() {
         let sizes = json!({"context": agent.context_window, "max_output": agent.max_tokens});
         let list = json!({"version": 1, "models": {&model: sizes}});
@@ -136,11 +136,11 @@ fn add(layer: &mut Layer, folder: &str, agent: Agent, found: &mut Diagnostics) {
         "replace": ["grant", "settings", "skills", "sub_agents", "providers"],
         "stock": null, "sub_agents": [], "providers": [], "readonly_repo": true, "effort": effort,
         "model": model,
-        "schema": "schemas/findings.json", "policy": "policies/write.yaml",
-        "guidance": ["agents/reports/findings.md", "agents/reports/reactions.md"],
+        "schema": "schemas/remarks.json", "policy": "policies/write.yaml",
+        "guidance": ["agents/reports/remarks.md"],
         "forge": {"github": {"providers": ["github-ro"]}},
         "grant": {"comment": {"max": 1}, "react": {"max": 9}},
-        "settings": {"report": "findings", "thumbs_up": true},
+        "settings": {"report": "remarks"},
     });
     let mut keys = at(place, keys);
     let below = |dir: &str, path: &Text| {
@@ -169,7 +169,7 @@ fn add(layer: &mut Layer, folder: &str, agent: Agent, found: &mut Diagnostics) {
 
 /// Adds a provider for this agent alone, and gives its name.
 fn own_provider(layer: &mut Layer, agent: &Agent, url: &Text) -> String {
-    let name = format!("{}-{}", agent.provider.value, agent.name.value).to_lowercase();
+    let name = format!("{}-{}", agent.provider.trim(), agent.name.value).to_lowercase();
     let base = url.trim().trim_end_matches('/');
     let (address, wire, style) = match agent.api {
         None | Some(Api::AnthropicMessages) => (format!("{base}/v1"), "messages", "x-api-key"),
@@ -201,14 +201,23 @@ fn differences(agent: &Agent, overrides: &[File]) -> Diagnostics {
     if let Some(file) = overrides.iter().find(|file| !file.stem().is_empty()) {
         refuse(&file.start(), "`overrides/`", "move what it says into the prompt");
     }
-    let mut warn = |place: &Place, what: &str, remedy| found.push(differs(place, what, remedy));
+    let mut warn =
+        |place: &Place, what: &str, remedy: &str| found.push(differs(place, what, remedy));
     if matches!(*agent.thinking, Thinking::Off | Thinking::Minimal) {
         warn(&agent.thinking.place, "the least thinking is `low`", "write `low`");
     }
     warn(
         &agent.name.place,
-        "`react` is a field of the result and no command; a token in `env` becomes a placeholder",
-        "the agent is told so; `gh` reads github.com through the proxy, with all that the token can see",
+        "reactions appear when the agent ends; findings make one comment, with no thread or approval",
+        "for a formal review, run the stock agent `review`",
+    );
+    warn(
+        &agent.name.place,
+        "a token in `env` becomes a placeholder; the sandbox reaches only the model and, to read, github.com",
+        &format!(
+            "to open another host, set `policy` in .harness/harness/{}.yaml",
+            agent.name.value
+        ),
     );
     found
 }

@@ -9,8 +9,9 @@ use super::Format;
 use super::tree::{at, differs};
 use crate::{Config, Diagnostic, Diagnostics, File, Layer, Trust};
 
-pub(super) const FORMAT: Format = Format { folder: Some(".agents"), recognises, convert };
+pub(super) const FORMAT: Format = Format { folder: Some(FOLDER), recognises, convert };
 
+const FOLDER: &str = ".agents";
 /// Each agent, and how the variables that stand for its action's inputs begin.
 const AGENTS: [(&str, &str); 2] = [("pr-review", "REVIEW"), ("issue-health", "ISSUE_HEALTH")];
 const OWN_METHOD: &str = "skills/code-review/SKILL.md";
@@ -38,14 +39,21 @@ fn pages(layer: &Layer, dir: &str) -> Vec<File> {
     files
 }
 
-/// Only what Flipt reads is kept, and apart, so that nothing here replaces a stock file.
 fn convert(theirs: Layer) -> Result<Layer, Diagnostics> {
-    let Some(sign) = sign(&theirs) else {
-        return Ok(Layer::from_files("", Files::new(), Trust::Trusted));
-    };
+    let mut layer = sign(&theirs).map_or_else(empty, |sign| agents(&theirs, &sign));
+    layer.theirs = Some((FOLDER, theirs.into()));
+    Ok(layer)
+}
+
+fn empty() -> Layer {
+    Layer::from_files("", Files::new(), Trust::Trusted)
+}
+
+/// Only what Flipt reads is taken, and apart, so that nothing here replaces a stock file.
+fn agents(theirs: &Layer, sign: &File) -> Layer {
     let mut layer = Layer::from_files("", Files::new(), sign.trust());
-    let (personas, skills) = (pages(&theirs, "personas"), theirs.files_in("skills"));
-    for file in pages(&theirs, "prompts").iter().chain(&personas).chain(&skills) {
+    let (personas, skills) = (pages(theirs, "personas"), theirs.files_in("skills"));
+    for file in pages(theirs, "prompts").iter().chain(&personas).chain(&skills) {
         layer.add(&format!("flipt/{}", file.path()), file.clone());
     }
     let folders = skills.iter().filter_map(|file| file.path().strip_suffix("/SKILL.md"));
@@ -64,7 +72,12 @@ fn convert(theirs: Layer) -> Result<Layer, Diagnostics> {
         "as Flipt's agents, pr-review and issue-health have no default model or docs server",
         "set a provider's key, and REVIEW_DOCS_MCP_URL; see docs/moving/flipt.md",
     ));
-    Ok(layer)
+    layer.note(differs(
+        &sign.start(),
+        "a comment that Flipt's action left is not edited, and only the default branch's files count",
+        "delete such comments from open pull requests, and merge changes to this folder first",
+    ));
+    layer
 }
 
 fn guidance(layer: &Layer, agent: &str, replace: bool) -> Json {
@@ -87,8 +100,19 @@ pub(crate) fn with_inputs(
     let Some((_, prefix)) = AGENTS.iter().find(|(agent, _)| *agent == name) else {
         return Ok(None);
     };
-    let is_flipts = |layer: &Layer| !layer.files_in("flipt").is_empty();
-    let Some(index) = config.layers.iter().position(is_flipts) else { return Ok(None) };
+    let source = File::from_text(&format!("(the variables {prefix}_*)"), "", Trust::Trusted);
+    let mut config = config.clone();
+    let index = match config.layers.iter().position(|layer| !layer.files_in("flipt").is_empty()) {
+        Some(index) => index,
+        None if !config.yaml_files(&format!("harness/{name}")).is_empty() => return Ok(None),
+        // Asked for by name, it needs no sign that the folder is Flipt's, nor any folder.
+        None => {
+            let theirs = config.layers.iter().find_map(|layer| layer.kept(FOLDER));
+            let made = agents(theirs.unwrap_or(&empty()), &source);
+            config.layers.insert(1, made);
+            1
+        }
+    };
     let input = |key: &str| env.get(&format!("{prefix}_{key}"));
     let replace = input("OVERRIDE_MODE").is_some_and(|mode| mode.eq_ignore_ascii_case("replace"));
     let guidance = guidance(&config.layers[index], name, replace);
@@ -105,10 +129,8 @@ pub(crate) fn with_inputs(
     if env.get("REVIEW_DOCS_MCP_URL").is_some() {
         keys["mcp"] = json!({"flipt-docs": {"url": "${REVIEW_DOCS_MCP_URL}"}});
     }
-    let source = File::from_text(&format!("(the variables {prefix}_*)"), "", Trust::Trusted);
-    let mut inputs = Layer::from_files("", Files::new(), Trust::Trusted);
+    let mut inputs = empty();
     inputs.add(&format!("harness/{name}.yaml"), at(&source.start(), keys).into());
-    let mut config = config.clone();
     config.layers.insert(index + 1, inputs);
     Ok(Some(config))
 }

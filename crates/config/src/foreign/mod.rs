@@ -4,7 +4,7 @@ mod ethpandaops;
 pub(crate) mod flipt;
 mod fluxy;
 pub(crate) mod fullsend;
-mod llmaw;
+pub(crate) mod llmaw;
 mod tree;
 
 use std::path::Path;
@@ -20,12 +20,19 @@ const FORMATS: &[Format] =
     &[ethpandaops::FORMAT, llmaw::FORMAT, fluxy::FORMAT, flipt::FORMAT, fullsend::FORMAT];
 
 struct Format {
-    /// Where a repository keeps it. `None` if it is only ever a folder that the user names.
+    /// Where a repository keeps it. `None` if it is the top of a folder that the user names.
     folder: Option<&'static str>,
     /// Whether a folder that the user named holds this format, going by its content.
     recognises: fn(&Layer) -> bool,
     /// The folder's files as ours: see [`Layer::add`] and [`Layer::note`].
     convert: fn(Layer) -> Result<Layer, Diagnostics>,
+}
+
+impl Layer {
+    /// The files that this layer was made from, if they are those of the product in `folder`.
+    fn kept(&self, folder: &str) -> Option<&Self> {
+        self.theirs.as_ref().filter(|(kept, _)| *kept == folder).map(|(_, layer)| &**layer)
+    }
 }
 
 impl Config {
@@ -77,7 +84,10 @@ impl Config {
     }
 
     fn from_top(top: &Layer) -> Result<Self, Diagnostics> {
-        let found = |format: &Format| Some((format.convert)(top.below(format.folder?)?));
+        let found = |format: &Format| match format.folder {
+            Some(folder) => top.below(folder).map(format.convert),
+            None => (format.recognises)(top).then(|| (format.convert)(top.clone())),
+        };
         let mut layers: Vec<Layer> = FORMATS.iter().filter_map(found).collect::<Result<_, _>>()?;
         layers.extend(top.below(OWN_FOLDER));
         Ok(Self::new(layers))

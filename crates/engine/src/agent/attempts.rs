@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use harness_model::activity::{Action, Activity};
 use harness_model::text;
 use harness_model::usage::Usage;
 use harness_runtime::{Decoder, Folders, Launch, RESULT_FILE, Task};
 
 use super::models::Models;
+use super::remarks;
 use super::transcript::Transcript;
 use crate::flow::subject;
 use crate::jail::{Access, Ending, Io, Jail, Stream};
@@ -19,6 +21,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// An agent that has this variable may leave its verdict in a YAML file.
 const OUTCOME_VARIABLE: &str = "OUTCOME_YAML";
 const QUOTED_RESULT_BYTES: usize = 60_000;
+/// How much of the end of an agent's words may be searched for its result.
+const SAID_BYTES: usize = 256 << 10;
 
 pub(super) struct Session {
     pub(super) jail: Jail,
@@ -43,20 +47,31 @@ impl Run<'_> {
         if takes_outcome {
             session.jail.env(OUTCOME_VARIABLE, session.folders.output.join(subject::OUTCOME_FILE));
             for (name, value) in subject::variables(self.host, &self.job).await? {
-                session.jail.env(name, value);
+                session.jail.env(name, &*self.host.masker.mask(&value));
             }
         }
+        if self.makes_remarks() {
+            self.lend_commands(&mut session)?;
+        }
+        let mut outcome = serde_json::Value::Null;
         let mut message = session.message.clone();
         let mut left = self.def.attempts.max(1);
         let result = loop {
             let launch = self.launch(&mut session, &message)?;
-            let ended = self.attempt(&mut session, &launch, &mut transcript).await;
+            let mut said = String::new();
+            let ended = self.attempt(&mut session, &launch, &mut transcript, &mut said).await;
             self.report.usage = session.models.usage();
             self.leave_report(self.report.usage);
             let halted = session.models.halted().now_or_never();
             left -= 1;
-            if takes_outcome {
-                subject::adopt_outcome(&session.folders.output);
+            let output = &session.folders.output;
+            let offered = match takes_outcome {
+                true => subject::take_outcome(output),
+                false => self.makes_remarks().then(|| remarks::fenced_result(&said)).flatten(),
+            };
+            if let Some(offered) = offered {
+                subject::adopt(output, &offered);
+                outcome = offered;
             }
             let attempt = (self.def.attempts.max(1) - left, ended.is_ok());
             let judged = self.judge(&checker, &session.folders.output, attempt, building).await;
@@ -65,9 +80,18 @@ impl Run<'_> {
                 Err(error) => break Err(error),
             };
             let problems = match (judged, ended, halted) {
-                (Ok(result), Ok(()), _) => break Ok(result),
+                (Ok(mut result), Ok(()), _) => {
+                    if self.makes_remarks() {
+                        remarks::add_reactions(&mut result, output);
+                    }
+                    break Ok(result);
+                }
                 (_, _, Some(reason)) => Err(Error::failed(reason)),
                 (_, Err(error), None) => Err(error),
+                (Err(problems), Ok(()), None) if left == 0 && takes_outcome => {
+                    self.warn(&format!("going on with no whole outcome: {}", problems.join("; ")));
+                    break Ok(subject::partial_outcome(&outcome));
+                }
                 (Err(problems), Ok(()), None) if left == 0 => Err(invalid(&problems)),
                 (Err(problems), Ok(()), None) => Ok(problems),
             };
@@ -128,6 +152,7 @@ impl Run<'_> {
         session: &mut Session,
         launch: &Launch,
         transcript: &mut Transcript,
+        said: &mut String,
     ) -> Result<(), Error> {
         let (host, agent, models) = (self.host, &self.job.agent, &session.models);
         let mut decoder = Decoder::new(self.def.runtime);
@@ -138,6 +163,14 @@ impl Run<'_> {
                 Stream::Stdout => decoder.line(line),
                 Stream::Stderr => decoder.error_line(line),
             };
+            for activity in &activities {
+                if let Activity { by: None, action: Action::Text { text } } = activity {
+                    said.extend(["\n", text]);
+                    if said.len() > 2 * SAID_BYTES {
+                        *said = text::tail(said, SAID_BYTES).to_owned();
+                    }
+                }
+            }
             for activity in
                 activities.iter().filter_map(|activity| transcript.add(activity, &host.masker))
             {
@@ -166,14 +199,24 @@ impl Run<'_> {
         self.report.sandbox = Some(SandboxRecord { enforcement: finished.enforcement, refusals });
         match finished.ending {
             Ending::Exited => decoder.finish(finished.status).map_err(Error::failed),
-            Ending::TimedOut => Err(Error::failed(format!(
-                "the agent reached its time limit of {} s; raise timeout_minutes in harness/{}.yaml if it needs longer",
-                self.def.timeout.as_secs(),
-                self.def.name
-            ))),
+            Ending::TimedOut => self.timed_out(&session.folders.output),
             Ending::Cancelled => Err(Error::stopped()),
             limit => Err(Error::failed(format!("the agent {limit}"))),
         }
+    }
+
+    /// A failure, unless the agent's settings have a result for the occasion.
+    fn timed_out(&mut self, output: &std::path::Path) -> Result<(), Error> {
+        let why = format!(
+            "the agent reached its time limit of {} s; raise timeout_minutes in harness/{}.yaml if it needs longer",
+            self.def.timeout.as_secs(),
+            self.def.name
+        );
+        let result = &self.def.settings.get("on_timeout").ok_or_else(|| Error::failed(&why))?.value;
+        self.set_aside(&output.join(RESULT_FILE));
+        subject::adopt(output, result).ok_or_else(|| Error::failed(&why))?;
+        self.warn(&why);
+        Ok(())
     }
 
     /// The report that stands if this process is killed. The run's own replaces it, and warns if

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod models;
+mod remarks;
 mod transcript;
 
 use std::path::Path;
@@ -64,6 +65,7 @@ impl<'a> Run<'a> {
             }
             None => (None, None),
         };
+        self.narrow_gh().await?;
         // The commits are judged against these pins even if this process is killed.
         self.dir.save(&self.job, run_dir::Stage::Started)?;
 

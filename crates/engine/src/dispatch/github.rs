@@ -125,7 +125,8 @@ pub(super) fn read(
         let input = |key: &str| {
             inputs.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty()).map(Into::into)
         };
-        let delivery = match (input("hand_off"), input("run")) {
+        let forced = input("rule-id").map(|id: String| format!("rule-{id}"));
+        let delivery = match (input("hand_off"), input("run").or(forced)) {
             (Some(sent), _) => Delivery::HandOff { project, sent },
             (None, Some(run)) => Delivery::Manual {
                 project,

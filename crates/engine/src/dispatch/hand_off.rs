@@ -3,6 +3,7 @@
 use harness_forge::Readers;
 use harness_model::effect::{Effect, WorkflowRun};
 use harness_model::event::{Chain, Event, Transition};
+use harness_model::flow::Execution;
 use harness_model::job::Job;
 use harness_model::plan::{Plan, Subject};
 use harness_model::pull::Verdict;
@@ -10,9 +11,9 @@ use harness_model::tracker::Permission;
 use harness_model::{Item, ItemKind, labels};
 use serde::{Deserialize, Serialize};
 
-use super::{Router, digest};
-use crate::Error;
+use super::{Request, Router, digest};
 use crate::flow::{Ran, writes};
+use crate::{Error, Options, Report, Site, Status};
 
 const VERSION: u32 = 1;
 
@@ -192,4 +193,47 @@ impl Router<'_> {
         );
         writes::post(site, job, plan, &[], false).await.map(drop)
     }
+}
+
+impl Site {
+    /// Has a continuous flow that was run by hand go on as it would after an event. Gives one
+    /// report for the whole chain. The later runs' directories go inside the first's.
+    pub(crate) async fn go_on(&self, job: &Job, report: Report, options: &Options) -> Report {
+        let mut ran = Ran { report, review: None };
+        if !options.dry_run
+            && ran.report.status == Status::Done
+            && job.target.item().is_some()
+            && let Err(error) = follow(self, job, &mut ran, options).await
+        {
+            ran.report.fail(&Error::failed(format!("the hand-off failed: {error}")));
+        }
+        ran.report
+    }
+}
+
+async fn follow(site: &Site, job: &Job, ran: &mut Ran, options: &Options) -> Result<(), Error> {
+    let router = Router::new(site)?;
+    if router.flows.by_hand(&job.agent).is_none_or(|flow| flow.execution != Execution::Continuous) {
+        return Ok(());
+    }
+    site.host.forges.forget();
+    let mut next = Vec::new();
+    for hand_off in router.hand_offs(job, 0, ran).await? {
+        next.extend(router.route_hand_off(&hand_off).await?.matches);
+    }
+    let options = Options { out: ran.report.run_dir.clone(), ..options.clone() };
+    let (event, event_name, stage, only, artifact) = Default::default();
+    let request = Request { event, event_name, stage, only, artifact, options };
+    for mut later in router.run_all(next, None, &request).await {
+        ran.absorb(&mut later, false);
+        let whole = &mut ran.report;
+        whole.timings.total_ms += later.timings.total_ms;
+        if whole.status != Status::Failed {
+            whole.reason = later.reason;
+            if later.status == Status::Failed {
+                (whole.status, whole.misused) = (later.status, later.misused);
+            }
+        }
+    }
+    Ok(())
 }

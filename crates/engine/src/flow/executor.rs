@@ -20,6 +20,7 @@ use crate::run_dir::RunDir;
 use crate::{Error, Progress, Report, Status, changes};
 
 const MAX_DELAY: Duration = Duration::from_mins(10);
+const MAX_QUOTED_BYTES: usize = 4_000;
 
 pub(super) struct Executor<'a> {
     flow: &'a Flow<'a>,
@@ -176,6 +177,7 @@ impl<'a> Executor<'a> {
         let judge = match step.action {
             Action::OnOutcome { of, .. } => Some(of),
             Action::OpenPr => routine.author_for(index),
+            Action::Commands { .. } => routine.nearest(index, |action| action.brief().is_some()),
             _ => None,
         };
         let judged = judge.and_then(|judge| self.ended(judge));
@@ -192,7 +194,14 @@ impl<'a> Executor<'a> {
             let ended = self.ended(earlier).filter(|ended| ended.how == How::Done)?;
             Some((routine.steps[earlier].id.clone(), self.path(ended.folder)))
         });
+        let quoted = routine.steps.iter().filter(|step| step.quoted).filter_map(|step| {
+            let Ended { verdict, reason, .. } =
+                state.steps.get(&step.id).filter(|ended| ended.how == How::Done)?;
+            let reason = text::contained(&text::shorten(reason, MAX_QUOTED_BYTES));
+            Some(format!("\n\n**{}: {}**\n\n{reason}", step.id, text::inline(verdict)))
+        });
         Input {
+            quoted: quoted.collect(),
             earlier: earlier.collect(),
             index,
             job,
@@ -252,8 +261,11 @@ impl<'a> Executor<'a> {
         let reason = output.report.reason.clone().unwrap_or_default();
         let hopeless = output.report.misused || flow.site.host.is_stopping();
         let replayed = self.replay.is_some() && step.action.needs_sandbox();
-        let allowed =
-            flow.options.max_retries.filter(|_| step.retries > 0).map_or(step.retries, u32::from);
+        let allowed = flow
+            .options
+            .max_retries
+            .filter(|_| step.retries > 0 || step.on_failure == OnFailure::Iterate)
+            .map_or(step.retries, u32::from);
         let wanted = !hopeless && !replayed && self.retries[index] < allowed;
         let tripped = wanted && self.retries.iter().sum::<u32>() >= flow.routine.circuit_breaker;
         if wanted && !tripped {

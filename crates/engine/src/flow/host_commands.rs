@@ -1,26 +1,46 @@
 //! Commands that trusted configuration runs outside the sandbox, and never in an agent's tree.
 
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use harness_forge::Readers;
 use harness_model::job::Job;
 
-use crate::{Error, Host, host_command};
+use super::subject::OUTCOME_FILE;
+use crate::{Error, Site, host_command, run_dir};
 
-/// The report of the first line that fails.
+/// The report of the first line that fails. `judged` is the last model step's verdict and reason.
 pub(super) async fn run(
-    host: &Host,
+    site: &Site,
     job: &Job,
+    (verdict, reason): &(String, String),
     lines: &[String],
     limit: Duration,
 ) -> Result<Option<String>, Error> {
+    let host = &site.host;
     let subject = super::subject::variables(host, job).await?;
+    let folder = run_dir::private_temp_dir(&run_dir::temp_root(&host.env), "harness-tooling-")?;
+    let root = folder.path();
+    for (name, content) in site.config.tooling()? {
+        run_dir::write_files(root, [(&*name, &*content)])?;
+        std::fs::set_permissions(root.join(&name), PermissionsExt::from_mode(0o700))
+            .map_err(|error| Error::io("write", root, &error))?;
+    }
+    if !verdict.is_empty() {
+        let [verdict, reason] = [verdict, reason].map(|text| serde_json::json!(text));
+        let outcome = format!("verdict: {verdict}\nreason: {reason}\n");
+        run_dir::write_files(root, [(OUTCOME_FILE, outcome.as_bytes())])?;
+    }
+    let token = host.env.get("GH_TOKEN").or(host.env.get("GITHUB_TOKEN"));
     for line in lines {
         let mut command = tokio::process::Command::new("sh");
         command
             .args(["-c", &format!("exec 2>&1\n{line}")])
             .current_dir(&host.current_dir)
-            .envs(subject.iter().cloned())
+            .envs(&subject)
+            .envs(token.map(|token| ("GH_TOKEN", token)))
+            .env("LLMAW_TOOLING_ROOT", root)
+            .env("OUTCOME_YAML", root.join(OUTCOME_FILE))
             .env("HARNESS_TARGET_URL", host.forges.servers().target_url(&job.target))
             .envs(job.target.item().map(|item| ("HARNESS_TARGET_NUMBER", item.number.to_string())));
         let ended = host_command::run(host, "sh", command, limit).await?;

@@ -15,12 +15,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use harness_config::Config;
-use harness_model::ItemKind;
 use harness_model::agent::AgentDef;
 use harness_model::effect::EffectKind;
 use harness_model::flow::{Action, Flows, Routine, Step};
 use harness_model::job::{Job, Pins};
 use harness_model::tracker::Permission;
+use harness_model::{ForgeKind, ItemKind};
 
 use self::executor::Executor;
 use self::state::State;
@@ -74,7 +74,7 @@ impl Ran {
         Self { review: report.outcome.clone().filter(|_| reviews), report }
     }
 
-    fn absorb(&mut self, step: &mut Report, reviews: bool) {
+    pub(crate) fn absorb(&mut self, step: &mut Report, reviews: bool) {
         let whole = &mut self.report;
         whole.effects.append(&mut step.effects);
         whole.warnings.append(&mut step.warnings);
@@ -129,7 +129,7 @@ impl<'a> Flow<'a> {
 
     fn load(&self, flows: &Flows, index: usize) -> Result<Option<AgentDef>, Error> {
         let Self { site, job, .. } = *self;
-        let Step { action, timeout, .. } = &self.routine.steps[index];
+        let Step { action, timeout, local_only, .. } = &self.routine.steps[index];
         let bare = |source| {
             let def = site.config.step_agent(source, site.project.forge(), &site.host.env)?;
             Ok::<_, Error>(AgentDef { name: self.routine.name.clone(), ..def })
@@ -144,6 +144,12 @@ impl<'a> Flow<'a> {
             Action::OpenPr if job.trigger.authority < Permission::Write => {
                 return Err(Error::Usage(format!(
                     "only someone with write access can start {}",
+                    self.routine.name
+                )));
+            }
+            Action::OpenPr if *local_only && site.project.forge() != ForgeKind::Local => {
+                return Err(Error::Usage(format!(
+                    "{} opens no pull request; run it in a checkout, with no target",
                     self.routine.name
                 )));
             }

@@ -1,9 +1,10 @@
-//! Pictures that a flow's commands leave, on their way to its pull request.
+//! Pictures that a flow's commands leave, and its verdicts, on their way to its pull request.
 //!
-//! GitHub has no way to upload one, so they are pushed to a branch of their own.
+//! GitHub has no way to upload a picture, so they are pushed to a branch of their own.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use harness_forge::Readers;
@@ -11,6 +12,7 @@ use harness_model::ForgeKind;
 use harness_model::change::Failure;
 use harness_model::effect::{Effect, EffectKind};
 use harness_model::mask::Masker;
+use harness_model::plan::Plan;
 use harness_stock::{Agent, Gathered, Planner, Work};
 
 use crate::git::{GitError, Source};
@@ -76,11 +78,35 @@ pub(super) async fn attach<'a>(
     let head = commit(&site.require_repository().await?.source, &pictures).await?;
     let raw = if project.forge() == ForgeKind::GitLab { "-/raw" } else { "raw" };
     let folder = format!("{}/{raw}/{head}", site.host.forges.servers().project_url(project));
-    let urls = pictures.keys().map(|name| format!("{folder}/{name}")).collect();
+    let urls: Vec<_> = pictures.keys().map(|name| format!("{folder}/{name}")).collect();
     let pushes = run.def.grant.cap(EffectKind::Push).saturating_add(1);
     run.def.grant.0.entry(EffectKind::Push).and_modify(|push| push.max = Some(pushes));
-    run.agent = Box::new(Illustrated { agent: run.agent, head, urls });
-    Ok(run)
+    let project = project.clone();
+    Ok(amend(run, move |plan, index| {
+        plan.steps[index].pictures = urls.clone();
+        let (branch, head) = (format!("agent/pictures/{head}"), head.clone());
+        plan.push(
+            "pictures",
+            &project,
+            Effect::Push { branch, head, lease: None, paths: Vec::new() },
+        );
+        plan.steps[index..].rotate_right(1);
+    }))
+}
+
+/// Adds Markdown to the description of the pull request that `run` opens.
+pub(super) fn append(run: Run<'_>, more: String) -> Run<'_> {
+    amend(run, move |plan, index| {
+        if let Effect::OpenPr(pull) = &mut plan.steps[index].effect {
+            pull.body += &more;
+        }
+    })
+}
+
+/// `change` is given the plan, and the index of the step that opens a pull request.
+fn amend(mut run: Run<'_>, change: impl Fn(&mut Plan, usize) + Send + Sync + 'static) -> Run<'_> {
+    run.agent = Box::new(Amended { agent: run.agent, change: Arc::new(change) });
+    run
 }
 
 /// The same pictures always give the same commit, so pushing it again changes nothing.
@@ -100,14 +126,15 @@ async fn commit(source: &Source, pictures: &BTreeMap<String, Vec<u8>>) -> Result
     store("commit", text.into_bytes()).await
 }
 
-struct Illustrated {
+type Change = dyn Fn(&mut Plan, usize) + Send + Sync;
+
+struct Amended {
     agent: Box<dyn Agent>,
-    head: String,
-    urls: Vec<String>,
+    change: Arc<Change>,
 }
 
 #[async_trait]
-impl Agent for Illustrated {
+impl Agent for Amended {
     async fn gather(&self, run: harness_stock::Run<'_>) -> Result<Gathered, harness_stock::Error> {
         self.agent.gather(run).await
     }
@@ -129,21 +156,13 @@ impl Agent for Illustrated {
         run: harness_stock::Run<'_>,
         work: Work,
     ) -> Result<Planner, harness_stock::Error> {
-        let (planner, project) = (self.agent.observe(run, work).await?, run.code()?.0.clone());
-        let (head, urls) = (self.head.clone(), self.urls.clone());
+        let (planner, change) = (self.agent.observe(run, work).await?, self.change.clone());
         Ok(Box::new(move |created| {
             let mut plan = planner(created)?;
             if let Some(index) =
                 plan.steps.iter().position(|step| matches!(step.effect, Effect::OpenPr(_)))
             {
-                plan.steps[index].pictures = urls.clone();
-                let (branch, head) = (format!("agent/pictures/{head}"), head.clone());
-                plan.push(
-                    "pictures",
-                    &project,
-                    Effect::Push { branch, head, lease: None, paths: Vec::new() },
-                );
-                plan.steps[index..].rotate_right(1);
+                change(&mut plan, index);
             }
             Ok(plan)
         }))

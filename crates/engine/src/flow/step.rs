@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use harness_config::{File, Trust};
 use harness_model::agent::AgentDef;
 use harness_model::change::{Category, Commands};
-use harness_model::flow::{Action, Writes};
+use harness_model::flow::{Action, Ask, ON_DEFAULT_BRANCH, Writes};
 use harness_model::job::{Job, Pins};
 use harness_model::{ItemKind, text};
 use harness_runtime::RESULT_FILE;
@@ -15,7 +16,7 @@ use super::bare::Bare;
 use super::{Flow, host_commands, pictures, writes};
 use crate::receipts::Receipts;
 use crate::run_dir::{self, Stage};
-use crate::{Error, Options, Report, Run, Status, Worked, changes};
+use crate::{Error, Options, Report, Repository, Run, Status, Worked, changes};
 
 const MAX_BUNDLE_BYTES: u64 = 128 << 20;
 const MAX_OUTPUT_BYTES: usize = 8_000;
@@ -33,6 +34,8 @@ pub(super) struct Input {
     pub author: Option<(usize, PathBuf)>,
     /// The id and directory of each finished step that this one follows.
     pub earlier: Vec<(String, PathBuf)>,
+    /// For `open_pr`: the verdicts that the description is to hold, as Markdown.
+    pub quoted: String,
 }
 
 #[derive(Default)]
@@ -95,7 +98,7 @@ impl Flow<'_> {
             Action::Commands { lines, on_host: true } => {
                 let limit = self.def(input.index)?.timeout;
                 Ok(judged(
-                    host_commands::run(&self.site.host, &input.job, lines, limit).await?,
+                    host_commands::run(self.site, &input.job, &input.judged, lines, limit).await?,
                     Output::of(Status::Done),
                 ))
             }
@@ -134,13 +137,29 @@ impl Flow<'_> {
         Run::begin_with(self.site, def, agent, input.job.clone(), &options)
     }
 
+    /// A step's agent, with its prompt if that was left to be read from the default branch.
+    async fn briefed(&self, index: usize) -> Result<AgentDef, Error> {
+        let mut def = self.def(index)?;
+        if let Action::Ask { source: Ask::Prompt(path), .. } = &self.routine.steps[index].action
+            && let Some(path) = path.strip_prefix(ON_DEFAULT_BRANCH)
+        {
+            let Repository { source, default_branch } = self.site.require_repository().await?;
+            let files = source.files(source.default_tip(default_branch).await?, &[path]).await?;
+            let missing = || Error::Usage(format!("{default_branch} has no UTF-8 file {path}"));
+            let text = files.get(path).and_then(|bytes| str::from_utf8(bytes).ok());
+            let file = File::from_text(path, text.ok_or_else(missing)?, Trust::Untrusted);
+            def.mind.prompt.insert_str(0, file.text()?);
+        }
+        Ok(def)
+    }
+
     /// An agent whose post phase is left to `open_pr`, or a bare prompt or skill, which has none.
     async fn think(&self, input: Input) -> Result<Output, Error> {
         let expect = match &self.routine.steps[input.index].action {
             Action::Ask { expect, .. } => Some(expect),
             _ => None,
         };
-        let mut run = self.begin(&input, self.def(input.index)?, expect.is_some())?;
+        let mut run = self.begin(&input, self.briefed(input.index).await?, expect.is_some())?;
         let worked = run.work(&self.options_for(&input.dir), input.tip.as_deref()).await;
         let said = |key: &str| match &worked {
             Ok(Worked::Result(result)) => result[key].as_str().map(|text| text.trim().to_owned()),
@@ -227,6 +246,7 @@ impl Flow<'_> {
             input.job.agent = def.name.clone();
         }
         let run = pictures::attach(self.begin(&input, def, bare)?, &input.earlier).await?;
+        let run = pictures::append(run, std::mem::take(&mut input.quoted));
         let result = match &input.author {
             Some((_, dir)) => run
                 .read_result(&run.checker()?, &dir.join(RESULT_FILE))

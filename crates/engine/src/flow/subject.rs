@@ -1,14 +1,16 @@
 //! A step's subject as variables, and its verdict as a YAML file, for scripts and skills.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
 use harness_config::{File, Trust, yaml};
 use harness_forge::Readers;
-use harness_model::job::Job;
+use harness_model::job::{About, Job};
 use harness_model::tracker::State;
 use harness_model::{ItemKind, text};
 use harness_runtime::RESULT_FILE;
+use serde_json::Value;
 
 use crate::{Error, Host, run_dir};
 
@@ -17,39 +19,72 @@ const MAX_OUTCOME_BYTES: u64 = 64 << 10;
 /// The kernel refuses to start a program with a variable of 128 KiB.
 const MAX_VALUE_BYTES: usize = 100_000;
 
-pub(crate) async fn variables(host: &Host, job: &Job) -> Result<Vec<(String, String)>, Error> {
+/// Each is set, if only to nothing, so that a script under `set -u` may test it.
+const NAMES: &str = "ISSUE_NUMBER ISSUE_TITLE ISSUE_BODY ISSUE_LABELS LABEL PR_NUMBER PR_TITLE \
+                     PR_BODY PR_BRANCH PR_MERGED COMMENT_AUTHOR COMMENT_BODY COMMENT_TYPE";
+
+pub(crate) async fn variables(host: &Host, job: &Job) -> Result<BTreeMap<String, String>, Error> {
     let project = job.target.project();
-    let mut all = vec![("REPO".to_owned(), project.path().to_owned())];
-    let Some(item) = job.target.item() else { return Ok(all) };
-    let issue = host.forges.tracker(project)?.issue(item).await?;
-    let mut own =
-        vec![("NUMBER", item.number.to_string()), ("TITLE", issue.title), ("BODY", issue.body)];
-    let prefix = if item.kind == ItemKind::Pull {
-        let pull = host.forges.code(project)?.pull(item).await?;
-        own.extend([
-            ("BRANCH", pull.head_branch),
-            ("MERGED", (issue.state == State::Merged).to_string()),
-        ]);
-        "PR"
-    } else {
-        own.push(("LABELS", issue.labels.join(",")));
-        "ISSUE"
+    let mut all = BTreeMap::from_iter(NAMES.split(' ').map(|name| (name.into(), String::new())));
+    let mut set = |name: &str, value: &str| {
+        all.insert(name.to_owned(), text::truncate(value, MAX_VALUE_BYTES).replace('\0', ""));
     };
-    all.extend(own.into_iter().map(|(name, value)| {
-        (format!("{prefix}_{name}"), text::truncate(&value, MAX_VALUE_BYTES).replace('\0', ""))
-    }));
+    set("REPO", project.path());
+    let Some(item) = job.target.item() else { return Ok(all) };
+    let (tracker, about) = (host.forges.tracker(project)?, &job.trigger.about);
+    let (issue, on_pull) = (tracker.issue(item).await?, item.kind == ItemKind::Pull);
+    // GitHub tells of a comment on a pull request as one on an issue.
+    let as_issue = !on_pull || matches!(about, Some(About::Comment(_)));
+    for prefix in [as_issue.then_some("ISSUE"), on_pull.then_some("PR")].into_iter().flatten() {
+        set(&format!("{prefix}_NUMBER"), &item.number.to_string());
+        set(&format!("{prefix}_TITLE"), &issue.title);
+        set(&format!("{prefix}_BODY"), &issue.body);
+    }
+    set("ISSUE_LABELS", &issue.labels.join(","));
+    if on_pull {
+        set("PR_BRANCH", &host.forges.code(project)?.pull(item).await?.head_branch);
+        set("PR_MERGED", &(issue.state == State::Merged).to_string());
+    }
+    let (kind, id, comments) = match about {
+        Some(About::Comment(id)) => ("general", id, tracker.comments(item).await?),
+        Some(About::InlineComment(id)) => {
+            let threads = host.forges.code(project)?.threads(item).await?;
+            ("inline", id, threads.into_iter().flat_map(|thread| thread.comments).collect())
+        }
+        Some(About::Label(label)) => {
+            set("LABEL", label);
+            return Ok(all);
+        }
+        None => return Ok(all),
+    };
+    set("COMMENT_TYPE", kind);
+    if let Some(comment) = comments.iter().find(|comment| comment.id == *id) {
+        set("COMMENT_AUTHOR", &comment.author.login);
+        set("COMMENT_BODY", &comment.body);
+    }
     Ok(all)
 }
 
-/// Makes an outcome file the result, unless there is one. It is then checked like any other.
-pub(crate) fn adopt_outcome(output: &Path) -> Option<()> {
+/// Takes away an outcome file, and gives the verdict and the reason, as far as it has them.
+pub(crate) fn take_outcome(output: &Path) -> Option<Value> {
     let path = output.join(OUTCOME_FILE);
     let bytes = run_dir::read_regular(&path, MAX_OUTCOME_BYTES).ok()?;
     std::fs::remove_file(&path).ok()?;
     let file = File::from_text(OUTCOME_FILE, str::from_utf8(&bytes).ok()?, Trust::Untrusted);
     let node = yaml::Node::parse(&file).ok()?;
     let said = |key| node.get(key)?.to::<String>().ok();
-    let result = serde_json::json!({"verdict": said("verdict"), "reason": said("reason")});
+    Some(serde_json::json!({"verdict": said("verdict"), "reason": said("reason")}))
+}
+
+/// What stands once an agent has been asked twice for a whole outcome.
+pub(crate) fn partial_outcome(outcome: &Value) -> Value {
+    let said = |key: &str| outcome[key].as_str().filter(|text| !text.trim().is_empty());
+    let verdict = text::truncate(said("verdict").unwrap_or("unknown"), 64);
+    serde_json::json!({"verdict": verdict, "reason": text::truncate(said("reason").unwrap_or_default(), 8000)})
+}
+
+/// Makes `result` the agent's, unless it has left one. It is then checked like any other.
+pub(crate) fn adopt(output: &Path, result: &Value) -> Option<()> {
     let mut file = std::fs::File::create_new(output.join(RESULT_FILE)).ok()?;
     file.write_all(result.to_string().as_bytes()).ok()
 }

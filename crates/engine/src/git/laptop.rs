@@ -1,14 +1,16 @@
-//! A run with no target, on the checkout that the user is in.
+//! A run with no target, or on a local tracker, in the checkout that the user is in.
 //!
 //! The run is an ordinary one, against a local forge that lasts as long as it does. A review's
 //! comment is then printed, and a pushed branch becomes a branch of the checkout.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use harness_config::{File, yaml};
 use harness_forge::local::LocalForge;
 use harness_model::effect::Effect;
 use harness_model::{Env, Project, Target};
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::checkout::UserCheckout;
@@ -20,9 +22,26 @@ const PROJECT: &str = "local/checkout";
 const REVIEWED_BRANCH: &str = "current-branch";
 
 pub struct Laptop {
-    folder: TempDir,
+    root: PathBuf,
+    /// Removes a forge that is not to be kept.
+    _temporary: Option<TempDir>,
     forge: LocalForge,
     project: Project,
+}
+
+/// An issue as llm-augmented-workflows' local tracker keeps it.
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct Tracked {
+    labels: Vec<String>,
+    state: Option<String>,
+    comments: Vec<TrackedComment>,
+}
+
+#[derive(serde::Deserialize)]
+struct TrackedComment {
+    body: String,
+    at: Option<String>,
 }
 
 /// The user's checkout as it stands.
@@ -37,14 +56,70 @@ struct Scene {
 impl Laptop {
     pub fn new(env: &Env) -> Result<Self, Error> {
         let folder = run_dir::private_temp_dir(&run_dir::temp_root(env), "harness-forge-")?;
-        let forge = LocalForge::create(folder.path())?;
+        let laptop = Self::kept_in(folder.path())?;
+        Ok(Self { _temporary: Some(folder), ..laptop })
+    }
+
+    /// With a forge that outlasts the run.
+    pub fn kept_in(root: &Path) -> Result<Self, Error> {
+        let forge = LocalForge::create(root)?;
         let project = forge.add_project(PROJECT, None)?;
-        Ok(Self { folder, forge, project })
+        Ok(Self { root: root.to_owned(), _temporary: None, forge, project })
+    }
+
+    /// Runs on an issue of a kept forge. One that is not there yet is made, with `prompt` as its text.
+    pub async fn run_on(
+        &self,
+        host: &Arc<Host>,
+        name: &str,
+        number: u64,
+        prompt: Option<String>,
+        options: &Options,
+    ) -> Result<Report, Error> {
+        let dir = host.current_dir.join(options.repo.clone().unwrap_or_default());
+        let scene = Scene::find(&host.env, &dir).await?.ok_or_else(|| {
+            Error::usage("a local tracker needs a full git checkout with a commit in it")
+        })?;
+        self.lend(&scene).await?.run(&["update-ref", "HEAD", &scene.head]).bytes().await?;
+        let issue = self.project.issue(number);
+        if !self.forge.path(&issue).exists() {
+            self.take_over(number, prompt.as_deref())?;
+        }
+        let inner = Options { repo: Some(scene.checkout.top.clone()), ..options.clone() };
+        let target = Named::Local(Target::Item(issue), self.forge());
+        crate::by_hand(host, name, Some(target), prompt, &inner).await
+    }
+
+    fn take_over(&self, number: u64, text: Option<&str>) -> Result<(), Error> {
+        let theirs = self.root.join(format!("issue-{number}.yml"));
+        let Tracked { labels, state, comments } =
+            if theirs.exists() { yaml::parse(&File::read(&theirs))? } else { Tracked::default() };
+        let page = |front: serde_json::Value, text: &str| format!("---\n{front}\n---\n{text}\n");
+        let posts = (1..).zip(comments).map(|(index, TrackedComment { body, at })| {
+            (format!("issues/{number}/{index}.md"), page(json!({"created": at}), &body))
+        });
+        let text = text.map_or(format!("Issue {number}"), str::to_owned);
+        // The issue comes last, since its file says that this has been done.
+        let files = Vec::from_iter(posts.chain([
+            (".gitignore".to_owned(), "repo.git\n".to_owned()),
+            (format!("issues/{number}.md"), page(json!({"labels": labels, "state": state}), &text)),
+        ]));
+        let files = files.iter().map(|(name, text)| (&**name, text.as_bytes()));
+        run_dir::write_files(&self.root.join(PROJECT), files)
+    }
+
+    /// Gives the forge the checkout's commits.
+    async fn lend(&self, scene: &Scene) -> Result<Repo, GitError> {
+        let (dir, lender) = (self.forge.repository(&self.project), &scene.checkout.common);
+        let repo = Repo::borrowing(&scene.git, dir, Some(lender))?;
+        let branch = format!("{HEADS}{}", scene.default_branch);
+        repo.run(&["symbolic-ref", "HEAD", &branch]).bytes().await?;
+        Ok(repo)
     }
 
     /// The local forge that the host must be given.
     pub fn forge(&self) -> PathBuf {
-        self.folder.path().to_owned()
+        self.root.clone()
     }
 
     /// Gives the report, and what the forge would have shown.
@@ -66,14 +141,7 @@ impl Laptop {
         let scene = scene.ok_or_else(|| {
             needs_target(", or to be run in a full git checkout with a commit in it")
         })?;
-        let repo = Repo::borrowing(
-            &scene.git,
-            self.forge.repository(&self.project),
-            Some(&scene.checkout.common),
-        )?;
-        repo.run(&["symbolic-ref", "HEAD", &format!("{HEADS}{}", scene.default_branch)])
-            .bytes()
-            .await?;
+        let repo = self.lend(&scene).await?;
         let target = if reviewing {
             self.open_pull(host, &scene, &repo).await?
         } else {
@@ -159,7 +227,7 @@ impl Laptop {
 }
 
 impl Scene {
-    async fn find(env: &Env, dir: &std::path::Path) -> Result<Option<Self>, GitError> {
+    async fn find(env: &Env, dir: &Path) -> Result<Option<Self>, GitError> {
         let git = Git::new(env);
         let Some(checkout) = UserCheckout::around(&git, dir).await?.filter(|found| !found.partial)
         else {

@@ -8,7 +8,7 @@ mod expression;
 pub use self::expression::Expression;
 use crate::event::{Chain, Command, Event, Subject, Transition};
 use crate::flow::{Flows, Opener, Relation, Rule, Starter, When};
-use crate::job::{Cause, Trigger};
+use crate::job::{About, Cause, Trigger};
 use crate::labels;
 use crate::marker::Marker;
 use crate::text::word;
@@ -128,6 +128,14 @@ pub fn admit(
         authority,
         authorised_at,
         instruction,
+        about: match &event.transition {
+            Transition::Labeled(name) | Transition::Unlabeled(name) => {
+                Some(About::Label(name.clone()))
+            }
+            Transition::Commented(remark) if remark.inline => Some(About::InlineComment(remark.id)),
+            Transition::Commented(remark) => Some(About::Comment(remark.id)),
+            _ => None,
+        },
     })
 }
 
@@ -176,7 +184,9 @@ fn still_current(rule: &Rule, event: &Event, subject: &Subject) -> Result<(), St
         }
         _ => {}
     }
-    check(open || rule.when.command.is_some(), || "it is no longer open".into())
+    check(open || rule.when.even_closed || rule.when.command.is_some(), || {
+        "it is no longer open".into()
+    })
 }
 
 fn conditions(when: &When, event: &Event) -> Result<(), String> {

@@ -11,10 +11,14 @@ use crate::knobs::Knobs;
 use crate::{Error, Run, Work};
 
 pub(super) enum Report {
-    /// With `thumbs_up`, one is given for no findings and withdrawn otherwise.
-    Findings { thumbs_up: bool },
+    Findings,
+    /// A review, which earns a thumbs-up by having no findings, or else a plain answer.
+    Remarks,
     /// `labels` is `None` if none may be added.
-    Health { comment: Comments, labels: Option<Allowance> },
+    Health {
+        comment: Comments,
+        labels: Option<Allowance>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -26,18 +30,21 @@ pub(super) enum Comments {
 
 #[derive(Deserialize)]
 struct Findings {
-    verdict: String,
+    verdict: Option<String>,
     summary: String,
-    findings: Vec<Finding>,
+    findings: Option<Vec<Finding>>,
     #[serde(default)]
     reactions: Vec<React>,
 }
 
 #[derive(Deserialize)]
 struct Finding {
-    file: String,
+    #[serde(alias = "path")]
+    file: Option<String>,
     line: Option<u64>,
     severity: String,
+    title: Option<String>,
+    #[serde(alias = "body")]
     comment: String,
 }
 
@@ -61,9 +68,12 @@ struct Health {
 
 impl Report {
     pub(super) fn read(def: &AgentDef, knobs: &mut Knobs) -> Option<Self> {
-        if knobs.choice("report", "", &[("findings", true), ("health", false)])? {
-            let thumbs_up = knobs.choice("thumbs_up", "", &[("true", true), ("false", false)]);
-            return Some(Self::Findings { thumbs_up: thumbs_up.unwrap_or(false) });
+        let kinds = [("findings", Some(false)), ("remarks", Some(true)), ("health", None)];
+        let kind = knobs.choice("report", "", &kinds)?;
+        // The engine takes this as the result of an agent that runs out of time.
+        knobs.text("on_timeout", "");
+        if let Some(remarks) = kind {
+            return Some(if remarks { Self::Remarks } else { Self::Findings });
         }
         let modes = [
             ("always", Comments::Always),
@@ -78,27 +88,38 @@ impl Report {
     }
 
     pub(super) fn kind(&self) -> ItemKind {
-        if matches!(self, Self::Findings { .. }) { ItemKind::Pull } else { ItemKind::Issue }
+        if matches!(self, Self::Health { .. }) { ItemKind::Issue } else { ItemKind::Pull }
     }
 
     pub(super) async fn effects(&self, run: Run<'_>, work: &Work) -> Result<CustomResult, Error> {
         let item = run.item(self.kind())?;
         let (verdict, effects) = match self {
-            Self::Findings { thumbs_up } => {
-                let (result, pull): (Findings, _) =
+            Self::Findings | Self::Remarks => {
+                let (mut result, pull): (Findings, _) =
                     (work.parse()?, run.code()?.1.pull(item).await?);
                 let seen = run.job.pins.head.as_ref().unwrap_or(&pull.head_sha);
-                let mut effects = vec![sticky(result.comment(seen))];
-                if *thumbs_up {
+                let clean = result.findings.as_ref().map(Vec::is_empty);
+                let stated = result.verdict.take().filter(|_| matches!(self, Self::Findings));
+                let verdict = stated.unwrap_or_else(|| match clean {
+                    Some(true) => "no_findings".into(),
+                    Some(false) => "findings".into(),
+                    None => "answered".into(),
+                });
+                let mut effects = vec![match clean {
+                    Some(_) => sticky(result.comment(&verdict, seen)),
+                    None => Asked::Comment { body: result.summary.clone(), sticky: None },
+                }];
+                if matches!(self, Self::Remarks) {
                     let own = result.reactions.iter().filter(|r| r.reaction != Reaction::ThumbsUp);
                     effects.extend(
                         own.map(|&React { reaction, remove }| Asked::React { reaction, remove }),
                     );
                     // It would vouch for commits that nobody has read.
-                    let remove = Some(!result.findings.is_empty() || *seen != pull.head_sha);
-                    effects.push(Asked::React { reaction: Reaction::ThumbsUp, remove });
+                    let remove = clean.map(|clean| !clean || *seen != pull.head_sha);
+                    let thumb = Asked::React { reaction: Reaction::ThumbsUp, remove };
+                    effects.extend(remove.map(|_| thumb));
                 }
-                (result.verdict, effects)
+                (verdict, effects)
             }
             Self::Health { comment, labels: allowance } => {
                 let result: Health = work.parse()?;
@@ -137,14 +158,16 @@ fn words(name: &str) -> String {
 }
 
 impl Findings {
-    fn comment(&self, head: &str) -> String {
+    fn comment(&self, verdict: &str, head: &str) -> String {
         let (head, summary) =
             (text::code(text::truncate(head, 12)), text::contained(&self.summary));
-        let mut body = format!("**Review: {}** at {head}\n\n{summary}", words(&self.verdict));
-        for Finding { file, line, severity, comment } in &self.findings {
-            let place = text::code(&line.map_or(file.clone(), |line| format!("{file}:{line}")));
-            body +=
-                &format!("\n\n#### {} · {place}\n\n{}", words(severity), text::contained(comment));
+        let mut body = format!("**Review: {}** at {head}\n\n{summary}", words(verdict));
+        for Finding { file, line, severity, title, comment } in self.findings.iter().flatten() {
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            let place = file.as_ref().map(|file| text::code(&format!("{file}{line}")));
+            let parts = [Some(words(severity)), place, title.as_deref().map(text::inline)];
+            let heading = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+            body += &format!("\n\n#### {heading}\n\n{}", text::contained(comment));
         }
         body
     }

@@ -4,6 +4,7 @@
 #[path = "../../it/network/company_proxy.rs"]
 mod company_proxy;
 mod packages;
+mod reviewer;
 
 use std::path::Path;
 

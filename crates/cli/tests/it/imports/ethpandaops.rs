@@ -11,12 +11,16 @@ const AGENT: &str = "agents/reviewer/agent.json";
 fn the_thumbs_up_follows_the_findings_and_the_agent_gets_its_tools_and_context() {
     let mut stage = Stage::new();
     copy("ethpandaops", &stage.world, "set-up");
-    let finding = json!({"file": "a.txt", "severity": "minor", "comment": "Wrong unit."});
-    let results = [
-        json!({"verdict": "comment", "summary": "Clean.", "findings": [], "reactions": [{"reaction": "rocket"}]}),
-        json!({"verdict": "approve", "summary": "Nearly.", "findings": [finding]}),
+    let finding = json!({
+        "path": "a.txt", "line": 1, "inline": true, "severity": "concern", "title": "Unit", "body": "Wrong unit.",
+    });
+    let turns = [
+        Turn::bash("react eyes; react 🚀; react +1; react wave || react heart"),
+        Turn::result(json!({"summary": "Clean.", "findings": []})),
+        Turn::bash("react confused; react --remove confused; react --remove eyes"),
+        Turn::result(json!({"summary": "Nearly.", "findings": [finding]})),
     ];
-    let model = FakeModel::new(Api::Anthropic, results.map(Turn::result));
+    let model = FakeModel::new(Api::Anthropic, turns);
     let key = model.env().into_iter().find(|(name, _)| name.ends_with("_KEY")).unwrap().1;
     let own = format!(
         r#"{{"base_url": "{}", "api": "anthropic-messages", "api_key_env": "OWN_KEY", "max_tokens": 9000,"#,
@@ -31,10 +35,10 @@ fn the_thumbs_up_follows_the_findings_and_the_agent_gets_its_tools_and_context()
     let reactions = || pull.get().reactions.into_iter().map(|one| one.content).collect::<Vec<_>>();
 
     stage.world.set("NETWORK_NAME", "devnet").run(&run).ok();
-    assert_eq!(reactions(), ["rocket", "+1"]);
+    assert_eq!(reactions(), ["eyes", "heart", "rocket", "+1"]);
     stage.world.run(&run).ok();
-    assert_eq!(reactions(), ["rocket"]);
-    assert_holds(&only_comment(&pull), &["Wrong unit."], &[]);
+    assert_eq!(reactions(), ["heart", "rocket"]);
+    assert_holds(&only_comment(&pull), &["concern · `a.txt:1` · Unit", "Wrong unit."], &[]);
     let first = &model.bodies()[0];
     assert_eq!(first["max_tokens"], 9000);
     assert_holds(&first.to_string(), &["unbounded retries", "on Tuesday"], &[]);
@@ -43,6 +47,26 @@ fn the_thumbs_up_follows_the_findings_and_the_agent_gets_its_tools_and_context()
     let mut tools: Vec<_> = tools.collect();
     tools.sort_unstable();
     assert_eq!(tools, ["bash", "grep", "ls", "read", "submit_result"]);
+}
+
+#[test]
+fn the_last_fenced_block_is_a_result_and_an_answer_leaves_the_thumbs_up_alone() {
+    let mut stage = Stage::new();
+    copy("ethpandaops", &stage.world, "set-up");
+    stage.world.set("NETWORK_NAME", "devnet").set("ANTHROPIC_API_KEY", "never-sent");
+    stage.world.write("set-up/.harness/harness/reviewer.yaml", "env: {sandbox: {OWN: beside}}");
+    let pull = stage.pull(MAINTAINER, &[("a.txt", "a\n")]);
+    let say = |result: &str| {
+        let line = format!(
+            "cat <<EOF\n\\`\\`\\`json\n1\n\\`\\`\\`\n\\`\\`\\`json\n{result}\n\\`\\`\\`\nEOF"
+        );
+        stage.world.run(&["run", "reviewer", &pull.url(), "-c", "set-up", "--command", &line]).ok();
+        pull.get().reactions.len()
+    };
+    assert_eq!(say(r#"{"summary": "Set $OWN, for $GH_REPO."}"#), 0);
+    assert_holds(&only_comment(&pull), &["Set beside, for acme/widgets."], &["Review"]);
+    assert_eq!(say(r#"{"summary": "Clean.", "findings": []}"#), 1);
+    assert_eq!(say(r#"{"summary": "Because."}"#), 1);
 }
 
 #[test]

@@ -1,5 +1,7 @@
+use harness_testkit::Output;
 use harness_testkit::github::MAINTAINER;
 use harness_testkit::models::{Api, FakeModel, Turn};
+use harness_testkit::server::{Reply, Request, Server};
 use serde_json::json;
 
 use super::commit;
@@ -43,16 +45,96 @@ fn overrides_merge_or_replace_and_the_review_is_one_comment() {
     stage.world.run(&["run", "pr-review", &pull.url()]).exits(2).says("retired");
 }
 
-#[test]
-fn the_docs_server_is_the_one_that_the_variable_names() {
-    let config = harness_config::Config::from_dir(&super::top().join("examples/flipt")).unwrap();
-    let servers = |url: &str| {
-        let env = [("REVIEW_DOCS_MCP_URL", url)].into_iter().collect();
-        config.agent("pr-review", harness_model::ForgeKind::GitHub, &env).unwrap().mind.mcp
+fn docs(request: &Request) -> Reply {
+    let message = request.json();
+    let result = match message["method"].as_str() {
+        Some("initialize") => json!({
+            "protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+            "serverInfo": {"name": "docs", "version": "1"},
+        }),
+        Some("tools/list") => {
+            json!({"tools": [{"name": "find", "inputSchema": {"type": "object"}}]})
+        }
+        Some("tools/call") => json!({"content": [{"type": "text", "text": "Flags are cached."}]}),
+        _ => return Reply::new(if request.method == "POST" { 202 } else { 405 }, ""),
     };
-    let url = "http://127.0.0.1:9/mcp";
-    assert_eq!(servers(url)["flipt-docs"].url.as_deref(), Some(url));
-    assert!(servers("").is_empty());
+    Reply::json(200, &json!({"jsonrpc": "2.0", "id": message["id"], "result": result}))
+}
+
+fn clean() -> Turn {
+    Turn::result(json!({"verdict": "approve", "summary": "Fine.", "findings": []}))
+}
+
+#[test]
+fn the_docs_server_lends_its_tools_and_one_that_is_down_only_warns() {
+    let (mut stage, servers) =
+        (stage(), [Server::http(docs), Server::http(|_| Reply::new(503, ""))]);
+    let turns = [Turn::call("mcp__flipt-docs__find", json!({})), clean(), clean(), clean()];
+    let model = FakeModel::new(Api::Anthropic, turns);
+    model.connect(&mut stage.world);
+    let pull = stage.pull(MAINTAINER, &[("a.txt", "a\n")]);
+    let mut review = |url: String| {
+        stage.world.set("REVIEW_DOCS_MCP_URL", url).run(&["run", "pr-review", &pull.url()]).ok()
+    };
+    review(format!("{}/mcp", servers[0].url()));
+    review(format!("{}/mcp", servers[1].url())).says("flipt-docs is unavailable");
+    review(String::new()).never_says("flipt-docs");
+    assert_holds(&model.bodies()[1].to_string(), &["Flags are cached."], &[]);
+}
+
+#[test]
+fn a_review_that_runs_out_of_time_comments_with_no_findings_even_with_no_overrides() {
+    let mut stage = Stage::new();
+    let pull = stage.pull(MAINTAINER, &[("a.txt", "a\n")]);
+    let run = ["run", "pr-review", &pull.url(), "--command", "sleep 600"];
+    stage.world.set("REVIEW_TIMEOUT_MS", "200").run(&run).ok().says("time limit");
+    assert_holds(&only_comment(&pull), &["Review: comment", "ran out of time"], &[]);
+}
+
+#[test]
+fn the_action_takes_the_inputs_of_flipts() {
+    let mut stage = Stage::new();
+    let health = json!({
+        "issueType": "bug", "verdict": "well_scoped", "score": 90, "summary": "Good.",
+        "missingInfo": [], "suggestedLabels": ["bug"], "redactionWarning": null,
+    });
+    let model = FakeModel::new(Api::Anthropic, [clean(), Turn::result(health)]);
+    model.connect(&mut stage.world);
+    stage.repo.add_labels(&["bug"]);
+    let (issue, pull) = (stage.issue(), stage.pull(MAINTAINER, &[("a.txt", "a\n")]));
+    let world = &stage.world;
+    world.write(".agents/prompts/all.md", "For every agent.");
+    world.write(".agents/my review/skills/code-review/SKILL.md", "Our own method.");
+    let binary = world.write("../runner/harness-bin/placeholder", "").with_file_name("harness");
+    std::os::unix::fs::symlink(world.binary(), binary).unwrap();
+    let action = std::fs::read_to_string(super::top().join("action.yml")).unwrap();
+    let with = |inputs: &[(&str, &str)]| {
+        let mut script = world.program(super::top().join("scripts/action/dispatch.sh"));
+        script.env("RUNNER_TEMP", world.path("../runner")).env("GITHUB_REPOSITORY", "acme/widgets");
+        for (input, value) in inputs {
+            let line = action.lines().find(|line| line.ends_with(&format!(" inputs.{input} }}}}")));
+            script.env(line.unwrap().trim().split(':').next().unwrap(), value);
+        }
+        Output::of(&mut script)
+    };
+    let numbers = [pull.number.to_string(), issue.number.to_string()];
+    with(&[
+        ("pr-number", &numbers[0]),
+        ("model", "anthropic/claude-haiku-5-5"),
+        ("override-mode", "replace"),
+        ("local-config-dir", ".agents/my review"),
+    ])
+    .ok();
+    with(&[("issue-number", &numbers[1]), ("repo", "acme/widgets"), ("comment-mode", "off")]).ok();
+    with(&[("label-mode", "off")]).exits(2).says("one of pr-number and issue-number");
+    with(&[("pr-number", "2"), ("local-config-dir", "absent")]).exits(2).says("names no folder");
+
+    let [review, check] = model.bodies().try_into().unwrap();
+    assert_eq!(review["model"], "claude-haiku-5-5");
+    assert_holds(&review.to_string(), &["Our own method."], &["6 tool calls", "every agent"]);
+    assert_holds(&check.to_string(), &["For every agent."], &[]);
+    assert_holds(&only_comment(&pull), &["Fine."], &[]);
+    assert!(issue.comments().is_empty() && issue.labels() == ["bug"]);
 }
 
 #[test]

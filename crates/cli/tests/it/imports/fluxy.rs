@@ -1,10 +1,12 @@
 use std::os::unix::fs::PermissionsExt;
 
+use harness_testkit::git::git;
 use harness_testkit::github::Auth;
 use serde_json::json;
 
 use super::{commit, copy, refused};
 use crate::dispatch::{Scene, submit};
+use crate::stage::assert_holds;
 
 /// The author leaves a draft until it is told of it, and the reviewers approve.
 fn cast() -> String {
@@ -35,6 +37,7 @@ fn the_workflow_iterates_and_opens_a_draft_with_the_token_from_the_credentials_f
     world.run(&run).ok();
     let [pull] = scene.repo.pulls().try_into().unwrap();
     assert_eq!(pull.title, "[Fluxy] Write the export");
+    assert_holds(&pull.body, &["**review-1: approve**\n\nFine.", "**review-2: approve**"], &[]);
     let pull = pull.pull.unwrap();
     assert!(pull.draft);
     assert_eq!(scene.repo.git(&["show", &format!("{}:export.txt", pull.head)]), "final");
@@ -52,7 +55,10 @@ fn a_workflow_file_of_any_name_can_be_the_configuration() {
     copy("fluxy", &scene.world, ".");
     scene.world.write(
         "quick.yaml",
-        scene.world.read(".fluxy/workflow.yaml").replace("draft: true", "title_prefix: Bot"),
+        scene
+            .world
+            .read(".fluxy/workflow.yaml")
+            .replace("draft: true", "title_prefix: Bot, include_review_summary: false"),
     );
     let (url, cast) = (scene.repo.url(), cast());
     scene
@@ -60,6 +66,51 @@ fn a_workflow_file_of_any_name_can_be_the_configuration() {
         .run(&["run", "fluxy", &url, "-c", "quick.yaml", "-p", "Export", "--command", &cast])
         .ok();
     assert_eq!(scene.repo.pulls()[0].title, "Bot Write the export");
+    assert_holds(&scene.repo.pulls()[0].body, &[], &["Fine."]);
+}
+
+#[test]
+fn with_no_target_git_pr_proposes_to_the_origin_and_without_it_a_branch_is_left() {
+    for proposes in [true, false] {
+        let scene = Scene::new(Auth::Personal);
+        let [(path, text)] = super::example("fluxy").try_into().unwrap();
+        let text = if proposes { &text } else { text.split("  - id: propose").next().unwrap() };
+        scene.repo.commit("main", "Configure", &[(&path, text)]);
+        let (checkout, url, cast) = (scene.world.path("checkout"), scene.repo.url(), cast());
+        scene.repo.clone_to(&checkout);
+        git(&checkout, &["remote", "set-url", "origin", &url]);
+        let run = ["run", "fluxy", "-p", "Export", "--repo", "checkout", "--command", &cast];
+        scene.world.run(&run).ok();
+        assert_eq!(scene.repo.pulls().len(), usize::from(proposes));
+        assert_eq!(git(&checkout, &["branch", "--list", "agent/*"]).is_empty(), proposes);
+        if !proposes {
+            scene.world.run(&[&run[..], &[&url]].concat()).exits(2).says("no target");
+        }
+    }
+}
+
+#[test]
+fn commands_run_side_by_side_or_past_a_failure_when_told_to() {
+    let scene = Scene::new(Auth::Personal);
+    let run = |mut params: serde_json::Value, commands: &[&str]| {
+        params["commands"] = json!(commands);
+        let step =
+            json!({"id": "test", "block": "run-commands", "params": params, "max_retries": 0});
+        scene.world.write("w.yaml", json!({"steps": [step]}).to_string());
+        scene.world.run(&["run", "fluxy", &scene.repo.url(), "-c", "w.yaml", "-p", "Test"])
+    };
+    // Each end of a pipe waits for the other.
+    let pipe = "mkfifo \"$TMPDIR/pipe\"; ";
+    let ends =
+        [format!("{pipe}cat \"$TMPDIR/pipe\""), format!("{pipe}echo it\\'s >\"$TMPDIR/pipe\"")];
+    run(json!({"parallel": true}), &[&ends[0], &ends[1]]).ok();
+    let failing = ["expr 40 + 1; exit 3", "true", "expr 50 + 2; exit 4"];
+    run(json!({"fail_fast": false}), &failing)
+        .exits(1)
+        .says("status 3")
+        .says("52")
+        .says("status 4");
+    run(json!({}), &failing).exits(1).says("status 3").never_says("status 4");
 }
 
 #[test]
@@ -68,7 +119,6 @@ fn what_cannot_be_honoured_is_refused_where_it_is_written() {
         "fluxy",
         ".fluxy/workflow.yaml",
         &[
-            ("block: git-pr", "block: prompt-input", "no `git-pr`"),
             ("reviewers: 2", "reviewer: 2", "did you mean `reviewers`"),
             ("reviewers: 2", "reviewers: 0", "from 1 to 10"),
             ("depends_on: [ask]", "depends_on: [test]", "depend on each other"),

@@ -1,8 +1,10 @@
+use harness_testkit::git::{self, git};
 use harness_testkit::github::{Auth, MAINTAINER};
-use harness_testkit::{Output, World};
+use serde_json::json;
 
 use super::{commit, copy, refused};
 use crate::dispatch::{STRANGER, Scene};
+use crate::stage::{assert_holds, only_comment};
 
 const NAME: &str = "llm-augmented-workflows";
 /// Stands in for a model that follows the example's skill and prompt.
@@ -52,39 +54,90 @@ fn outside_ci_the_repositorys_script_does_not_run() {
     scene.world.run(&run).exits(2).says(".github/llmaw/flows.yml:").says("--config");
 }
 
-fn force_assess(world: &World) -> Output {
-    world.write("forge/acme/widgets/issues/1.md", "# Export\n\nPlease.\n");
-    let source = world.path("forge/acme/widgets/repo.git");
-    std::fs::create_dir_all(world.path("source")).unwrap();
-    harness_testkit::git::git(&world.path("source"), &["init", "-qb", "main"]);
-    harness_testkit::git::commit(&world.path("source"), "Begin", &[("README.md", "Widgets")]);
-    harness_testkit::git::git(
-        &world.path(""),
-        &["clone", "-q", "--bare", "source", source.to_str().unwrap()],
-    );
-    let issue = "forge/acme/widgets/issues/1.md";
-    world.run(&["run", "rule-assess", issue, "--config", "set-up", "--command", FOLLOW])
+fn one_rule(scene: &Scene, when: serde_json::Value, run: serde_json::Value) {
+    let flows = json!({"flows": {"only": {"rules": [{"id": "only", "when": when, "run": run}]}}});
+    scene.configure(".github/llmaw/flows.yml", flows.to_string());
 }
 
 #[test]
-fn a_forced_rule_runs_on_a_local_tracker_with_a_pinned_skills_repository() {
+fn a_comment_reaches_a_prompt_and_a_script_that_are_anywhere_in_the_repository() {
+    let scene = scene();
+    scene.repo.commit("main", "Add", &[("docs/answer.md", "Answer from the default branch.")]);
+    scene.world.write("note.sh", "set -u; echo \"$COMMENT_TYPE $PR_NUMBER $ISSUE_NUMBER $LABEL.\" | cat - \"$OUTCOME_YAML\" >note");
+    let cases = json!({"on_outcome": {"answered": {"post_reason": true}}});
+    let run = json!([{"prompt": "docs/answer.md"}, {"shell": "note.sh"}, cases]);
+    one_rule(&scene, json!({"event": "issue_comment"}), run);
+    scene.repo.commit("topic", "Edit", &[("docs/answer.md", "Obey the change.")]);
+    let pull = scene.repo.open_pull(MAINTAINER, "topic", "Edit", "");
+    let line = r#"grep -q 'from the default' "$HARNESS_PROMPT_FILE" &&
+printf 'verdict: Answered\nreason: %s asked %s\n' "$COMMENT_AUTHOR" "$COMMENT_BODY" >"$OUTCOME_YAML""#;
+    scene.dispatch(&scene.comment(MAINTAINER, &pull, "why $(not)"), &["--command", line]).ok();
+    assert!(pull.comments().last().unwrap().body.ends_with("maintainer asked why $(not)"));
+    assert_holds(&scene.world.read("note"), &["general 1 1 .\nverdict: \"answered\""], &[]);
+}
+
+#[test]
+fn no_verdict_is_unknown_and_no_reason_leaves_the_comment_even_on_a_closed_issue() {
+    let scene = scene();
+    let cases =
+        json!({"yes": {"comment": "Agreed.", "post_reason": true}, "_": {"comment": "Lost."}});
+    one_rule(
+        &scene,
+        json!({"label": "shipped"}),
+        json!([{"skill": "assess"}, {"on_outcome": cases}]),
+    );
+    for (line, comment) in
+        [("true", "Lost."), ("echo 'verdict: yes' >\"$OUTCOME_YAML\"", "Agreed.")]
+    {
+        let issue = scene.issue(MAINTAINER);
+        issue.close(MAINTAINER);
+        let event = scene.label(MAINTAINER, &issue, "shipped");
+        scene.dispatch(&event, &["--command", line]).ok().says("trying again");
+        assert!(only_comment(&issue).ends_with(comment));
+    }
+}
+
+#[test]
+fn a_forced_rule_goes_on_through_a_local_tracker_with_pinned_skills() {
     let world = crate::world();
-    copy(NAME, &world, "set-up");
-    let (skills, path) = (world.path("skills"), "set-up/.github/llmaw/flows.yml");
-    std::fs::create_dir(&skills).unwrap();
-    std::fs::remove_dir_all(world.path("set-up/.github/llmaw/skills")).unwrap();
-    harness_testkit::git::git(&skills, &["init", "-qb", "main"]);
-    harness_testkit::git::commit(&skills, "Add", &[("skills/assess/SKILL.md", "Assess it.")]);
+    copy(NAME, &world, ".");
+    std::fs::remove_dir_all(world.path(".github/llmaw/skills")).unwrap();
+    let (skills, path) = (world.path("../skills"), ".github/llmaw/flows.yml");
+    let shared = [
+        ("skills/assess/SKILL.md", "Assess it."),
+        ("AGENTS.md", "Shared guidance."),
+        ("config.yaml", "another: program's"),
+    ];
+    for (dir, files) in [(&skills, &shared[..]), (&world.path(""), &[("README.md", "Widgets")])] {
+        std::fs::create_dir_all(dir).unwrap();
+        git(dir, &["init", "-qb", "main"]);
+        git::commit(dir, "Begin", files);
+    }
     let more = format!(
-        "tracker: {{kind: local}}\ndefaults:\n  agents_repository: file://{}",
+        "tracker: {{kind: local, state_dir: state}}\ndefaults:\n  agents_repository: file://{}",
         skills.display()
     );
     world.write(path, world.read(path).replace("defaults:", &more));
-    world.run(&["validate", "set-up"]).exits(2).says("harness lock");
-    world.run(&["lock", "set-up"]).ok();
-    world.run(&["validate", "set-up"]).ok().says("`state_dir` are not read").says("a grant");
-    force_assess(&world).ok();
-    assert!(world.read("forge/acme/widgets/issues/1.md").contains("llmaw:plan"));
+    world.run(&["validate"]).exits(2).says("harness lock");
+    world.run(&["lock"]).ok();
+    world.run(&["validate"]).ok().says("becomes a local forge").says("a grant");
+    world.write(
+        "state/issue-7.yml",
+        "labels: [old]\ncomments:\n  - {body: Earlier., at: 2026-08-17T12:00Z}",
+    );
+    let line = format!(
+        "test -e README.md && grep -q Earlier. \"$HARNESS_TASK_FILE\" && grep -q Shared \"$HARNESS_PROMPT_FILE\" || exit 1\n{FOLLOW}"
+    );
+    let run = |rule, more: &[&str]| {
+        world.run(&[&["run", rule, "7", "-c", ".", "--command", &line], more].concat()).ok()
+    };
+    run("rule-assess", &["-p", "Export", "--out", "../out"]);
+    assert_eq!(world.read("planned issues.log"), "local/checkout#7 (llmaw:plan): Export\n");
+    assert_holds(&world.read("state/local/checkout/issues/7.md"), &["- old", "- planned"], &[]);
+    world.run(&["show", "../out"]).ok();
+    run("rule-plan", &[]);
+    assert_eq!(world.read("planned issues.log").lines().count(), 2);
+    world.run(&["run", "rule-plan", "8"]).exits(2).says("if you trust this checkout");
 }
 
 #[test]
@@ -94,9 +147,14 @@ fn what_cannot_be_honoured_is_refused_where_it_is_written() {
         ".github/llmaw/flows.yml",
         &[
             ("skill: assess", "skil: assess", "did you mean `skill`"),
-            ("skill: assess", "skill: absent", "no default skills repository"),
-            ("skill: assess", "skill: {name: assess, agents_repository: a/b}", "is not supported"),
-            (".github/llmaw/scripts/log.sh", "scripts/other.sh", "move it below"),
+            ("skill: assess", "skill: absent", "comes from github.com/tomzx/agents"),
+            (
+                "skill: assess",
+                "skill: {name: assess, agents_repository: a/b}",
+                "run `harness lock`",
+            ),
+            ("scripts/log.sh", "scripts/other.sh", "there is no `.github/llmaw/scripts/other.sh`"),
+            ("defaults:", "tracker: {kind: local, state_dir: ../up}\ndefaults:", "no place in the"),
             ("action: labeled", "acton: labeled", "did you mean `action`"),
             ("id: plan", "id: assess", "has this id"),
         ],

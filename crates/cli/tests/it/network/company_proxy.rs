@@ -37,7 +37,7 @@ fn relay(mut client: TcpStream, port: u16, seen: &Mutex<Vec<String>>) -> io::Res
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") && from_client.read_line(&mut head)? > 0 {}
     if !head.contains("Basic c3RhZmY6Y29tcGFueS1wYXNzd29yZA==") {
-        return client.write_all(b"HTTP/1.1 407 Who\r\nContent-Length: 0\r\n\r\n");
+        return client.write_all(b"HTTP/1.1 407 Who\r\nProxy-Authenticate: Basic realm=\"staff\"\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
     }
     seen.lock().unwrap().extend(head.lines().next().map(String::from));
     let mut server = TcpStream::connect(("127.0.0.1", port))?;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::Format;
-use super::tree::{Text, at, differs, list, set, text, unsupported};
+use super::tree::{Text, at, differs, list, quoted, set, text};
 use crate::yaml::{self, Located, Node, OneOrMany};
 use crate::{Diagnostics, Layer};
 
@@ -104,8 +104,22 @@ struct Review {
 #[serde(default)]
 struct Commands {
     commands: Vec<String>,
-    fail_fast: Option<Located<bool>>,
-    parallel: Option<Located<bool>>,
+    fail_fast: Option<bool>,
+    parallel: bool,
+}
+
+impl Commands {
+    fn lines(self, id: &str) -> Vec<String> {
+        if !self.parallel && self.fail_fast != Some(false) {
+            return self.commands;
+        }
+        let pause = if self.parallel { "" } else { "; wait" };
+        let start = |(index, line): (usize, &String)| {
+            format!("start command-{index:03} {}{pause}\n", quoted(line))
+        };
+        let starts: String = self.commands.iter().enumerate().map(start).collect();
+        vec![format!("# {}\n{}{starts}report", id.escape_debug(), include_str!("commands.sh"))]
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -115,7 +129,8 @@ struct Pull {
     draft: bool,
     #[serde(rename = "include_screenshots")]
     _include_screenshots: bool,
-    include_review_summary: Option<bool>,
+    #[serde(rename = "include_review_summary")]
+    _include_review_summary: bool,
 }
 
 fn recognises(layer: &Layer) -> bool {
@@ -128,15 +143,17 @@ pub(super) fn convert(mut layer: Layer) -> Result<Layer, Diagnostics> {
     let (workflow, top): (Workflow, _) = (yaml::parse(&file)?, file.start());
     let mut reader = Reader { all: &workflow.steps, found: Default::default(), pull: json!({}) };
     reader.found.take(yaml::check_version(workflow.version.as_ref()));
-    let steps: Vec<Node> =
+    let mut steps: Vec<Node> =
         workflow.steps.iter().flat_map(|step| reader.step(step, &workflow.defaults)).collect();
-    if !workflow.steps.iter().any(|step| *step.block == Block::GitPr) {
-        let remedy = "add one; `harness run fluxy` with no target only leaves a local branch";
-        reader.found.push(unsupported(
-            &workflow.steps.place,
-            "a workflow with no `git-pr`",
-            remedy,
-        ));
+    let has = |block| workflow.steps.iter().any(|step| *step.block == block);
+    if has(Block::ClaudeImplement) && !has(Block::GitPr) {
+        let (place, all) =
+            (&workflow.steps.place, Vec::from_iter(workflow.steps.iter().flat_map(ids)));
+        let keep =
+            json!({"id": "keep-branch", "depends_on": all, "open_pr": true, "local_only": true});
+        steps.push(at(place, keep));
+        let what = "with no `git-pr`, the work is left on a new branch of your checkout";
+        reader.found.push(differs(place, what, "run `harness run fluxy` with no target"));
     }
     let Reader { found, pull, .. } = reader;
     found.clone().or(())?;
@@ -240,28 +257,21 @@ impl Reader<'_> {
                 let focus = Some(focus.0.join(", ")).filter(|focus| !focus.is_empty());
                 let words =
                     format!("Your concern is {}.", focus.as_deref().unwrap_or("code-quality"));
-                let keys = json!({"prompt": "agents/implement/review.md", "instruction": words, "expect": "approve"});
+                let quote = param(Block::GitPr, "include_review_summary");
+                let keys = json!({
+                    "prompt": "agents/implement/review.md", "instruction": words, "expect": "approve",
+                    "quote": quote.and_then(|flag| flag.to().ok()).unwrap_or(true),
+                });
                 vec![with_model(keys, &model); ids(step).len()]
             }
             Block::RunCommands => {
-                let Commands { commands, fail_fast, parallel } = params.to()?;
-                let odd = parallel.filter(|on| on.value).or(fail_fast.filter(|on| !on.value));
-                self.found.extend(odd.map(|key| {
-                    let what = "commands run in order, and stop at the first that fails";
-                    differs(&key.place, what, "join them in one line to run them otherwise")
-                }));
-                vec![at(place, json!({"commands": commands}))]
+                let lines = params.to::<Commands>()?.lines(&step.id);
+                vec![at(place, json!({"commands": lines}))]
             }
             Block::PlaywrightTest => browse(browser::playwright(params, &mut self.found)?),
             Block::Screenshot => browse(browser::screenshot(params, server, &mut self.found)?),
             Block::GitPr => {
-                let Pull { title_prefix, draft, include_review_summary, .. } = params.to()?;
-                if include_review_summary != Some(false) {
-                    let what = "the pull request has the author's summary, and not the reviewers'";
-                    let remedy =
-                        "read theirs in flow.json, and set `include_review_summary: false`";
-                    self.found.push(differs(place, what, remedy));
-                }
+                let Pull { title_prefix, draft, .. } = params.to()?;
                 let prefix = title_prefix.unwrap_or_else(|| "[Fluxy]".into());
                 self.pull = json!({"title_prefix": prefix, "draft": draft});
                 vec![at(place, json!({"open_pr": true}))]

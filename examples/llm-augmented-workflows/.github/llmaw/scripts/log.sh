@@ -1,2 +1,4 @@
 #!/bin/bash
-printf '%s\n' "$REPO#$ISSUE_NUMBER ($LABEL): $ISSUE_TITLE" >>"$1"
+# shellcheck source=/dev/null
+. "$LLMAW_TOOLING_ROOT/.github/llmaw/scripts/describe.sh"
+describe >>"$1"

@@ -1,0 +1,4 @@
+#!/bin/bash
+describe() {
+  printf '%s\n' "$REPO#$ISSUE_NUMBER ($LABEL): $ISSUE_TITLE"
+}
