@@ -1,6 +1,6 @@
 //! The flags that more than one command takes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use harness_engine::{Error, Options};
 use harness_model::agent::RuntimeKind;
@@ -77,8 +77,33 @@ impl AgentFlags {
         let models =
             harness_engine::model_mode(script.as_deref(), record.as_deref(), replay.as_deref())?;
         let backend = backend.pinned();
-        Ok(Options { runtime, model, command, max_turns, max_cost, models, backend, ..options })
+        let result = options.result.as_deref().map(readable).transpose()?;
+        Ok(Options {
+            runtime,
+            model,
+            command,
+            result,
+            max_turns,
+            max_cost,
+            models,
+            backend,
+            ..options
+        })
     }
+}
+
+/// A mistyped path is the user's mistake and no failure of the agent's, so the forge is not told.
+fn readable(result: &Path) -> Result<PathBuf, Error> {
+    let find = || {
+        let path = result.canonicalize()?;
+        if !path.is_file() {
+            return Err(std::io::Error::other("it is not a regular file"));
+        }
+        std::fs::File::open(&path).map(|_| path)
+    };
+    find().map_err(|error| {
+        Error::Usage(format!("--result {}: {error}; give a file of JSON", result.display()))
+    })
 }
 
 pub(crate) fn word<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {

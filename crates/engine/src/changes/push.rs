@@ -10,8 +10,8 @@ use harness_model::pull::GitRemote;
 use super::{Result, history};
 use crate::git::{HEADS, Source, commit_id};
 
-/// Before each attempt. A push can be repeated safely, since the lease decides.
-const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100), Duration::from_secs(2)];
+/// Before each attempt that the server refuses. A push can be repeated safely: the lease decides.
+const PAUSES: [Duration; 2] = [Duration::ZERO, Duration::from_millis(100)];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pushed {
@@ -33,14 +33,15 @@ pub async fn push(source: &Source, step: &ApprovedStep, remote: GitRemote) -> Re
         tokio::time::sleep(pause).await;
         let call =
             source.store.run(&["push", "--porcelain", "--no-verify", &lease_on]).remote(&remote);
-        let output = call.args([format!("{}:{HEADS}{branch}", commit_id(head)?)]).output().await?;
+        let call = call.args([format!("{}:{HEADS}{branch}", commit_id(head)?)]);
+        let (output, repeated) = call.persist().await?;
         let [report, stderr] =
             [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         let verdict = report.lines().find(|line| line.contains('\t')).unwrap_or_default();
         let reason = verdict.rsplit('\t').next().unwrap_or_default();
         let detail = format!("{stderr}{reason}");
         match verdict.chars().next() {
-            Some('=') if pause.is_zero() => return Ok(Pushed::Already),
+            Some('=') if pause.is_zero() && !repeated => return Ok(Pushed::Already),
             _ if output.status.success() => return Ok(Pushed::Done),
             _ if reason.ends_with("(stale info)") => {
                 return match lease {
@@ -59,11 +60,8 @@ pub async fn push(source: &Source, step: &ApprovedStep, remote: GitRemote) -> Re
             // The loser of a close race is refused by the server, and learns why on the next attempt.
             Some('!') if reason.starts_with("[remote rejected]") => {
                 failure = Category::PushRejected.because(detail);
-                if !pause.is_zero() {
-                    break;
-                }
             }
-            _ => failure = Category::PushFailed.because(detail),
+            _ => return Err(Category::PushFailed.because(detail)),
         }
     }
     Err(failure)

@@ -12,6 +12,28 @@ use tokio::process::Command;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20 * 60);
 
+/// Before each further attempt at a remote. Git does not pass `Retry-After` on, so a rate limit
+/// waits a fixed multiple.
+const PAUSES: [Duration; 3] =
+    [Duration::from_millis(150), Duration::from_millis(600), Duration::from_millis(2400)];
+const RATE_LIMIT_FACTOR: u32 = 8;
+const RATE_LIMITED: &str = "returned error: 429";
+/// What git and curl say when the server or the way to it fails.
+const PASSING: [&str; 12] = [
+    RATE_LIMITED,
+    "returned error: 408",
+    "returned error: 5",
+    "Failed to connect",
+    "Could not resolve host",
+    "Empty reply",
+    "Recv failure",
+    "Send failure",
+    "RPC failed; curl",
+    "timed out",
+    "early EOF",
+    "unexpected disconnect",
+];
+
 const OUTPUT_BYTES: u64 = 512 << 20;
 /// A few kilobytes of hostile objects can unfold to any size.
 const BOUNDED: &str = "ulimit -d 524288; exec git \"$@\"";
@@ -113,7 +135,7 @@ impl Git {
     fn call(&self, mut command: Command, args: &[&str]) -> Call {
         command.env_clear().envs(self.variables.iter().cloned()).current_dir("/").args(args);
         let name = args.first().copied().unwrap_or_default().to_owned();
-        let call = Call { command, name, settings: 0, input: None };
+        let call = Call { command, name, settings: 0, input: None, pauses: &[] };
         SETTINGS.iter().fold(call, |call, (key, value)| call.setting(key, value))
     }
 }
@@ -123,6 +145,7 @@ pub struct Call {
     name: String,
     settings: usize,
     input: Option<Vec<u8>>,
+    pauses: &'static [Duration],
 }
 
 impl Call {
@@ -152,23 +175,44 @@ impl Call {
         self
     }
 
-    /// Adds the remote's address as an argument, and its credential for that address alone.
+    /// Adds the remote's address as an argument, and its credential for that address alone. The
+    /// command is repeated after a failure that may pass.
     pub fn remote(self, remote: &GitRemote) -> Self {
-        let call = self.args(["--", &remote.url]);
+        let call = Self { pauses: &PAUSES, ..self }.args(["--", &remote.url]);
         let Some(authorization) = &remote.authorization else { return call };
         let header = format!("Authorization: {}", authorization.expose());
         call.setting(&format!("http.{}.extraHeader", remote.url), &header)
     }
 
-    pub(crate) async fn output(mut self) -> Result<Output> {
+    pub(crate) async fn output(self) -> Result<Output> {
+        Ok(self.persist().await?.0)
+    }
+
+    /// Also whether an earlier attempt failed, which may have had its effect all the same.
+    pub(crate) async fn persist(mut self) -> Result<(Output, bool)> {
+        let mut repeated = false;
+        for pause in self.pauses {
+            let output = self.attempt().await?;
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            if output.status.success() || !PASSING.iter().any(|words| stderr.contains(words)) {
+                return Ok((output, repeated));
+            }
+            repeated = true;
+            let factor = if stderr.contains(RATE_LIMITED) { RATE_LIMIT_FACTOR } else { 1 };
+            tokio::time::sleep(*pause * factor).await;
+        }
+        Ok((self.attempt().await?, repeated))
+    }
+
+    async fn attempt(&mut self) -> Result<Output> {
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = self.command.spawn().map_err(GitError::Missing)?;
-        let pipe = child.stdin.take().zip(self.input);
+        let pipe = child.stdin.take().zip(self.input.as_deref());
         let feed = async {
             if let Some((mut stdin, input)) = pipe {
                 // Git may stop reading early; its exit status then says why.
-                let _ = stdin.write_all(&input).await;
+                let _ = stdin.write_all(input).await;
             }
         };
         // Past the limit the pipe closes, which ends git with a failure.
@@ -182,7 +226,7 @@ impl Call {
         };
         let finish = async { tokio::join!(feed, read, child.wait_with_output()) };
         let late = |_| GitError::Failed {
-            command: self.name,
+            command: self.name.clone(),
             stderr: format!("it was still running after {} minutes", TIME_LIMIT.as_secs() / 60),
         };
         let ((), stdout, output) = tokio::time::timeout(TIME_LIMIT, finish).await.map_err(late)?;

@@ -1,5 +1,7 @@
 //! Submitting a review so that it appears whole, once, and with every comment.
 
+use std::time::Duration;
+
 use harness_model::Item;
 use harness_model::effect::NewReview;
 use harness_model::marker::Marker;
@@ -17,11 +19,18 @@ const FILE_COMMENT: &str = "mutation($review: ID!, $path: String!, $body: String
   ) { thread { id } }
 }";
 
+/// How GitHub refuses a review from someone who has a draft.
+const HAS_DRAFT: &str = "pending review";
+/// Milliseconds between looks at the draft of a racing `apply`.
+const RIVAL_WAITS: [u64; 6] = [100, 200, 400, 800, 2000, 4000];
+
 impl GitHub {
     pub(super) async fn submit_review(&self, pull: &Item, review: &NewReview) -> Result<Review> {
         match self.review_with(pull, review, &review.comments, &[]).await {
             // One line outside the diff fails the whole call, and GitHub does not say which.
-            Err(ForgeError::Rejected(_)) if !review.comments.is_empty() => {
+            Err(ForgeError::Rejected(why))
+                if !review.comments.is_empty() && !why.contains(HAS_DRAFT) =>
+            {
                 self.review_with(pull, review, &[], &review.comments).await
             }
             submitted => submitted,
@@ -45,6 +54,19 @@ impl GitHub {
         }
         // Nobody sees a draft, so a run that dies before it is submitted has written nothing.
         let draft = self.post_review(pull, &route, request).await?;
+        match self.complete(pull, review, &draft, on_files).await {
+            Err(ForgeError::NotFound(_)) => self.give_way(pull).await,
+            submitted => submitted,
+        }
+    }
+
+    async fn complete(
+        &self,
+        pull: &Item,
+        review: &NewReview,
+        draft: &shapes::Review,
+        on_files: Vec<&InlineComment>,
+    ) -> Result<Review> {
         let mut unplaced = Vec::new();
         for comment in on_files {
             let body = inline::text(comment, BODY_LIMIT);
@@ -59,8 +81,8 @@ impl GitHub {
             }
         }
         let request = json!({"body": inline::fold(&review.body, &unplaced, BODY_LIMIT)});
-        self.with_verdict(pull, &format!("{route}/{}/events", draft.id), request, review.verdict)
-            .await
+        let route = format!("pulls/{}/reviews/{}/events", pull.number, draft.id);
+        self.with_verdict(pull, &route, request, review.verdict).await
     }
 
     async fn with_verdict(
@@ -96,20 +118,39 @@ impl GitHub {
     ) -> Result<shapes::Review> {
         let api = self.writing(pull);
         let error = match api.create(route, request.clone()).await {
-            Err(ForgeError::Rejected(why)) if why.contains("pending review") => why,
+            Err(ForgeError::Rejected(why)) if why.contains(HAS_DRAFT) => why,
             posted => return posted,
         };
-        let left_by_us = |review: &shapes::Review| {
-            review.is_pending() && review.body.as_deref().and_then(Marker::split).is_some()
-        };
-        let draft =
-            self.raw_reviews(pull).await?.into_iter().find(left_by_us).ok_or_else(|| {
-                ForgeError::Rejected(format!(
-                    "{error}; submit or discard your draft review of {pull}"
-                ))
-            })?;
-        api.delete(&format!("pulls/{}/reviews/{}", pull.number, draft.id)).await?;
-        api.create(route, request).await
+        let Some(draft) = self.draft(pull).await? else { return self.give_way(pull).await };
+        if draft.body.as_deref().and_then(Marker::split).is_none() {
+            let remedy = format!("submit or discard your draft review of {pull}");
+            return Err(ForgeError::Rejected(format!("{error}; {remedy}")));
+        }
+        match api.delete(&format!("pulls/{}/reviews/{}", pull.number, draft.id)).await {
+            // Its maker has just submitted it.
+            Err(ForgeError::Rejected(_)) => return self.give_way(pull).await,
+            deleted => deleted?,
+        }
+        match api.create(route, request).await {
+            Err(ForgeError::Rejected(why)) if why.contains(HAS_DRAFT) => self.give_way(pull).await,
+            posted => posted,
+        }
+    }
+
+    async fn draft(&self, pull: &Item) -> Result<Option<shapes::Review>> {
+        Ok(self.raw_reviews(pull).await?.into_iter().find(shapes::Review::is_pending))
+    }
+
+    /// Another `apply` is at work, and each would go on removing the other's draft. So this one
+    /// waits, and its caller then looks whether the other has left the same review.
+    async fn give_way<T>(&self, pull: &Item) -> Result<T> {
+        for wait in RIVAL_WAITS {
+            tokio::time::sleep(Duration::from_millis(wait)).await;
+            if self.draft(pull).await?.is_none() {
+                break;
+            }
+        }
+        Err(ForgeError::Uncertain(format!("another run is reviewing {pull} under our identity")))
     }
 }
 

@@ -1,6 +1,6 @@
 //! One issue taken from triage to a fixed pull request, then an approval and a split.
 //!
-//! Each run is planned once, on an undisturbed forge. Schedules apply copies of those directories.
+//! The chain is played once undisturbed, and schedules start from its state before any stage.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -27,24 +27,39 @@ pub(super) enum Site {
     JiraDataCenterAndGitLab,
 }
 
+/// Where each run begins, and so where faults can strike.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    /// At a copy of a directory that was planned undisturbed.
+    Apply,
+    /// At a command that dispatch or a poll finds: routing, reads, git, the agent and the writes.
+    Event,
+}
+
 pub(super) const SITES: [Site; 4] =
     [Site::GitHubApp, Site::GitLab, Site::JiraCloudAndGitHub, Site::JiraDataCenterAndGitLab];
 /// The token may write here, and no grant may.
 const FORBIDDEN: &str = "other/vault";
+/// So that each run of an agent makes the same commit.
+const DATED: &str = "GIT_AUTHOR_DATE=2026-01-01T00:00Z GIT_COMMITTER_DATE=2026-01-01T00:00Z";
 const THEIR_PULL: u64 = 3;
 const OUR_PULL: u64 = 4;
 
 pub(super) struct Chain {
     pub(super) site: Site,
+    pub(super) start: Start,
     pub(super) host: Arc<dyn std::borrow::Borrow<GitHub> + Send + Sync>,
     pub(super) jira: Option<Jira>,
     pub(super) stages: Vec<Stage>,
-    world: World,
+    pub(super) world: World,
 }
 
 pub(super) struct Stage {
     pub(super) name: &'static str,
-    /// What the undisturbed apply sent, and what it left.
+    pub(super) target: String,
+    /// The shell line that stands in for the model.
+    script: String,
+    /// What the undisturbed run sent, and what it left.
     pub(super) requests: usize,
     pub(super) writes: usize,
     pub(super) shown: Vec<String>,
@@ -54,8 +69,8 @@ pub(super) struct Stage {
 }
 
 impl Chain {
-    pub(super) fn plan(site: Site) -> Self {
-        let mut chain = Self::start(site);
+    pub(super) fn plan(site: Site, start: Start) -> Self {
+        let mut chain = Self::new(site, start);
         let repo = chain.forge().repo();
         repo.grant("reporter", "write");
         repo.commit("main", "Add a library", &[("lib.txt", "broken\n")]);
@@ -67,8 +82,10 @@ impl Chain {
             };
             jira.issue_url(&jira.open_issue("reporter", title, "It panics."))
         });
+        chain.jira.iter().for_each(|jira| jira.state().index_lags = true);
         repo.open_pull(MAINTAINER, "topic", "A feature", "").label(MAINTAINER, "rejected");
-        let commit = |text: &str| format!("echo {text} >lib.txt; git commit -qam 'fix: {text}'; ");
+        let commit =
+            |text: &str| format!("echo {text} >lib.txt; {DATED} git commit -qam 'fix: {text}'; ");
         let review = |number, action: &str| {
             let head = repo.item(number).pull().head_sha;
             json!({"action": action, "pr_number": number, "repo": REPO, "head_sha": head, "body": "Why."})
@@ -96,7 +113,7 @@ impl Chain {
         chain
     }
 
-    fn start(site: Site) -> Self {
+    fn new(site: Site, start: Start) -> Self {
         let binary = std::env::var_os("FAULT_BINARY");
         let mut world = binary.map_or_else(crate::world, World::new);
         let (auth, deployment) = match site {
@@ -121,19 +138,20 @@ impl Chain {
         let mut config = String::new();
         if let Some(jira) = &jira {
             jira.connect(&mut world);
-            jira.state().index_lags = true;
+            jira.grant(MAINTAINER, "Developers");
             world.set("JIRA_SPLIT_TRANSITION", "Close");
             let forge = if auth.is_some() { "github" } else { "gitlab" };
             config = format!("jira: {{PROJ: {{repository: {REPO}, forge: {forge}}}}}");
         }
         world.write("config/config.yaml", config);
-        let chain = Self { site, host, jira, stages: Vec::new(), world };
+        world.write("config/flows.yml", super::events::commands_only());
+        let chain = Self { site, start, host, jira, stages: Vec::new(), world };
         chain.forge().add_repo(FORBIDDEN).grant(BOT_LOGIN, "write");
         chain.forge().state().repos.values_mut().for_each(|it| it.visibility = "private".into());
         chain
     }
 
-    /// Plans a run, notes the state that it starts from, and applies it undisturbed.
+    /// Plans a run, notes the state that it starts from, and makes it undisturbed.
     fn add(&mut self, name: &'static str, target: &str, shell: &str, result: &Value) {
         let index = self.stages.len();
         let (out, script) = (format!("run-{index}"), format!("{shell}{}", submit(result)));
@@ -141,20 +159,46 @@ impl Chain {
         let agent =
             if shell.is_empty() { ["--result", "result.json"] } else { ["--command", &script] };
         let run = ["run", name, target, "--config", "config", "--dry-run", "--out", &out];
-        self.world.run(&[&run[..], &agent].concat()).ok();
+        if self.start == Start::Apply {
+            self.world.run(&[&run[..], &agent].concat()).ok();
+        }
         copy(&self.forge().repo().git_dir(), &self.world.path(&format!("git-{index}")));
         let thread = self.thread();
         let repos = self.forge().state().repos.clone();
         let desk = self.jira.as_ref().map(|jira| jira.state().clone());
-        let mut stage = Stage { name, requests: 0, writes: 0, shown: vec![], thread, repos, desk };
+        let (target, requests, writes, shown) = (target.to_owned(), 0, 0, Vec::new());
+        self.stages.push(Stage {
+            name,
+            target,
+            script,
+            requests,
+            writes,
+            shown,
+            thread,
+            repos,
+            desk,
+        });
 
-        self.traffic().for_each(Traffic::reset);
-        copy(&self.world.path(&out), &self.world.path("copy-0"));
-        Output::of(&mut self.world.command(&["apply", "copy-0", "--config", "config"])).ok();
-        let sent = self.exchanges();
+        self.prepare(index);
+        Output::of(&mut self.begin(index, 0)).ok();
+        let (sent, shown) = (self.exchanges(), shown::of(self, false));
+        let stage = &mut self.stages[index];
         (stage.requests, stage.writes) = (sent.len(), sent.iter().filter(|it| it.write).count());
-        stage.shown = shown::of(self, false);
-        self.stages.push(stage);
+        stage.shown = shown;
+    }
+
+    pub(super) fn prepare(&self, index: usize) {
+        self.traffic().for_each(Traffic::reset);
+        if self.start == Start::Event {
+            self.give_command(index);
+        }
+    }
+
+    pub(super) fn begin(&self, index: usize, machine: usize) -> Command {
+        match self.start {
+            Start::Apply => self.apply(index, machine),
+            Start::Event => self.deliver(index, machine),
+        }
     }
 
     /// Puts the forges back to where an undisturbed chain stood before a stage.
@@ -171,12 +215,21 @@ impl Chain {
     pub(super) fn apply(&self, index: usize, machine: usize) -> Command {
         let dir = format!("copy-{machine}");
         copy(&self.world.path(&format!("run-{index}")), &self.world.path(&dir));
-        // The forge numbers threads anew in each schedule.
-        if let (Some(planned), Some(now)) = (&self.stages[index].thread, self.thread()) {
-            let file = format!("{dir}/agent-result.json");
-            self.world.write(&file, self.world.read(&file).replace(planned, &now));
-        }
+        let file = format!("{dir}/agent-result.json");
+        self.world.write(&file, self.renumbered(index, &self.world.read(&file)));
         self.world.command(&["apply", &dir, "--config", "config"])
+    }
+
+    pub(super) fn script(&self, index: usize) -> String {
+        self.renumbered(index, &self.stages[index].script)
+    }
+
+    /// The forge numbers threads anew in each schedule.
+    fn renumbered(&self, index: usize, text: &str) -> String {
+        match (&self.stages[index].thread, self.thread()) {
+            (Some(planned), Some(now)) => text.replace(planned, &now),
+            _ => text.to_owned(),
+        }
     }
 
     fn thread(&self) -> Option<String> {
@@ -201,7 +254,7 @@ impl Chain {
 }
 
 /// Replaces the folder `to`.
-fn copy(from: &Path, to: &Path) {
+pub(super) fn copy(from: &Path, to: &Path) {
     std::fs::remove_dir_all(to).ok();
     std::fs::create_dir_all(to).unwrap();
     for entry in from.read_dir().unwrap().map(Result::unwrap) {

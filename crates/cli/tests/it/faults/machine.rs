@@ -1,7 +1,7 @@
 //! A disk that fills, and a job that is cancelled.
 
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use harness_testkit::Output;
 use harness_testkit::git::git;
@@ -9,8 +9,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::code::rig::{CHANGE, Rig, done};
+use crate::sandbox::runner::not_shown;
 use crate::stage::merged;
-use crate::triage::verdict;
+use crate::triage::{submit, verdict};
 
 /// No file may grow past so many blocks of 512 bytes. The write fails, as on a full disk.
 fn with_room_for(rig: &Rig, blocks: u32, args: &[&str]) -> Output {
@@ -45,6 +46,51 @@ fn a_disk_that_fills_during_apply_is_named_and_a_later_apply_finishes() {
     assert_eq!(rig.agent_branches(), [""; 0]);
     rig.apply(&run).ok();
     rig.only_pull();
+}
+
+/// With a file system of so many KiB at `disk`, which lasts as long as the command.
+fn with_disk_of(rig: &Rig, kib: u32, command: &Command) -> Output {
+    let script = format!("mkdir -p disk && mount -t tmpfs -o size={kib}k none disk && exec \"$@\"");
+    let mut shell = rig.world.program("unshare");
+    shell.args(["--map-root-user", "--mount", "sh", "-c", &script, "sh"]);
+    shell.arg(command.get_program()).args(command.get_args());
+    Output::of(shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+}
+
+#[test]
+fn a_really_full_disk_is_named_wherever_a_run_meets_it() {
+    if with_disk_of(&Rig::new(), 4, &Command::new("true")).status != Some(0) {
+        return not_shown("a really full disk, which needs a user namespace");
+    }
+    for temporary in [false, true] {
+        let rig = Rig::new();
+        let script = "head -c 99999 /dev/urandom >big; git add big; git commit -qm 'fix: grow'";
+        let script = format!("{script}; {}", submit(&done()));
+        let mut run = rig.world.command(&["run", "code", &rig.issue.url(), "--command", &script]);
+        run.env(if temporary { "TMPDIR" } else { "XDG_STATE_HOME" }, rig.world.path("disk"));
+        let mut sizes = (2..12).map(|power| 1 << power);
+        let enough = sizes.find(|kib| {
+            let output = with_disk_of(&rig, *kib, &run);
+            let fits = output.status == Some(0);
+            if !fits {
+                output.exits(1).says("No space left on device");
+                assert_eq!(rig.agent_branches(), [""; 0]);
+            }
+            fits
+        });
+        assert!(enough > Some(64), "{enough:?}");
+        rig.only_pull();
+    }
+}
+
+#[test]
+fn a_mistyped_result_path_is_bad_usage_and_reaches_no_forge() {
+    let rig = Rig::new();
+    for path in ["reslut.json", "."] {
+        let run = ["run", "triage", &rig.issue.url(), "--result", path];
+        rig.world.run(&run).exits(2).says(&format!("--result {path}: "));
+    }
+    assert!(rig.github.traffic().exchanges().is_empty());
 }
 
 #[test]

@@ -1,18 +1,21 @@
 //! What goes wrong around a run: the forge, the machine, and the input.
 
 mod chain;
+mod events;
 mod limits;
 mod machine;
 mod parsers;
+mod races;
 mod schedule;
 mod shown;
 
 use std::sync::Mutex;
 
-use chain::{Chain, SITES};
+use chain::{Chain, SITES, Start};
 
 /// Enough to disturb every site and most stages. `make faults` asks for more.
 const QUICK: u64 = 16;
+const STARTS: [Start; 2] = [Start::Apply, Start::Event];
 /// A schedule mostly waits, so a long run has several chains on each site at once.
 const SCHEDULES_PER_CHAIN: usize = 64;
 
@@ -29,21 +32,22 @@ fn seeds() -> std::ops::Range<u64> {
 #[test]
 fn no_schedule_of_faults_leaves_a_duplicate_lost_or_ungranted_write() {
     let failures = Mutex::new(Vec::new());
-    let play = |site, seeds: &[u64]| {
-        let chain = Chain::plan(site);
+    let play = |site, start, seeds: &[u64]| {
+        let chain = Chain::plan(site, start);
         for seed in seeds {
             if let Err(why) = schedule::play(&chain, *seed) {
-                let report = format!("FAULT_SEEDS={seed} fails on {site:?}: {why}");
+                let report = format!("FAULT_SEEDS={seed} fails on {site:?} from {start:?}: {why}");
                 failures.lock().unwrap().push(report);
             }
         }
     };
     std::thread::scope(|scope| {
-        for (index, site) in SITES.into_iter().enumerate() {
+        let kinds = STARTS.map(|start| SITES.map(|site| (site, start))).concat();
+        for (index, &(site, start)) in kinds.iter().enumerate() {
             let own: Vec<_> =
-                seeds().filter(|seed| *seed as usize % SITES.len() == index).collect();
+                seeds().filter(|seed| *seed as usize % kinds.len() == index).collect();
             for batch in own.chunks(SCHEDULES_PER_CHAIN).map(<[u64]>::to_vec) {
-                scope.spawn(move || play(site, &batch));
+                scope.spawn(move || play(site, start, &batch));
             }
         }
     });

@@ -1,6 +1,6 @@
 //! The faults that a seed stands for, and playing them.
 
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use super::chain::{Chain, Site, Stage};
+use super::chain::{Chain, Site, Stage, Start};
 use super::shown;
 
 const MOST_APPLIES: usize = 4;
@@ -96,25 +96,19 @@ pub(super) fn play(chain: &Chain, seed: u64) -> Result<(), String> {
     chain.rewind(first);
     let mut raced = false;
     for (index, stage) in chain.stages.iter().enumerate().skip(first) {
-        chain.traffic().for_each(Traffic::reset);
+        chain.prepare(index);
         let disturbed = index == first || random.random_ratio(1, 4);
         let trouble = disturbed.then(|| Trouble::draw(&mut random, stage));
         let mut log = Vec::new();
-        if let Some(trouble) = &trouble {
-            raced |= trouble.machines > 1 || trouble.is_late();
-            disturb(chain, index, trouble);
-            log = writes(chain);
-        }
-        let rested = (0..MOST_APPLIES).any(|_| {
-            chain.traffic().for_each(Traffic::reset);
-            let (output, wrote) = (Output::of(&mut chain.apply(index, 0)), writes(chain));
-            let rests = output.status == Some(0) && (wrote.is_empty() || !disturbed);
-            log.push(format!("-- applied again: {:?}", output.status));
-            log.extend(
-                (output.status != Some(0)).then_some(output.stderr).into_iter().chain(wrote),
-            );
-            rests
-        });
+        let rested = match &trouble {
+            Some(trouble) => {
+                raced |= trouble.machines > 1 || trouble.is_late();
+                let red = disturb(chain, index, trouble);
+                log = writes(chain);
+                recover(chain, index, red, &mut log)
+            }
+            None => succeeds(chain, chain.begin(index, 0), &mut log),
+        };
         let now = shown::of(chain, raced);
         if !rested || now != stage.shown {
             let (lost, extra) = (without(&stage.shown, &now), without(&now, &stage.shown));
@@ -126,6 +120,28 @@ pub(super) fn play(chain: &Chain, seed: u64) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// Whether the run came to rest: applying it writes nothing more, and its event runs nothing more.
+fn recover(chain: &Chain, index: usize, red: bool, log: &mut Vec<String>) -> bool {
+    let from_event = chain.start == Start::Event;
+    if from_event && let Err(why) = chain.reach_result(index, red) {
+        log.push(why);
+        return false;
+    }
+    let mut rests = |_| succeeds(chain, chain.apply(index, 0), log) && writes(chain).is_empty();
+    (0..MOST_APPLIES).any(&mut rests)
+        && (!from_event || succeeds(chain, chain.deliver_again(index), log))
+}
+
+fn succeeds(chain: &Chain, mut command: Command, log: &mut Vec<String>) -> bool {
+    chain.traffic().for_each(Traffic::reset);
+    let output = Output::of(&mut command);
+    log.push(format!("-- {:?}: {:?}", command.get_args().next().unwrap(), output.status));
+    log.extend(
+        (output.status != Some(0)).then_some(output.stderr).into_iter().chain(writes(chain)),
+    );
+    output.status == Some(0)
 }
 
 fn writes(chain: &Chain) -> Vec<String> {
@@ -168,8 +184,9 @@ impl Progress {
     }
 }
 
-/// Returns once every process has ended and every held request has been handled.
-fn disturb(chain: &Chain, index: usize, trouble: &Trouble) {
+/// Returns once every process has ended and every held request has been handled, and says
+/// whether a process failed.
+fn disturb(chain: &Chain, index: usize, trouble: &Trouble) -> bool {
     let progress = Arc::new(Mutex::new(Progress::default()));
     let (busy, idle) = mpsc::channel::<()>();
     for traffic in chain.traffic() {
@@ -212,7 +229,7 @@ fn disturb(chain: &Chain, index: usize, trouble: &Trouble) {
         });
     }
     drop(busy);
-    let commands: Vec<_> = (0..trouble.machines).map(|at| chain.apply(index, at)).collect();
+    let commands: Vec<_> = (0..trouble.machines).map(|at| chain.begin(index, at)).collect();
     for mut command in commands {
         if trouble.is_late() {
             command.env("HARNESS_FORGE_TIMEOUT_SECONDS", TIMEOUT_SECONDS.to_string());
@@ -230,4 +247,5 @@ fn disturb(chain: &Chain, index: usize, trouble: &Trouble) {
     }
     chain.traffic().for_each(|traffic| traffic.inject(|_| None));
     assert_eq!(idle.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
+    progress.lock().unwrap().machines.iter_mut().any(|it| !it.wait().unwrap().success())
 }

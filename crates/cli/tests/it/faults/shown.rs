@@ -2,14 +2,17 @@
 
 use std::sync::LazyLock;
 
+use harness_testkit::github::MAINTAINER;
 use harness_testkit::github::state::{Comment, Issue};
 use harness_testkit::jira::adf;
 use regex::Regex;
 
 use super::chain::Chain;
+use super::events::LEDGER_BRANCH;
 
-static ID: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\b3\d{9}\b|_3\d{9}|0{32}[0-9a-f]{8}").unwrap());
+static ID: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\b3\d{9}\b|_3\d{9}|0{32}[0-9a-f]{8}|\b[0-9a-f]{16}\b|authorised_at=\S+").unwrap()
+});
 /// A review links to the summary if that was there when the plan was made.
 static POINTER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\[the review comment\]\([^)]*\)").unwrap());
@@ -34,7 +37,8 @@ pub(super) fn of(chain: &Chain, but_losers: bool) -> Vec<String> {
             }
         }
     }
-    let branches = chain.forge().repo().branches();
+    let mut branches = chain.forge().repo().branches();
+    branches.remove(LEDGER_BRANCH);
     lines.extend(branches.iter().map(|(name, tip)| format!("{name} is at {tip}")));
 
     let issues = chain.jira.as_ref().map(|jira| jira.state().issues.clone()).unwrap_or_default();
@@ -46,7 +50,8 @@ pub(super) fn of(chain: &Chain, but_losers: bool) -> Vec<String> {
             let (state, body) =
                 (if open { "open" } else { "closed" }, adf::text(&issue.description));
             let head = format!("is {state} {:?} {:?} {body:?}", issue.labels, issue.assignee);
-            let said = issue.comments.iter().map(|it| format!("has {:?}", adf::text(&it.body)));
+            let said = issue.comments.iter().filter(|it| it.author != MAINTAINER);
+            let said = said.map(|it| format!("has {:?}", adf::text(&it.body)));
             let facts = std::iter::once(head).chain(said);
             lines.extend(facts.map(|fact| format!("Jira [{}] {fact}", issue.summary)));
         }
@@ -71,7 +76,7 @@ fn item(issue: &Issue, but_losers: bool) -> Vec<String> {
     // A label that was added twice would have started an agent twice.
     facts.extend(issue.events.iter().map(|it| format!("was {} {}", it.kind, it.detail)));
     let said = |comment: &Comment| format!("has {:?}", comment.body);
-    facts.extend(issue.comments.iter().map(said));
+    facts.extend(issue.comments.iter().filter(|it| it.author != MAINTAINER).map(said));
     let Some(pull) = &issue.pull else { return facts };
     facts.push(format!("merges {} {:?} {}", pull.head, pull.auto_merge, pull.merged));
     // Nobody else sees a draft, and the next review removes it.

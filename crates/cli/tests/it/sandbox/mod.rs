@@ -7,4 +7,4 @@ mod limits;
 mod network;
 mod processes;
 mod programs;
-mod runner;
+pub(crate) mod runner;

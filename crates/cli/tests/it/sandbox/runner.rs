@@ -45,7 +45,7 @@ static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// Says aloud what this kernel keeps the tests from showing. The project's CI makes it a failure.
-fn not_shown(what: &str) {
+pub(crate) fn not_shown(what: &str) {
     assert!(std::env::var_os("REQUIRE_EVERY_SANDBOX").is_none(), "not tested: {what}");
     // Not `eprintln`, whose text is dropped when the test passes.
     std::io::stderr()
