@@ -54,7 +54,10 @@ impl Site {
         host.forges.tracker(project)?;
         let opened = Self::configure(host, project, options, needs);
         // The agent's first reads are remembered, so they can overlap with fetching.
-        let (opened, found) = join!(opened, read_ahead(host, target));
+        let (opened, found) = tokio::select! {
+            both = async { join!(opened, read_ahead(host, target)) } => both,
+            () = host.stopping() => return Err(Error::failed("it was told to stop before it began")),
+        };
         found?;
         opened
     }

@@ -10,24 +10,35 @@ use serde::Deserialize;
 
 use crate::Error;
 
+/// An agent can print gigabytes a minute.
+const MAX_BYTES: usize = 16 << 20;
+
 pub(super) struct Transcript {
     path: PathBuf,
     file: File,
     fault: Option<std::io::Error>,
+    room: usize,
+    left_out: u64,
 }
 
 impl Transcript {
     pub(super) fn create(path: &Path) -> Result<Self, Error> {
         let file = File::create(path).map_err(|error| Error::io("create", path, &error))?;
-        Ok(Self { path: path.to_owned(), file, fault: None })
+        Ok(Self { path: path.to_owned(), file, fault: None, room: MAX_BYTES, left_out: 0 })
     }
 
-    /// Returns the activity as it was written: masked.
+    /// Returns the activity as it was written: masked. One that does not fit is left out.
     pub(super) fn add(&mut self, activity: &Activity, masker: &Masker) -> Option<Activity> {
         let mut value = masker.mask_json(&serde_json::to_value(activity).ok()?);
         let masked = Activity::deserialize(&value).ok();
         value["at"] = jiff::Timestamp::now().to_string().into();
-        if let Err(error) = self.file.write_all(format!("{value}\n").as_bytes()) {
+        let line = format!("{value}\n");
+        let Some(room) = self.room.checked_sub(line.len()) else {
+            self.left_out += 1;
+            return None;
+        };
+        self.room = room;
+        if let Err(error) = self.file.write_all(line.as_bytes()) {
             self.fault = Some(error);
         }
         masked
@@ -35,6 +46,9 @@ impl Transcript {
 
     /// A transcript that could not be written does not undo the work, so it is only a warning.
     pub(super) fn finish(self) -> Option<String> {
-        self.fault.map(|error| Error::io("write", &self.path, &error).to_string())
+        let Self { path, fault, left_out, .. } = self;
+        let limit = MAX_BYTES >> 20;
+        let cut = format!("the transcript reached its limit of {limit} MiB; entries left out: {left_out}");
+        fault.map(|error| Error::io("write", &path, &error).to_string()).or((left_out > 0).then_some(cut))
     }
 }

@@ -3,7 +3,7 @@
 
 use futures_util::future::{join_all, try_join};
 use futures_util::{join, try_join};
-use harness_forge::{ForgeRead, Readers};
+use harness_forge::{ForgeError, ForgeRead, Readers};
 use harness_model::event::{Branches, Chain, Command, Event, Subject, Transition};
 use harness_model::flow::{Execution, Rule};
 use harness_model::job::{Cause, Job, Pins};
@@ -51,7 +51,7 @@ impl Router<'_> {
             }
         };
         match subject {
-            Err(harness_forge::ForgeError::NotFound(_)) => Ok(None),
+            Err(ForgeError::NotFound(_)) => Ok(None),
             subject => Ok(Some(subject?)),
         }
     }
@@ -77,7 +77,7 @@ impl Router<'_> {
         let traces = self.traces(&subject, &us).await?;
         let author = match rule.gate.opened_by {
             Some(_) if !self.is_ours(&event, &subject, &us) => {
-                Some(self.level(&subject.author).await)
+                Some(self.level(&subject.author).await?)
             }
             _ => None,
         };
@@ -143,13 +143,17 @@ impl Router<'_> {
             .map_or_else(|| Timestamp::now().to_string(), str::to_owned)
     }
 
-    /// A failed lookup denies.
-    pub(super) async fn level(&self, user: &User) -> Permission {
-        match self.tracker() {
-            Ok(tracker) if !user.bot => {
-                tracker.permission(&self.site.project, user).await.unwrap_or(Permission::None)
+    /// A failed lookup denies. One that may yet succeed also fails the job, or the event would be
+    /// lost in silence.
+    pub(super) async fn level(&self, user: &User) -> Result<Permission, Error> {
+        if user.bot {
+            return Ok(Permission::None);
+        }
+        match self.tracker()?.permission(&self.site.project, user).await {
+            Err(error) if error.may_pass() || matches!(error, ForgeError::Unauthorised(_)) => {
+                Err(error.into())
             }
-            _ => Permission::None,
+            level => Ok(level.unwrap_or(Permission::None)),
         }
     }
 
@@ -241,9 +245,9 @@ impl Router<'_> {
             None if event.actor.bot => Actor::OtherBot,
             None if may_be_own(event, us, traces) => {
                 let (inherited, _) = self.inherited(rule, event, us, traces).await?;
-                Actor::Person(self.level(&event.actor).await.min(inherited))
+                Actor::Person(self.level(&event.actor).await?.min(inherited))
             }
-            None => Actor::Person(self.level(&event.actor).await),
+            None => Actor::Person(self.level(&event.actor).await?),
         }))
     }
 

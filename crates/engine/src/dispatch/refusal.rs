@@ -24,7 +24,7 @@ impl Router<'_> {
         else {
             return Ok(None);
         };
-        let authority = self.level(&event.actor).await;
+        let authority = self.level(&event.actor).await?;
         if authority < rule.gate.permission || [DEALT_WITH, GONE].contains(&why) {
             return Ok(None);
         }

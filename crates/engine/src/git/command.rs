@@ -34,6 +34,8 @@ const PASSING: [&str; 12] = [
     "unexpected disconnect",
 ];
 
+const FULL: [&str; 2] = ["No space left on device", "Out of diskspace"];
+
 const OUTPUT_BYTES: u64 = 512 << 20;
 /// A few kilobytes of hostile objects can unfold to any size.
 const BOUNDED: &str = "ulimit -d 524288; exec git \"$@\"";
@@ -84,6 +86,8 @@ pub enum GitError {
     Missing(std::io::Error),
     #[error("git {command} failed: {stderr}")]
     Failed { command: String, stderr: String },
+    #[error("git {0} failed: No space left on device; free some, or set TMPDIR to a larger disk")]
+    Full(String),
     #[error("--repo: {} is not a git checkout", .0.display())]
     NoCheckout(std::path::PathBuf),
     #[error(
@@ -230,7 +234,12 @@ impl Call {
             stderr: format!("it was still running after {} minutes", TIME_LIMIT.as_secs() / 60),
         };
         let ((), stdout, output) = tokio::time::timeout(TIME_LIMIT, finish).await.map_err(late)?;
-        Ok(Output { stdout: stdout?, ..output? })
+        let output = Output { stdout: stdout?, ..output? };
+        let is_full = |line: &str| !line.starts_with("remote:") && FULL.iter().any(|it| line.contains(it));
+        if !output.status.success() && String::from_utf8_lossy(&output.stderr).lines().any(is_full) {
+            return Err(GitError::Full(self.name.clone()));
+        }
+        Ok(output)
     }
 
     pub async fn bytes(self) -> Result<Vec<u8>> {

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use harness_testkit::Output;
 use harness_testkit::git::git;
+use harness_testkit::traffic::Fault;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -73,7 +74,8 @@ fn a_really_full_disk_is_named_wherever_a_run_meets_it() {
             let output = with_disk_of(&rig, *kib, &run);
             let fits = output.status == Some(0);
             if !fits {
-                output.exits(1).says("No space left on device");
+                let said = format!("{kib} KiB, temporary: {temporary}: {output:?}");
+                assert!(output.status == Some(1) && said.contains("No space left on device"), "{said}");
                 assert_eq!(rig.agent_branches(), [""; 0]);
             }
             fits
@@ -91,6 +93,34 @@ fn a_mistyped_result_path_is_bad_usage_and_reaches_no_forge() {
         rig.world.run(&run).exits(2).says(&format!("--result {path}: "));
     }
     assert!(rig.github.traffic().exchanges().is_empty());
+}
+
+#[test]
+fn an_agent_that_prints_without_end_does_not_fill_the_disk() {
+    let rig = Rig::new();
+    // Each of these bytes takes two in JSON.
+    let flood = "for i in 1 2 3; do head -c 3000000 /dev/zero | tr '\\0' '\"'; echo; done; echo last words";
+    rig.code(&format!("{flood}; {CHANGE}")).ok().says("limit of 16 MiB; entries left out: 1");
+    let transcript = std::fs::read_to_string(rig.last_run().join("transcript.jsonl")).unwrap();
+    assert!(transcript.len() <= 16 << 20 && transcript.contains("last words"));
+}
+
+#[test]
+fn sigterm_ends_a_run_that_is_still_waiting_for_the_forge() {
+    let (rig, (asked, was_asked)) = (Rig::new(), std::sync::mpsc::channel());
+    let hang = move || {
+        let (ended, has_ended) = std::sync::mpsc::channel::<()>();
+        asked.send(ended).unwrap();
+        has_ended.recv().ok();
+    };
+    rig.github.traffic().once(|call| call.is_for(&["/info/refs"]), Fault::Then(Box::new(hang)));
+    let mut command = rig.command("code", &rig.issue.url(), CHANGE, &done());
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let _hanging = was_asked.recv().unwrap();
+    kill(Pid::from_raw(child.id().try_into().unwrap()), Signal::SIGTERM).unwrap();
+    let said = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    assert!(said.contains("told to stop before it began"), "{said}");
+    assert_eq!(rig.world.root().join("tmp").read_dir().unwrap().count(), 0);
 }
 
 #[test]
