@@ -48,7 +48,11 @@ impl Transcript {
     pub(super) fn finish(self) -> Option<String> {
         let Self { path, fault, left_out, .. } = self;
         let limit = MAX_BYTES >> 20;
-        let cut = format!("the transcript reached its limit of {limit} MiB; entries left out: {left_out}");
-        fault.map(|error| Error::io("write", &path, &error).to_string()).or((left_out > 0).then_some(cut))
+        let cut = format!(
+            "the transcript reached its limit of {limit} MiB; entries left out: {left_out}"
+        );
+        fault
+            .map(|error| Error::io("write", &path, &error).to_string())
+            .or((left_out > 0).then_some(cut))
     }
 }

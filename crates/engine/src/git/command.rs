@@ -235,8 +235,10 @@ impl Call {
         };
         let ((), stdout, output) = tokio::time::timeout(TIME_LIMIT, finish).await.map_err(late)?;
         let output = Output { stdout: stdout?, ..output? };
-        let is_full = |line: &str| !line.starts_with("remote:") && FULL.iter().any(|it| line.contains(it));
-        if !output.status.success() && String::from_utf8_lossy(&output.stderr).lines().any(is_full) {
+        let is_full =
+            |line: &str| !line.starts_with("remote:") && FULL.iter().any(|it| line.contains(it));
+        if !output.status.success() && String::from_utf8_lossy(&output.stderr).lines().any(is_full)
+        {
             return Err(GitError::Full(self.name.clone()));
         }
         Ok(output)

@@ -125,6 +125,18 @@ mod tests {
     }
 
     #[test]
+    fn rewinding_any_body_comes_to_an_end() {
+        let second = update(&body("r1", "```\none\n```"), "r2", "two", 9999);
+        harness_testkit::fuzz(1000, &[&update(&second, "r3", "three", 9999)], |text| {
+            let rewound = |body: &String| Sticky::parse(body).rewound();
+            assert!(
+                std::iter::successors(Some(text.to_owned()), rewound).nth(text.len() + 1).is_none()
+            );
+            assert_eq!(current_text(&update(text, "r4", "four", 9999)), "four");
+        });
+    }
+
+    #[test]
     fn the_oldest_history_goes_first() {
         let second = update(&body("r1", &"old ".repeat(50)), "r2", "two", 9999);
         let third = update(&second, "r3", "three", 300);

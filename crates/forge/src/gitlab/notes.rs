@@ -128,6 +128,17 @@ mod tests {
     }
 
     #[test]
+    fn any_note_is_read_and_only_gains_escapes() {
+        let samples =
+            ["changed title from **A {-b-}** to **c**", "`a\n/merge`\r\n```\n/x\n```\n/é"];
+        harness_testkit::fuzz(2000, &samples, |text| {
+            happened(text);
+            let letters = |text: &str| text.replace(['\r', '\\', ' '], "");
+            assert_eq!(letters(&inert(text)), letters(text));
+        });
+    }
+
+    #[test]
     fn reads_both_forms_of_a_changed_title() {
         for note in [
             "changed title from **A {-bug-}** to **A {+crash+}**",

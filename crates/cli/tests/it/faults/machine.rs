@@ -75,7 +75,10 @@ fn a_really_full_disk_is_named_wherever_a_run_meets_it() {
             let fits = output.status == Some(0);
             if !fits {
                 let said = format!("{kib} KiB, temporary: {temporary}: {output:?}");
-                assert!(output.status == Some(1) && said.contains("No space left on device"), "{said}");
+                assert!(
+                    output.status == Some(1) && said.contains("No space left on device"),
+                    "{said}"
+                );
                 assert_eq!(rig.agent_branches(), [""; 0]);
             }
             fits
@@ -99,7 +102,8 @@ fn a_mistyped_result_path_is_bad_usage_and_reaches_no_forge() {
 fn an_agent_that_prints_without_end_does_not_fill_the_disk() {
     let rig = Rig::new();
     // Each of these bytes takes two in JSON.
-    let flood = "for i in 1 2 3; do head -c 3000000 /dev/zero | tr '\\0' '\"'; echo; done; echo last words";
+    let flood =
+        "for i in 1 2 3; do head -c 3000000 /dev/zero | tr '\\0' '\"'; echo; done; echo last words";
     rig.code(&format!("{flood}; {CHANGE}")).ok().says("limit of 16 MiB; entries left out: 1");
     let transcript = std::fs::read_to_string(rig.last_run().join("transcript.jsonl")).unwrap();
     assert!(transcript.len() <= 16 << 20 && transcript.contains("last words"));

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use harness_config::{Config, Layer, Trust};
+use harness_config::{Config, Layer, Trust, policy, registries};
 use harness_model::agent::RuntimeKind;
 use harness_model::event::Command;
 use harness_model::grant::{self, Grant};
@@ -150,5 +150,68 @@ fn no_transcript_makes_a_failed_program_a_success() {
             let reason = decoder.finish(1).unwrap_err();
             assert!(reason.len() < 2_000 && !reason.contains('\n'), "{reason:?}");
         }
+    });
+}
+
+#[test]
+fn a_damaged_configuration_file_gives_diagnostics() {
+    for (path, sample) in [
+        ("flows.yml", include_str!("../../../../../flows.yml")),
+        ("harness/code.yaml", include_str!("../../../../../harness/code.yaml")),
+        ("policies/write.yaml", include_str!("../../../../../policies/write.yaml")),
+        ("profiles/github-ro.yaml", include_str!("../../../../../profiles/github-ro.yaml")),
+    ] {
+        fuzz(100, &[sample], move |text| {
+            let files = [(format!(".harness/{path}"), Cow::Owned(text.into()))];
+            let config = Config::from_repository(files.into(), Trust::Untrusted).unwrap();
+            let (flows, agent) =
+                (config.flows(), config.agent("code", ForgeKind::GitHub, &Env::default()));
+            for problems in
+                [flows.err(), agent.err(), Some(policy::validate(&config))].iter().flatten()
+            {
+                assert!(problems.is_empty() || problems.to_string().contains(".y"), "{problems}");
+            }
+        });
+    }
+}
+
+#[test]
+fn damaged_package_settings_and_lock_files_stop_no_run() {
+    let samples = [
+        "registry=https://u:pw@a.example/npm/\n@x:registry=${R}\n//a.example/:_authToken=\"t\"\n",
+        "[global]\nindex-url = https://a.example/simple\nextra-index-url =\n  https://b.example\n",
+        "[source.crates-io]\nreplace-with = \"m\"\n[source.m]\nregistry = \"sparse+https://a.example/\"\n",
+        "GOPROXY=https://a.example|direct,off\nmachine a.example login u password p\n",
+        "<settings><!-- x --><mirrors><mirror><id>m</id><url>https://a.example/m</url></mirror></mirrors></settings>",
+        "{\"resolved\": \"https://a.example/x.tgz\"}\nsource = \"registry+https://b.example/i\"\n",
+    ];
+    let (home, config) = (crate::world(), Config::stock());
+    let env: Env = [("HOME", home.path("").display().to_string())].into_iter().collect();
+    fuzz(300, &samples, move |text| {
+        let files =
+            ".npmrc .pip/pip.conf .cargo/config.toml .config/go/env .m2/settings.xml .netrc";
+        files.split(' ').for_each(|file| drop(home.write(file, text)));
+        let mut policy = config.agent("code", ForgeKind::GitHub, &env).unwrap().policy;
+        registries::add_lock_files(&mut policy, &env, |_| Some(text.into()));
+    });
+}
+
+#[test]
+fn a_ticket_that_was_read_is_safe_in_a_shell_and_read_alike_once_written() {
+    fuzz(2000, &["triage.issue.12.a-1.0f3c", "my_agent.pull.3.b.00"], |text| {
+        let Ok(ticket) = text.parse::<harness_engine::dispatch::poll::Ticket>() else { return };
+        let written = String::from(ticket.clone());
+        assert!(written.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)));
+        assert_eq!(written.parse(), Ok(ticket));
+    });
+}
+
+#[test]
+fn an_expression_compiles_or_is_refused() {
+    let sample = "event.entity.kind == 'work_item' && [1, 2].exists(x, x > 1) || !has(event.actor)";
+    fuzz(500, &[sample], |text| {
+        assert!(
+            harness_model::route::Expression::compile(text).err().is_none_or(|why| !why.is_empty())
+        );
     });
 }
