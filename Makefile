@@ -24,7 +24,7 @@ lint:
 # `make faults SEEDS=417` plays one schedule again.
 SEEDS ?= 0..1000
 faults: build
-	FAULT_SEEDS=$(SEEDS) FAULT_BINARY=$(abspath $(HARNESS)) \
+	FAULT_SEEDS=$(SEEDS) TEST_BINARY=$(abspath $(HARNESS)) \
 		cargo test --locked --workspace --test it -- faults::no_schedule
 
 conformance:

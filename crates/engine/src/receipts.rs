@@ -10,9 +10,9 @@ use std::sync::{Arc, OnceLock};
 
 use harness_forge::Readers;
 use harness_forge::apply::{Intent, Witness};
-use harness_model::Target;
-use harness_model::effect::{Edit, Effect};
+use harness_model::effect::Effect;
 use harness_model::plan::{Step, Subject};
+use harness_model::{Item, Target};
 use jiff::Timestamp;
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
@@ -65,8 +65,13 @@ impl Receipts {
     }
 
     pub(crate) fn before(&self, step: &Step) {
-        if let Effect::Push { head, .. } = &step.effect {
+        if let Effect::Push { head, branch, lease, .. } = &step.effect {
             self.intends(Intent::Push { head: head.clone() });
+            if let (None, Subject::Project(project) | Subject::Item(Item { project, .. })) =
+                (lease, &step.on)
+            {
+                self.intends(Intent::Branch { project: project.clone(), name: branch.clone() });
+            }
         }
         if let Some(why) = why_it_lasts(&step.effect) {
             self.add(Entry::Lasting { summary: step.to_string(), why: why.to_owned() });
@@ -152,27 +157,24 @@ pub(crate) fn read(dir: &Path) -> Result<Vec<Receipt>, Error> {
 
 fn why_it_lasts(effect: &Effect) -> Option<&'static str> {
     Some(match effect {
-        Effect::Push { .. } => {
-            "others may have fetched the commits; delete or revert them with git"
+        Effect::Push { lease: Some(_), .. } => {
+            "others may have fetched the commits; revert them with git"
         }
-        Effect::UpdateIssue(Edit { body: Some(_), .. })
-        | Effect::UpdatePr(Edit { body: Some(_), .. }) => {
-            "restore the description from the item's edit history"
-        }
-        Effect::Review(review) if !review.comments.is_empty() => "its inline comments stay",
         Effect::WithdrawReviews { .. } => "a withdrawn review cannot be restored",
         Effect::StartWorkflow(_) | Effect::Notify { .. } => "it cannot be called back",
-        Effect::React { .. }
+        Effect::React { remove: true, .. }
         | Effect::DefineLabel { .. }
+        | Effect::SetFields { .. }
+        | Effect::SetStatus(_) => "the forge does not show what it replaced, so change it by hand",
+        Effect::Push { .. }
+        | Effect::React { .. }
         | Effect::LinkIssues { .. }
         | Effect::SetMilestone { .. }
-        | Effect::SetFields { .. }
         | Effect::Transition { .. }
         | Effect::ResolveThread { .. }
         | Effect::RequestReviewers { .. }
-        | Effect::SetStatus(_)
-        | Effect::AutoMerge { .. } => "it cannot be traced to a run, so change it by hand",
-        Effect::Comment { .. }
+        | Effect::AutoMerge { .. }
+        | Effect::Comment { .. }
         | Effect::AddLabels { .. }
         | Effect::RemoveLabels { .. }
         | Effect::CreateIssue { .. }

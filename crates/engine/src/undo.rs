@@ -63,12 +63,18 @@ pub async fn undo(host: &Arc<Host>, path: &Path, dry_run: bool) -> Result<Undone
     });
     let undo = Undo { forges: &host.forges, job: &job, flow, intents: intents.collect() };
     let receipts = Receipts::new(path, host);
-    for item in undo.items().await? {
-        let findings = undo.findings(&item).await.unwrap_or_else(|error| {
-            undone.fail(format!("read {item}"), host, &error.into());
+    let items = undo.items().await?;
+    // After every item, the branches: each goes once its pull request is closed.
+    for item in items.iter().map(Some).chain([None]) {
+        let (findings, what) = match item {
+            Some(item) => (undo.findings(item).await, item.to_string()),
+            None => (undo.branches(&items).await, "the run's branches".to_owned()),
+        };
+        let findings = findings.unwrap_or_else(|error| {
+            undone.fail(format!("read {what}"), host, &error.into());
             Vec::new()
         });
-        for Finding { item, kind, summary, reversal } in findings {
+        for Finding { on, kind, summary, reversal } in findings {
             let reverted = match reversal {
                 Err(why) => {
                     undone.left.push(Left { summary, why });
@@ -76,11 +82,11 @@ pub async fn undo(host: &Arc<Host>, path: &Path, dry_run: bool) -> Result<Undone
                 }
                 Ok(_) if dry_run => Ok(()),
                 Ok(_) if host.is_stopping() => Err(Error::failed("it was told to stop")),
-                Ok(reversal) => (undo.revert(&item, &reversal).await.map_err(Error::from))
+                Ok(reversal) => (undo.revert(&reversal).await.map_err(Error::from))
                     .inspect(|()| receipts.add(Entry::Undid { summary: summary.clone() })),
             };
             match reverted {
-                Ok(()) => undone.effects.push(Reverted { kind, on: item.to_string(), summary }),
+                Ok(()) => undone.effects.push(Reverted { kind, on, summary }),
                 Err(error) => undone.fail(summary, host, &error),
             }
         }

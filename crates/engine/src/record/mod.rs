@@ -27,7 +27,9 @@ pub use totals::Totals;
 
 const VERSION: u64 = 1;
 const MAX_REPORT_BYTES: u64 = 16 << 20;
-const MAX_LOG_BYTES: u64 = 64 << 20;
+const MAX_LOG_BYTES: u64 = 16 << 20;
+/// A parsed value takes many times the room of its text. Each but the first follows a comma.
+const MAX_LOG_COMMAS: usize = 2_000_000;
 /// How far below a folder runs are looked for: far enough for a flow's steps in a CI artifact.
 const DEPTH: usize = 4;
 
@@ -222,6 +224,9 @@ fn log<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Vec<T>, String> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         read => read.map_err(|error| format!("{name} is not shown: {error}"))?,
     };
+    if bytes.iter().filter(|byte| **byte == b',').nth(MAX_LOG_COMMAS).is_some() {
+        return Err(format!("{name} is not shown: it holds more than {MAX_LOG_COMMAS} values"));
+    }
     let lines = bytes.split(|byte| *byte == b'\n');
     Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
 }

@@ -5,6 +5,8 @@ use harness_model::{Item, Project};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::undo::settings::Setting;
+
 /// Hears of each write before it is sent.
 pub trait Witness: Sync {
     fn intends(&self, intent: Intent);
@@ -23,6 +25,11 @@ pub enum Intent {
         switch: Switch,
         on: bool,
     },
+    /// Sets something that each forge has its own record of.
+    Set {
+        item: Item,
+        setting: Setting,
+    },
     /// Posts or updates a comment. The digest tells whether anyone has edited it since.
     Post {
         item: Item,
@@ -34,6 +41,11 @@ pub enum Intent {
     },
     Push {
         head: String,
+    },
+    /// Pushes to a branch that does not exist yet.
+    Branch {
+        project: Project,
+        name: String,
     },
 }
 

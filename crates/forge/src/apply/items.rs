@@ -6,7 +6,7 @@ use harness_model::plan::Step;
 use harness_model::tracker::{Issue, Query, State};
 use harness_model::{ForgeKind, Item, ItemKind, Project, text};
 
-use super::{Applied, Applier, Signature, create_once};
+use super::{Applied, Applier, Setting, Signature, Switch, create_once};
 use crate::{ForgeError, ForgeRead, Readers, Result};
 
 /// How many of our newest items are searched for an earlier creation, and for a racing one.
@@ -97,6 +97,12 @@ impl Applier<'_> {
             body: body.filter(|body| body.trim_end() != issue.body.trim_end()),
         };
         let changed = edit != Edit::default();
+        if edit.title.is_some() {
+            self.will_set(item, Switch::Renamed, true);
+        }
+        if edit.body.is_some() {
+            self.will_change(item, Setting::Description);
+        }
         if changed {
             client.edit(item, &edit).await?;
         }

@@ -23,8 +23,9 @@ use harness_model::marker::{Marker, Namespace, Stamp};
 use harness_model::plan::{Creation, Creations, Step, Subject};
 use harness_model::pull::GitRemote;
 use harness_model::tracker::{Identity, State, User};
-use harness_model::{Item, Project, text};
+use harness_model::{ForgeKind, Item, Project, text};
 
+use self::undo::settings::Setting;
 use crate::connect::Forges;
 use crate::{ForgeError, Readers, Result};
 pub use intent::{Intent, Switch, Witness};
@@ -190,6 +191,7 @@ impl<'a> Applier<'a> {
         let forges = self.forges;
         let (client, code) = (forges.client(&item.project)?, || forges.code_client(&item.project));
         let issue = || async { forges.tracker(&item.project)?.issue(item).await };
+        let will_change = |setting| self.will_change(item, setting);
         match &step.effect {
             Effect::Comment { body, sticky } => {
                 return self.comment(step, item, body, sticky.as_deref()).await;
@@ -197,9 +199,6 @@ impl<'a> Applier<'a> {
             Effect::AddLabels { labels } => return self.relabel(item, labels, true).await,
             Effect::RemoveLabels { labels } => return self.relabel(item, labels, false).await,
             Effect::UpdateIssue(edit) | Effect::UpdatePr(edit) => {
-                if edit.title.is_some() && edit.title != Some(issue().await?.title) {
-                    self.will_set(item, Switch::Renamed, true);
-                }
                 return self.edit(item, edit).await;
             }
             Effect::Review(review) => return self.review(step, item, review).await,
@@ -209,6 +208,7 @@ impl<'a> Applier<'a> {
             Effect::Reply { thread, body } => return self.reply(step, item, thread, body).await,
             Effect::ResolveThread { thread } => return self.resolve(item, thread).await,
             Effect::AutoMerge { method, head } => {
+                will_change(Setting::AutoMerge);
                 return code()?.auto_merge(item, *method, head).await.map(Applied::changed);
             }
             Effect::Close { .. } if issue().await?.state != State::Open => {
@@ -226,20 +226,40 @@ impl<'a> Applier<'a> {
                 if users.is_empty() {
                     return Ok(Applied::default());
                 }
-                users.iter().for_each(|it| self.will_set(item, Switch::Assignee(it.clone()), true));
+                for user in &users {
+                    match item.project.forge() {
+                        ForgeKind::Jira => will_change(Setting::Assignee),
+                        _ => self.will_set(item, Switch::Assignee(user.clone()), true),
+                    }
+                }
                 client.assign(item, &users, true).await?;
             }
             Effect::SetMilestone { title } if issue().await?.milestone.as_ref() == Some(title) => {
                 return Ok(Applied::default());
             }
-            Effect::SetMilestone { title } => client.set_milestone(item, Some(title)).await?,
+            Effect::SetMilestone { title } => {
+                will_change(Setting::Milestone(title.clone()));
+                client.set_milestone(item, Some(title)).await?
+            }
             Effect::React { reaction, comment, remove } => {
+                if !remove {
+                    will_change(Setting::Reaction(*reaction, *comment));
+                }
                 client.react(item, *comment, *reaction, !remove).await?
             }
-            Effect::LinkIssues { to, relation } => client.link(item, *relation, to).await?,
+            Effect::LinkIssues { to, relation } => {
+                will_change(Setting::Link(*relation, to.clone()));
+                client.link(item, *relation, to).await?
+            }
             Effect::SetFields { board, values } => client.set_fields(item, board, values).await?,
-            Effect::Transition { name } => client.transition(item, name).await?,
-            Effect::RequestReviewers { users } => code()?.request_reviewers(item, users).await?,
+            Effect::Transition { name } => {
+                will_change(Setting::Status);
+                client.transition(item, name).await?
+            }
+            Effect::RequestReviewers { users } => {
+                users.iter().cloned().map(Setting::Reviewer).for_each(will_change);
+                code()?.request_reviewers(item, users).await?
+            }
             _ => return self.on_project(step, &item.project).await,
         }
         Ok(Applied::changed(true))
@@ -247,6 +267,10 @@ impl<'a> Applier<'a> {
 
     fn will_set(&self, item: &Item, switch: Switch, on: bool) {
         self.witness.intends(Intent::Switch { item: item.clone(), switch, on });
+    }
+
+    fn will_change(&self, item: &Item, setting: Setting) {
+        self.witness.intends(Intent::Set { item: item.clone(), setting });
     }
 
     fn stamp(&self, key: &str) -> Stamp {

@@ -6,8 +6,8 @@ use harness_model::plan::Step;
 use harness_model::pull::{Review, Thread, Verdict};
 use harness_model::tracker::Comment;
 
-use super::{Applied, Applier, Intent, create_once};
-use crate::{ForgeError, Readers, Result};
+use super::{Applied, Applier, Intent, Setting, create_once};
+use crate::{ForgeError, Readers, Result, inline};
 
 impl Applier<'_> {
     pub(super) async fn review(
@@ -36,6 +36,10 @@ impl Applier<'_> {
             body: self.marked(step, &pull.project, None, &review.body, 0)?,
             ..review.clone()
         };
+        let limit = self.forges.client(&pull.project)?.body_limit();
+        for comment in &review.comments {
+            self.witness.intends(Intent::post(pull, &inline::text(comment, limit)));
+        }
         let look = || async { Ok(code.reviews(pull).await?.into_iter().find(is_mine)) };
         let created = create_once(|| code.create_review(pull, &review), look).await?;
         let mut mine = code.reviews(pull).await?;
@@ -103,6 +107,7 @@ impl Applier<'_> {
         let open =
             !find_thread(self.forges.code(&pull.project)?.threads(pull).await?, pull, id)?.resolved;
         if open {
+            self.will_change(pull, Setting::Resolved(id.to_owned()));
             self.forges.code_client(&pull.project)?.resolve_thread(pull, id, true).await?;
         }
         Ok(Applied::changed(open))

@@ -3,6 +3,7 @@
 
 mod code;
 mod tracker;
+mod undo;
 
 use harness_model::effect::Board;
 use harness_model::tracker::Permission;
@@ -87,6 +88,7 @@ macro_rules! contract {
             changes_labels_and_takes_repeats records_history closes_with_a_reason lists_without_the_index
             searches_for_words_and_nothing_else assigns_reacts_and_links says_what_is_missing
             remembers_until_told_to_forget);
+        contract!(@each $stage, undo: sets_an_issue_back);
     };
     (@board $stage:expr) => {
         contract!(@each $stage, tracker: sets_all_fields_or_none);
@@ -96,6 +98,7 @@ macro_rules! contract {
             opens_and_finds_pull_requests reads_diffs_from_git links_open_pull_requests reads_a_folder
             places_review_comments loses_no_review_comment answers_and_resolves_threads
             dismisses_reviews reports_checks_and_logs gives_remotes_that_git_can_use);
+        contract!(@each $stage, undo: sets_a_pull_request_back);
     };
     (@each $stage:expr, $suite:ident: $($test:ident)+) => {
         $(#[tokio::test]

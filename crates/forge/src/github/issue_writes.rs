@@ -78,11 +78,7 @@ impl ForgeWrite for GitHub {
             user: Option<shapes::User>,
         }
 
-        let route = match comment {
-            Some(id) => format!("issues/comments/{id}/reactions"),
-            None => format!("issues/{}/reactions", item.number),
-        };
-        let api = self.writing(item);
+        let (api, route) = (self.writing(item), reactions(item, comment));
         if on {
             return api.change(Method::POST, &route, json!({"content": reaction})).await.map(drop);
         }
@@ -182,11 +178,10 @@ impl ForgeWrite for GitHub {
     }
 
     async fn link(&self, item: &Item, relation: Relation, to: &Item) -> Result<()> {
-        let (list, field) = link_route(relation, to)?;
-        let (holder, other) = if relation == Relation::Blocks { (to, item) } else { (item, to) };
+        let (_, field) = link_route(relation, to)?;
+        let (holder, list, id) = self.link_ends(item, relation, to).await?;
         let (route, reader) =
             (format!("issues/{}/{list}", holder.number), self.reading(&holder.project));
-        let id = self.raw_issue(other).await?.id;
         match self.writing(holder).change(Method::POST, &route, json!({field: id})).await {
             // An existing link is refused in the same way as an impossible one.
             Err(error @ ForgeError::Rejected(_)) => {
@@ -244,6 +239,18 @@ impl GitHub {
         self.writing(item).change(Method::PATCH, &route, body).await.map(drop)
     }
 
+    /// The issue whose list holds a link, that list, and the other issue's id.
+    pub(super) async fn link_ends<'a>(
+        &self,
+        item: &'a Item,
+        relation: Relation,
+        to: &'a Item,
+    ) -> Result<(&'a Item, &'static str, u64)> {
+        let (list, _) = link_route(relation, to)?;
+        let (holder, other) = if relation == Relation::Blocks { (to, item) } else { (item, to) };
+        Ok((holder, list, self.raw_issue(other).await?.id))
+    }
+
     async fn milestone(&self, project: &Project, title: &str) -> Result<u64> {
         let all: Vec<shapes::Milestone> =
             self.reading(project).list("milestones?state=all").await?;
@@ -251,6 +258,13 @@ impl GitHub {
         milestone.map(|milestone| milestone.number).ok_or_else(|| {
             ForgeError::NotFound(format!("{project} has no milestone {title:?}; create it first"))
         })
+    }
+}
+
+pub(super) fn reactions(item: &Item, comment: Option<u64>) -> String {
+    match comment {
+        Some(id) => format!("issues/comments/{id}/reactions"),
+        None => format!("issues/{}/reactions", item.number),
     }
 }
 

@@ -11,6 +11,7 @@ mod pull_writes;
 mod review;
 mod search;
 mod shapes;
+mod undo;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

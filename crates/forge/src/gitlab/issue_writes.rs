@@ -102,9 +102,7 @@ impl ForgeWrite for GitLab {
             user: Option<shapes::User>,
         }
 
-        let note = comment.map(|id| format!("notes/{id}/")).unwrap_or_default();
-        let awards =
-            |method, id: &str| Call::below_item(method, item, format!("{note}award_emoji{id}"));
+        let awards = |method, id: &str| awards(method, item, comment, id);
         if on {
             let call = awards(Method::POST, "").with("name", emoji(reaction));
             return self.api.ensure(call, &["already been taken"]).await;
@@ -314,7 +312,12 @@ fn no_transitions() -> ForgeError {
     ForgeError::Unsupported("GitLab issues have no transitions; use labels, or close".to_owned())
 }
 
-fn emoji(reaction: Reaction) -> &'static str {
+pub(super) fn awards(method: Method, item: &Item, comment: Option<u64>, id: &str) -> Call {
+    let note = comment.map(|id| format!("notes/{id}/")).unwrap_or_default();
+    Call::below_item(method, item, format!("{note}award_emoji{id}"))
+}
+
+pub(super) fn emoji(reaction: Reaction) -> &'static str {
     match reaction {
         Reaction::ThumbsUp => "thumbsup",
         Reaction::ThumbsDown => "thumbsdown",

@@ -11,6 +11,7 @@ mod pull_reads;
 mod pull_writes;
 mod review;
 mod shapes;
+mod undo;
 
 use std::sync::Arc;
 

@@ -19,24 +19,25 @@ struct Changelog {
 }
 
 #[derive(Deserialize)]
-struct Entry {
-    author: Option<shapes::User>,
-    created: Timestamp,
-    items: Vec<Change>,
+pub(super) struct Entry {
+    pub author: Option<shapes::User>,
+    pub created: Timestamp,
+    pub items: Vec<Edit>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Change {
-    field: String,
-    from: Option<String>,
-    to: Option<String>,
-    from_string: Option<String>,
-    to_string: Option<String>,
+pub(super) struct Edit {
+    pub field: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub from_string: Option<String>,
+    pub to_string: Option<String>,
 }
 
 impl Jira {
-    pub(super) async fn changelog(&self, item: &Item) -> Result<Vec<HistoryEntry>> {
+    /// Oldest first.
+    pub(super) async fn entries(&self, item: &Item) -> Result<Vec<Entry>> {
         let api = self.api().await?;
         let mut entries: Vec<Entry> = if api.is_cloud() {
             api.list(&format!("issue/{item}/changelog"), &[]).await?
@@ -45,8 +46,12 @@ impl Jira {
             api.get::<Expanded>(&format!("issue/{item}"), &query).await?.changelog.histories
         };
         entries.sort_by_key(|entry| entry.created);
+        Ok(entries)
+    }
+
+    pub(super) async fn changelog(&self, item: &Item) -> Result<Vec<HistoryEntry>> {
         let mut history = Vec::new();
-        for Entry { author, created: at, items } in entries {
+        for Entry { author, created: at, items } in self.entries(item).await? {
             let actor = shapes::user(author);
             for change in items {
                 let entry = |what| HistoryEntry { actor: actor.clone(), at, what };
@@ -56,7 +61,7 @@ impl Jira {
         Ok(history)
     }
 
-    async fn meaning(&self, change: Change) -> Result<Vec<Happened>> {
+    async fn meaning(&self, change: Edit) -> Result<Vec<Happened>> {
         let before = change.from_string.unwrap_or_default();
         let after = change.to_string.unwrap_or_default();
         Ok(match &*change.field {

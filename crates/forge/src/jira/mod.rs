@@ -10,6 +10,7 @@ mod roles;
 mod search;
 mod shapes;
 mod turn;
+mod undo;
 mod workflow;
 mod writes;
 

@@ -5,6 +5,7 @@ mod format;
 mod git;
 mod reads;
 mod store;
+mod undo;
 mod writes;
 
 use std::path::{Path, PathBuf};

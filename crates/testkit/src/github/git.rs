@@ -86,6 +86,12 @@ pub(crate) fn branches(repo: &Repo) -> BTreeMap<String, String> {
         .collect()
 }
 
+/// `None` if there is no such branch.
+pub(crate) fn delete_branch(repo: &Repo, name: &str) -> Option<Vec<u8>> {
+    let tip = branches(repo).remove(name)?;
+    run(&repo.git_dir, &["update-ref", "-d", &format!("refs/heads/{name}"), &tip], b"")
+}
+
 pub(crate) fn has_commit(repo: &Repo, sha: &str) -> bool {
     sha.len() == 40 && text(repo, &["cat-file", "-e", &format!("{sha}^{{commit}}")]).is_some()
 }

@@ -54,7 +54,10 @@ fn item(repo: &Repo, issue: &Issue) -> Value {
     let more = json!({
         "__typename": "PullRequest", "isDraft": pull.draft, "mergeStateStatus": pull.merge_state,
         "isMergeQueueEnabled": repo.merge_queue,
-        "autoMergeRequest": pull.auto_merge.as_ref().map(|_| json!({"enabledAt": issue.updated_at})),
+        "autoMergeRequest": pull.auto_merge.as_ref().map(|_| {
+            let (by, at) = pull.armer.clone().unzip();
+            json!({"enabledAt": at.unwrap_or(issue.updated_at), "enabledBy": by.as_deref().map(actor)})
+        }),
     });
     render::merge(shared, more)
 }
@@ -164,10 +167,12 @@ impl Graph<'_> {
             "userContentEdits" => {
                 let edits = issue.events.iter().rev().filter(|event| event.kind == "edited");
                 let mut edits: Vec<_> = edits.map(|event| (event.at, &event.actor)).collect();
+                let earlier = issue.events.iter().rev().filter(|event| event.kind == "edited");
+                let texts = std::iter::once(&issue.body).chain(earlier.map(|event| &event.detail));
                 if !edits.is_empty() {
                     edits.push((issue.created_at, &issue.author));
                 }
-                edits.iter().map(|(at, editor)| json!({"editedAt": at, "editor": actor(editor)})).collect()
+                edits.iter().zip(texts).map(|((at, editor), text)| json!({"editedAt": at, "editor": actor(editor), "diff": text})).collect()
             }
             "closedByPullRequestsReferences" => {
                 references().filter(|(_, it, closes)| *closes && it.open).map(|(repo, it, _)| item(repo, it)).collect()
@@ -225,6 +230,7 @@ impl Graph<'_> {
             json!({
                 "__typename": "PullRequestReviewThread", "id": format!("PRRT_{}", thread.id()),
                 "path": thread.path, "line": thread.line, "isResolved": thread.resolved,
+                "resolvedBy": thread.resolver.as_ref().map(|(login, _)| json!({"login": login})),
                 "comments": thread.comments.iter().map(comment).collect::<Value>(),
             })
         };
@@ -252,6 +258,7 @@ impl Graph<'_> {
 
     fn mutate(&mut self, name: &str, input: &Value) -> Result<Value, Failure> {
         let refuse = |why: &str| Err(("UNPROCESSABLE", why.to_owned()));
+        let doer = Some((self.token.login.clone(), self.state.now()));
         match name {
             "minimizeComment" => {
                 let wanted = id(&input["subjectId"], "PRR_");
@@ -267,8 +274,8 @@ impl Graph<'_> {
                 let wanted = |thread: &Thread| Some(thread.id()) == id(&input["threadId"], "PRRT_");
                 let (_, pull) = self
                     .pull(&["contents", "pull_requests"], |_, it| it.threads.iter().any(wanted))?;
-                pull.threads.iter_mut().find(|it| wanted(it)).unwrap().resolved =
-                    name == "resolveReviewThread";
+                let thread = pull.threads.iter_mut().find(|it| wanted(it)).unwrap();
+                (thread.resolved, thread.resolver) = (name == "resolveReviewThread", doer);
             }
             "addPullRequestReviewThread" => return self.add_file_thread(input),
             "enablePullRequestAutoMerge" => {
@@ -282,6 +289,13 @@ impl Graph<'_> {
                     return refuse("Pull request Head branch was modified");
                 }
                 pull.auto_merge = Some(input["mergeMethod"].as_str().unwrap_or("MERGE").to_owned());
+                pull.armer = doer;
+            }
+            "disablePullRequestAutoMerge" => {
+                let wanted = id(&input["pullRequestId"], "I_");
+                self.pull(&["contents", "pull_requests"], |it, _| Some(it.id) == wanted)?
+                    .1
+                    .auto_merge = None;
             }
             "updateProjectV2ItemFieldValue" => self.set_field(input)?,
             _ => return Err(("UNDEFINED", format!("Mutation has no field {name}"))),

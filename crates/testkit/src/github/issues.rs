@@ -160,12 +160,29 @@ fn write(call: &mut Call, method: &str, number: u64, route: &[&str]) -> Answer {
         }
         (_, ["reactions", rest @ ..]) => {
             let content = call.body["content"].clone();
-            react(&base, &mut call.issue_mut(number).reactions, &login, &content, (method, rest))
+            react(
+                &base,
+                &mut call.issue_mut(number).reactions,
+                (&login, now),
+                &content,
+                (method, rest),
+            )
         }
         ("POST", ["dependencies", "blocked_by"]) => {
-            link(call, number, "issue_id", |it| &mut it.blocked_by)
+            link(call, number, "issue_id", "blocked_by_added", |it| &mut it.blocked_by)
         }
-        ("POST", ["sub_issues"]) => link(call, number, "sub_issue_id", |it| &mut it.sub_issues),
+        ("POST", ["sub_issues"]) => {
+            link(call, number, "sub_issue_id", "sub_issue_added", |it| &mut it.sub_issues)
+        }
+        ("DELETE", ["dependencies", "blocked_by", id]) => {
+            call.issue_mut(number).blocked_by.retain(|it| it.to_string() != *id);
+            ok(&show(call, number))
+        }
+        ("DELETE", ["sub_issue"]) => {
+            let id = call.body["sub_issue_id"].as_u64().ok_or_else(not_found)?;
+            call.issue_mut(number).sub_issues.retain(|it| *it != id);
+            ok(&show(call, number))
+        }
         _ => Err(not_found()),
     }
 }
@@ -184,13 +201,13 @@ pub(super) fn update(call: &mut Call, number: u64) -> Result<(), Reply> {
     if original.is_some_and(|id| call.state.by_id(id).is_none()) {
         return Err(invalid("duplicate_issue_id", "invalid", "no issue has that id"));
     }
+    let (login, now) = (call.token.login.clone(), call.now);
     if let Some(milestone) = call.body.get("milestone") {
         let title = |n: u64| call.repo().milestones.get((n as usize).wrapping_sub(1)).cloned();
         let title =
             milestone.as_u64().map(|n| title(n).ok_or_else(|| invalid("milestone", "invalid", "")));
-        call.issue_mut(number).milestone = title.transpose()?;
+        call.issue_mut(number).set_milestone(&login, title.transpose()?, now);
     }
-    let (login, now) = (call.token.login.clone(), call.now);
     let issue = call.issue_mut(number);
     issue.edit(&login, title.as_deref(), body.as_deref(), now);
     // The reason is ignored unless the state changes.
@@ -207,14 +224,17 @@ fn link(
     call: &mut Call,
     number: u64,
     field: &str,
+    event: &'static str,
     list: fn(&mut Issue) -> &mut Vec<u64>,
 ) -> Answer {
     let id = call.body[field].as_u64().filter(|id| call.state.by_id(*id).is_some());
+    let (login, now) = (call.token.login.clone(), call.now);
     let (id, issue) = (id.ok_or_else(not_found)?, call.issue_mut(number));
     if id == issue.id || list(issue).contains(&id) {
         return Err(invalid(field, "custom", "The issue has already been taken"));
     }
     list(issue).push(id);
+    issue.record(event, &login, "", now);
     created(&show(call, number))
 }
 
@@ -248,7 +268,7 @@ fn comment(call: &mut Call, method: &str, id: &str, route: &[&str]) -> Answer {
             react(
                 &base,
                 &mut call.issue_mut(number).comments[at].reactions,
-                &login,
+                (&login, now),
                 &content,
                 (method, rest),
             )
@@ -260,7 +280,7 @@ fn comment(call: &mut Call, method: &str, id: &str, route: &[&str]) -> Answer {
 fn react(
     base: &str,
     given: &mut Vec<Reaction>,
-    login: &str,
+    (login, at): (&str, jiff::Timestamp),
     content: &Value,
     route: (&str, &[&str]),
 ) -> Answer {
@@ -273,7 +293,8 @@ fn react(
             {
                 return ok(&render::reaction(base, earlier));
             }
-            let reaction = Reaction { id: next_id(), user: login.into(), content: content.into() };
+            let reaction =
+                Reaction { id: next_id(), user: login.into(), content: content.into(), at };
             created(&render::reaction(base, given.push_mut(reaction)))
         }
         ("DELETE", [id]) => {

@@ -55,6 +55,7 @@ impl Thread {
             line,
             side: side.into(),
             resolved: false,
+            resolver: None,
             comments: vec![first],
         }
     }
@@ -150,10 +151,14 @@ pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
             {
                 return Err(error(422, "Reviews may only be requested from other collaborators."));
             }
-            let requested = &mut call.pull_mut(number).requested_reviewers;
-            requested.retain(|user| !users.contains(user));
-            requested.extend(users);
+            let (login, now) = (call.token.login.clone(), call.now);
+            users.iter().for_each(|user| call.issue_mut(number).ask_for_review(&login, user, now));
             created(&call.show_pull(number))
+        }
+        ("DELETE", ["requested_reviewers"]) => {
+            let users = call.texts("reviewers")?;
+            call.pull_mut(number).requested_reviewers.retain(|user| !users.contains(user));
+            ok(&call.show_pull(number))
         }
         _ => Err(not_found()),
     }
@@ -169,7 +174,10 @@ fn list(call: &Call) -> Answer {
     };
     let wanted = |issue: &&Issue| {
         let head = call.query("head").unwrap_or_default();
-        in_state(call, issue) && issue.pull.as_ref().is_some_and(|pull| from(pull, head))
+        in_state(call, issue)
+            && issue.pull.as_ref().is_some_and(|pull| {
+                from(pull, head) && call.query("base").is_none_or(|it| it == pull.base)
+            })
     };
     call.list(call.repo().issues.iter().rev().filter(wanted), |issue| call.show_pull(issue.number))
 }

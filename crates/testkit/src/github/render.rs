@@ -152,6 +152,7 @@ pub(super) fn pull(base: &str, repo: &Repo, issue: &Issue) -> Value {
         "head": branch(&pull.head, &pull.head_sha, pull.head_repo.as_ref()),
         "draft": pull.draft, "merged": pull.merged, "mergeable_state": pull.merge_state.to_lowercase(),
         "merged_at": issue.closed_at.filter(|_| pull.merged),
+        "requested_reviewers": pull.requested_reviewers.iter().map(|it| user(base, it)).collect::<Value>(),
         "_links": links(&url, "comments commits statuses html issue review_comments review_comment self"),
     });
     let urls = "comments commits diff issue patch review_comment review_comments statuses";
@@ -187,7 +188,7 @@ pub(super) fn reply(base: &str, repo: &Repo, issue: &Issue, path: &str, reply: &
 pub(super) fn reaction(base: &str, reaction: &Reaction) -> Value {
     let Reaction { id, content, .. } = reaction;
     let user = user(base, &reaction.user);
-    json!({"id": id, "node_id": "RE", "user": user, "content": content, "created_at": LONG_AGO})
+    json!({"id": id, "node_id": "RE", "user": user, "content": content, "created_at": reaction.at})
 }
 
 pub(super) fn event(base: &str, issue: &Issue, event: &Event) -> Value {
@@ -198,6 +199,10 @@ pub(super) fn event(base: &str, issue: &Issue, event: &Event) -> Value {
     let detail = match event.kind {
         "labeled" | "unlabeled" => json!({"label": {"name": event.detail, "color": "ededed"}}),
         "renamed" => json!({"rename": {"from": event.detail, "to": issue.title}}),
+        "milestoned" | "demilestoned" => json!({"milestone": {"title": event.detail}}),
+        "review_requested" => {
+            json!({"requested_reviewer": user(base, &event.detail), "review_requester": shown["actor"]})
+        }
         "assigned" => json!({"assignee": user(base, &event.detail), "assigner": shown["actor"]}),
         _ => json!({}),
     };

@@ -12,6 +12,12 @@ use crate::server::{Reply, Request};
 pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
     match (method, route) {
         ("GET", _) => read(call, route),
+        ("DELETE", ["git", "refs", "heads", name @ ..]) => {
+            call.writes("contents", 3)?;
+            git::delete_branch(call.repo(), &name.join("/"))
+                .ok_or_else(|| error(422, "Reference does not exist"))?;
+            no_content()
+        }
         ("POST", ["labels"]) => define_label(call, None),
         ("PATCH", ["labels", name]) => define_label(call, Some(name)),
         ("POST", ["statuses", sha]) => set_status(call, sha),
@@ -44,6 +50,15 @@ fn read(call: &Call, route: &[&str]) -> Answer {
         ),
         ["contents", path @ ..] => {
             call.reads("contents").and_then(|()| contents(call, &path.join("/")))
+        }
+        ["git", "ref", "heads", name @ ..] => {
+            call.reads("contents")?;
+            let name = name.join("/");
+            let sha = git::branches(repo).remove(&name).ok_or_else(not_found)?;
+            let object = json!({"type": "commit", "sha": sha, "url": base});
+            ok(
+                &json!({"ref": format!("refs/heads/{name}"), "node_id": "REF", "url": base, "object": object}),
+            )
         }
         ["git", "trees", sha] => {
             call.reads("contents")?;

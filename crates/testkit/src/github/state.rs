@@ -252,8 +252,24 @@ impl Issue {
             self.record("renamed", actor, &earlier, now);
         }
         if let Some(body) = body.filter(|body| *body != self.body) {
-            self.body = body.to_owned();
-            self.record("edited", actor, "", now);
+            let earlier = std::mem::replace(&mut self.body, body.to_owned());
+            self.record("edited", actor, &earlier, now);
+        }
+    }
+
+    pub(crate) fn set_milestone(&mut self, actor: &str, title: Option<String>, now: Timestamp) {
+        if title != self.milestone {
+            let earlier = std::mem::replace(&mut self.milestone, title.clone());
+            earlier.inspect(|it| self.record("demilestoned", actor, it, now));
+            title.inspect(|it| self.record("milestoned", actor, it, now));
+        }
+    }
+
+    pub(crate) fn ask_for_review(&mut self, actor: &str, user: &String, now: Timestamp) {
+        let requested = &mut self.pull.as_mut().unwrap().requested_reviewers;
+        if !requested.contains(user) {
+            requested.push(user.clone());
+            self.record("review_requested", actor, user, now);
         }
     }
 }
@@ -263,7 +279,7 @@ impl Issue {
 pub struct Event {
     pub kind: &'static str,
     pub actor: String,
-    /// The label, the assignee or the earlier title.
+    /// What was added, or the earlier title or body.
     pub detail: String,
     pub at: Timestamp,
 }
@@ -297,6 +313,7 @@ pub struct Reaction {
     pub id: u64,
     pub user: String,
     pub content: String,
+    pub at: Timestamp,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -316,6 +333,8 @@ pub struct Pull {
     pub merge_state: &'static str,
     /// The method, once armed.
     pub auto_merge: Option<String>,
+    /// Who armed it, and when.
+    pub armer: Option<(String, Timestamp)>,
 }
 
 #[derive(Debug, Clone)]
@@ -339,6 +358,7 @@ pub struct Thread {
     /// `LEFT` or `RIGHT`.
     pub side: String,
     pub resolved: bool,
+    pub resolver: Option<(String, Timestamp)>,
     pub comments: Vec<Comment>,
 }
 

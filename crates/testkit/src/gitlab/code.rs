@@ -45,6 +45,14 @@ pub(super) fn serve(call: &mut Call, method: &str, route: &[&str]) -> Answer {
             let blob = git::run(&repo.git_dir, &["cat-file", "blob", id], b"");
             Ok(Reply::new(200, blob.ok_or_else(not_found)?))
         }
+        ("GET", ["repository", "branches", name]) => {
+            let tip = git::branches(repo).remove(*name).ok_or_else(not_found)?;
+            ok(&json!({"name": name, "commit": {"id": tip}}))
+        }
+        ("DELETE", ["repository", "branches", name]) => {
+            call.needs(DEVELOPER)?;
+            git::delete_branch(repo, name).map(|_| Reply::new(204, "")).ok_or_else(not_found)
+        }
         (_, ["repository", "files", path]) => file(call, method, path),
         ("GET", ["repository", "commits", sha, "statuses"]) => statuses(call, sha),
         ("POST", ["statuses", sha]) => set_status(call, sha),

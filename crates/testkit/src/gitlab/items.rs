@@ -24,6 +24,7 @@ pub(super) fn list(call: &Call, list: &str) -> Answer {
             && author.as_ref().is_none_or(|login| login.eq_ignore_ascii_case(&it.author))
             && search.as_ref().is_none_or(|search| holds_all(it, search))
             && branch.as_ref().is_none_or(|name| it.pull.as_ref().unwrap().head == *name)
+            && call.get("target_branch").is_none_or(|name| it.pull.as_ref().unwrap().base == name)
             && confidential
                 .as_ref()
                 .is_none_or(|only| (only == "true") == hidden.contains(&it.number))
@@ -83,6 +84,13 @@ pub(super) fn serve(call: &mut Call, method: &str, number: u64, route: &[&str]) 
             let user = render::user(base, &it.actor);
             json!({"user": user, "created_at": it.at, "label": label, "action": action})
         }),
+        ("GET", ["resource_milestone_events"]) => {
+            call.list(events(&["milestoned", "demilestoned"]).zip(1..), |(it, id): (_, u64)| {
+                let action = if it.kind == "milestoned" { "add" } else { "remove" };
+                let (user, milestone) = (render::user(base, &it.actor), render::milestone(&it.detail));
+                json!({"id": id, "user": user, "created_at": it.at, "milestone": milestone, "action": action})
+            })
+        }
         ("GET", ["resource_state_events"]) => {
             let merged = render::state(issue) == "merged";
             call.list(events(if merged { &["merged"] } else { &["closed", "reopened"] }), |it| {
@@ -99,6 +107,17 @@ pub(super) fn serve(call: &mut Call, method: &str, number: u64, route: &[&str]) 
             call.list(found, |(home, it, _)| render::item(base, home, it))
         }
         ("POST", ["links"]) => link(call, number),
+        ("GET", ["links"]) => {
+            let linked = issue.blocked_by.iter().filter_map(|id| call.state.by_id(*id));
+            let show = |(home, it): (_, &Issue)| {
+                render::merge(render::item(base, home, it), json!({"issue_link_id": it.id % (1 << 30)}))
+            };
+            ok(&linked.map(show).collect())
+        }
+        ("DELETE", ["links", id]) => {
+            call.issue_mut(number).blocked_by.retain(|it| (it % (1 << 30)).to_string() != *id);
+            ok(&json!({"source_issue": call.show(number)}))
+        }
         _ => Err(not_found()),
     }
 }
@@ -134,7 +153,8 @@ fn change_note(call: &mut Call, method: &str, number: u64, id: &str) -> Answer {
 
 fn award(call: &mut Call, method: &str, number: u64, note: Option<&str>, route: &[&str]) -> Answer {
     let (login, name, base) = (call.login.clone(), call.get("name"), call.state.url.clone());
-    let show = |it: &Reaction| json!({"id": it.id, "name": it.content, "user": render::user(&base, &it.user)});
+    let show = |it: &Reaction| json!({"id": it.id, "name": it.content, "user": render::user(&base, &it.user), "created_at": it.at});
+    let at = call.now;
     let issue = call.issue_mut(number);
     let given = match note {
         Some(id) => {
@@ -154,7 +174,7 @@ fn award(call: &mut Call, method: &str, number: u64, note: Option<&str>, route: 
             Err(error(404, "404 Award Emoji Name has already been taken Not Found"))
         }
         ("POST", [], Some(content)) if content.chars().all(|c| c.is_ascii_lowercase()) => {
-            created(&show(given.push_mut(Reaction { id: next_id(), user: login, content })))
+            created(&show(given.push_mut(Reaction { id: next_id(), user: login, content, at })))
         }
         ("DELETE", [id], _) => {
             let at = given.iter().position(|it| it.id.to_string() == *id && it.user == login);
@@ -200,9 +220,9 @@ fn update(call: &mut Call, number: u64) -> Result<(), Reply> {
     relabel(call, number, "add_labels");
     relabel(call, number, "remove_labels");
     if let Some(id) = call.get("milestone_id") {
-        let mut titles = call.repo().milestones.iter();
-        call.issue_mut(number).milestone =
-            titles.find(|it| render::id_of(it).to_string() == id).cloned();
+        let title =
+            call.repo().milestones.iter().find(|it| render::id_of(it).to_string() == id).cloned();
+        call.issue_mut(number).set_milestone(&login, title, now);
     }
     // Anyone who cannot see the project is dropped silently.
     let people = |call: &Call, field| {
@@ -220,7 +240,8 @@ fn update(call: &mut Call, number: u64) -> Result<(), Reply> {
         new.for_each(|user| issue.record("assigned", &login, user, now));
     }
     if let (Some(reviewers), Some(pull)) = (reviewers, &mut issue.pull) {
-        pull.requested_reviewers = reviewers;
+        pull.requested_reviewers.retain(|user| reviewers.contains(user));
+        reviewers.iter().for_each(|user| issue.ask_for_review(&login, user, now));
     }
     match event.as_deref() {
         Some(event @ ("close" | "reopen")) => issue.set_open(&login, event == "reopen", now),
@@ -241,7 +262,9 @@ fn link(call: &mut Call, number: u64) -> Answer {
     if this.blocked_by.contains(&other.id) || other.blocked_by.contains(&this.id) {
         return Err(error(409, "Issue(s) already assigned"));
     }
-    let id = other.id;
+    let (id, name, login, now) =
+        (other.id, format!("#{}", other.number), call.login.clone(), call.now);
     call.issue_mut(number).blocked_by.push(id);
+    call.issue_mut(number).record("linked", &login, &name, now);
     created(&json!({"source_issue": call.show(number), "link_type": call.get("link_type")}))
 }

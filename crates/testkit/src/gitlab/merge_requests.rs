@@ -70,6 +70,10 @@ pub(super) fn serve(call: &mut Call, method: &str, number: u64, route: &[&str]) 
         }
         ("GET", ["approvals"]) => ok(&approvals(call, number)),
         ("POST", [verb @ ("approve" | "unapprove")]) => approve(call, number, *verb == "approve"),
+        ("POST", ["cancel_merge_when_pipeline_succeeds"]) => {
+            pull_mut(call, number).auto_merge = None;
+            created(&json!({"status": "success"}))
+        }
         ("PUT", ["merge"]) => merge(call, number),
         _ => items::serve(call, method, number, route),
     }
@@ -168,8 +172,9 @@ fn answer(call: &mut Call, method: &str, number: u64, at: usize, route: &[&str])
         ("PUT", []) => {
             call.needs(DEVELOPER)?;
             let resolved = call.text("resolved", 5)? == "true";
+            let resolver = resolved.then(|| (call.login.clone(), call.now));
             let thread = &mut pull_mut(call, number).threads[at];
-            thread.resolved = resolved;
+            (thread.resolved, thread.resolver) = (resolved, resolver);
             let thread = thread.clone();
             ok(&render::discussion(&call.state.url, call.repo(), &thread))
         }
@@ -224,6 +229,7 @@ fn merge(call: &mut Call, number: u64) -> Answer {
     let [waits, squashes] =
         ["auto_merge", "squash"].map(|it| call.get(it).as_deref() == Some("true"));
     let pull = pull_mut(call, number);
+    pull.armer = Some((login.clone(), now));
     match (pull.merge_state, waits) {
         ("CLEAN", _) => {
             pull.merged = true;

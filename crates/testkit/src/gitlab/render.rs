@@ -87,6 +87,7 @@ pub(super) fn item(base: &str, repo: &Repo, issue: &Issue) -> Value {
         "reviewers": users(&pull.requested_reviewers),
         "merged_at": issue.closed_at.filter(|_| pull.merged),
         "merge_when_pipeline_succeeds": pull.auto_merge.is_some(),
+        "merge_user": pull.armer.as_ref().map(|(login, _)| user(base, login)),
         "detailed_merge_status": match pull.merge_state {
             "CLEAN" => "mergeable",
             "BLOCKED" => "not_approved",
@@ -111,7 +112,11 @@ pub(super) fn discussion_id(thread: &Thread) -> String {
 pub(super) fn discussion(base: &str, repo: &Repo, thread: &Thread) -> Value {
     let side = if thread.side == "LEFT" { "old_line" } else { "new_line" };
     let position = json!({"new_path": thread.path, "old_path": thread.path, side: thread.line});
-    let more = json!({"type": "DiffNote", "position": position, "resolved": thread.resolved});
+    let (by, at) = thread.resolver.clone().unzip();
+    let more = json!({
+        "type": "DiffNote", "position": position, "resolved": thread.resolved,
+        "resolved_by": by.map(|it| user(base, &it)), "resolved_at": at,
+    });
     let notes = thread.comments.iter().map(|it| merge(note(base, repo, it), more.clone()));
     json!({"id": discussion_id(thread), "individual_note": false, "notes": notes.collect::<Value>()})
 }
@@ -127,6 +132,8 @@ pub(super) fn notes(base: &str, repo: &Repo, issue: &Issue) -> Vec<Value> {
                 )
             }
             "edited" => "changed the description".to_owned(),
+            "review_requested" => format!("requested review from @{}", event.detail),
+            "linked" => format!("marked this issue as related to {}", event.detail),
             "assigned" => format!("assigned to @{}", event.detail),
             _ => return None,
         };

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rest::{Answer, LIMIT, error, ok, only_keys, page, property, require};
-use super::state::{Issue, Properties, RESOLUTIONS, State, WORKFLOW};
+use super::state::{Change, Issue, Properties, RESOLUTIONS, State, WORKFLOW};
 use super::{BOT, adf, render};
 use crate::server::{Reply, Request};
 
@@ -211,7 +211,13 @@ pub(super) fn link(state: &mut State, request: &Value) -> Answer {
     {
         return Err(error(404, NO_ISSUE));
     }
-    state.links.retain(|it| *it != link);
-    state.links.push(link);
+    if !state.links.contains(&link) {
+        for (key, other) in [(&link[1], &link[2]), (&link[2], &link[1])] {
+            let (at, items) =
+                (state.now(), vec![json!({"field": "Link", "fieldtype": "jira", "to": other})]);
+            state.issue(key).changes.push(Change { author: BOT.to_owned(), at, items });
+        }
+        state.links.push(link);
+    }
     Ok(Reply::new(201, ""))
 }

@@ -39,6 +39,22 @@ impl State {
                 "fixVersions" => {
                     issue.versions.iter().map(|it| json!({"id": "1", "name": it})).collect()
                 }
+                "issuelinks" => {
+                    let links = self
+                        .links
+                        .iter()
+                        .enumerate()
+                        .filter(|(_, it)| it[1..].contains(&issue.key));
+                    let show = |(id, [kind, inward, outward]): (usize, &[String; 3])| {
+                        let (end, key) = if *inward == issue.key {
+                            ("outwardIssue", outward)
+                        } else {
+                            ("inwardIssue", inward)
+                        };
+                        json!({"id": id.to_string(), "type": {"name": kind}, end: {"key": key}})
+                    };
+                    links.map(show).collect()
+                }
                 "created" => json!(time(issue.created)),
                 "updated" => json!(time(issue.updated)),
                 "resolutiondate" => json!(issue.resolution.as_ref().map(|_| time(issue.updated))),

@@ -85,6 +85,11 @@ fn answer(state: &mut State, request: &Request) -> Answer {
         ("POST", ["issue", "bulkfetch"]) if cloud => search::by_key(state, &request.json()),
         ("POST", ["issue"]) => issues::create(state, &request.json()),
         ("POST", ["issueLink"]) => issues::link(state, &request.json()),
+        ("DELETE", ["issueLink", id]) => {
+            let at = id.parse().ok().filter(|at| *at < state.links.len());
+            state.links.remove(at.ok_or_else(|| error(404, "No such link"))?);
+            Ok(Reply::new(204, ""))
+        }
         (_, ["issue", key, rest @ ..]) => issues::serve(state, request, key, rest),
         (_, ["project", key, rest @ ..]) if state.projects.contains_key(*key) => {
             project(state, request, key, rest)

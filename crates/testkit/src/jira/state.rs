@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{BOT, Deployment, PROJECT};
+use super::{BOT, Deployment, PROJECT, adf};
 
 pub type Properties = BTreeMap<String, Value>;
 
@@ -190,16 +190,31 @@ impl State {
             let (id, name, _) = STATUSES[it.status];
             [
                 ("summary", None, it.summary.clone()),
-                ("description", None, it.description.to_string()),
+                (
+                    "description",
+                    None,
+                    it.description
+                        .as_str()
+                        .map_or_else(|| adf::text(&it.description), str::to_owned),
+                ),
                 ("labels", None, it.labels.join(" ")),
-                ("Fix Version", None, it.versions.join(" ")),
                 ("assignee", it.assignee.clone(), it.assignee.clone().unwrap_or_default()),
                 ("status", Some(id.to_owned()), name.to_owned()),
             ]
         };
         let pairs = fields(&self.issues[&new.key]).into_iter().zip(fields(&new));
         let item = |((field, from, before), (_, to, after))| json!({"field": field, "fieldtype": "jira", "from": from, "fromString": before, "to": to, "toString": after});
-        let items: Vec<_> = pairs.filter(|(old, new)| old != new).map(item).collect();
+        let mut items: Vec<_> = pairs.filter(|(old, new)| old != new).map(item).collect();
+        // Each version that comes or goes has an item of its own.
+        let old = &self.issues[&new.key].versions;
+        for (side, these, those) in
+            [("fromString", old, &new.versions), ("toString", &new.versions, old)]
+        {
+            let moved = these.iter().filter(|it| !those.contains(it));
+            items.extend(
+                moved.map(|it| json!({"field": "Fix Version", "fieldtype": "jira", side: it})),
+            );
+        }
         if !items.is_empty() {
             new.updated = self.now();
             new.changes.push(Change { author: author.to_owned(), at: new.updated, items });

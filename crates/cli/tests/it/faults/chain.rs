@@ -114,8 +114,7 @@ impl Chain {
     }
 
     fn new(site: Site, start: Start) -> Self {
-        let binary = std::env::var_os("FAULT_BINARY");
-        let mut world = binary.map_or_else(crate::world, World::new);
+        let mut world = crate::world();
         let (auth, deployment) = match site {
             Site::GitHubApp => (Some(Auth::App), None),
             Site::GitLab => (None, None),

@@ -30,7 +30,7 @@ const YAML: &[Excess] = &[Size, Nesting, Values, Aliases, Echoes];
 
 /// The file, a key that takes a list or any value, the command that reads it, and what may be tried.
 #[rustfmt::skip]
-const INPUTS: [(&str, &str, &str, &[Excess]); 18] = [
+const INPUTS: [(&str, &str, &str, &[Excess]); 21] = [
     ("config/config.yaml", "may_publish_from", "TRIAGE --result result.json", YAML),
     ("config/harness/a.yaml", "skills", "validate config", YAML),
     ("config/agents/triage.md", "tools", "TRIAGE --result result.json", YAML),
@@ -43,6 +43,9 @@ const INPUTS: [(&str, &str, &str, &[Excess]); 18] = [
     ("event.json", "inputs\": {\"a", "dispatch --event event.json --event-name workflow_dispatch", JSON),
     ("earlier.json", "cases", "eval merge earlier.json", &[Size, Nesting, Values]),
     ("run/run.json", "job", "show run", JSON),
+    ("run/report.json", "effects", "show run", JSON),
+    ("run/transcript.jsonl", "input", "show run", &[Size, ManyValues]),
+    ("run/receipts.jsonl", "intent", "undo run --local-forge forge", &[Size, Values, ManyValues]),
     ("event.json", "issue", "dispatch --event event.json --event-name issues --dry-run", JSON),
     ("result.json", "comment", "TRIAGE --result result.json", JSON),
     ("recording.jsonl", "run", "TRIAGE --replay recording.jsonl", JSON),
@@ -57,7 +60,7 @@ fn text(excess: Excess, key: &str) -> String {
         Size => String::new(),
         Nesting => "[".repeat(200_000),
         Values => list("0", 500_000),
-        ManyValues => list("0", 12_000_000),
+        ManyValues => list("0", if key == "input" { 8_000_000 } else { 12_000_000 }),
         Aliases => {
             let level = |n| format!("&a{n} {}", list(&format!("*a{} ", n - 1), 9));
             format!("[&a0 x,{}]", (1..12).map(level).collect::<Vec<_>>().join(","))
@@ -97,6 +100,7 @@ fn input_past_a_limit_is_refused_by_name_within_512_mb() {
             let named = match file {
                 // A note is passed over, and its name may be private.
                 "notes/a.md" => status == Some(0),
+                "run/transcript.jsonl" => status == Some(0) && said.contains("is not shown"),
                 _ if file.ends_with("result.json") => status == Some(1) && said.contains("result"),
                 _ => matches!(status, Some(1 | 2 | 125)) && said.contains(name),
             };

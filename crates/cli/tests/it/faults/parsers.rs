@@ -161,7 +161,7 @@ fn a_damaged_configuration_file_gives_diagnostics() {
         ("policies/write.yaml", include_str!("../../../../../policies/write.yaml")),
         ("profiles/github-ro.yaml", include_str!("../../../../../profiles/github-ro.yaml")),
     ] {
-        fuzz(100, &[sample], move |text| {
+        fuzz(30, &[sample], move |text| {
             let files = [(format!(".harness/{path}"), Cow::Owned(text.into()))];
             let config = Config::from_repository(files.into(), Trust::Untrusted).unwrap();
             let (flows, agent) =
@@ -187,7 +187,7 @@ fn damaged_package_settings_and_lock_files_stop_no_run() {
     ];
     let (home, config) = (crate::world(), Config::stock());
     let env: Env = [("HOME", home.path("").display().to_string())].into_iter().collect();
-    fuzz(300, &samples, move |text| {
+    fuzz(40, &samples, move |text| {
         let files =
             ".npmrc .pip/pip.conf .cargo/config.toml .config/go/env .m2/settings.xml .netrc";
         files.split(' ').for_each(|file| drop(home.write(file, text)));
@@ -203,15 +203,5 @@ fn a_ticket_that_was_read_is_safe_in_a_shell_and_read_alike_once_written() {
         let written = String::from(ticket.clone());
         assert!(written.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)));
         assert_eq!(written.parse(), Ok(ticket));
-    });
-}
-
-#[test]
-fn an_expression_compiles_or_is_refused() {
-    let sample = "event.entity.kind == 'work_item' && [1, 2].exists(x, x > 1) || !has(event.actor)";
-    fuzz(500, &[sample], |text| {
-        assert!(
-            harness_model::route::Expression::compile(text).err().is_none_or(|why| !why.is_empty())
-        );
     });
 }

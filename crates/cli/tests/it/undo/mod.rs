@@ -3,6 +3,7 @@
 mod distrust;
 mod forges;
 mod pulls;
+mod settings;
 
 use std::sync::mpsc;
 
@@ -16,7 +17,9 @@ use crate::stage::{Stage, only_comment};
 
 const NOTHING: [&str; 0] = [];
 const GRANT: &str = "grant: {comment: {max: 2}, add_labels: {}, remove_labels: {}, close: {}, \
-    create_issue: {}, update_issue: {}, assign: {}, react: {}, review: {}, reply: {}}";
+    create_issue: {}, update_issue: {}, assign: {}, react: {}, review: {}, reply: {}, \
+    set_milestone: {}, link_issues: {}, request_reviewers: {}, resolve_thread: {}, set_status: {allowed: [look]}, \
+    transition: {allowed: [Close]}}";
 
 /// Runs a test on GitHub and on GitLab, with an issue that has the label `stale`.
 fn on_both(test: impl Fn(&Stage, &ItemHandle)) {
@@ -135,16 +138,6 @@ fn restores_a_sticky_comment_to_the_byte_newest_run_first() {
         undo(stage, "first").ok();
         assert!(issue.comments().is_empty());
     });
-}
-
-#[test]
-fn says_what_it_cannot_take_back() {
-    let (stage, issue) = staged(false);
-    let effects =
-        json!([{"kind": "react", "reaction": "eyes"}, {"kind": "update_issue", "body": "New."}]);
-    act(&stage, &issue, "run", &effects);
-    let output = stage.world.run(&["undo", "run"]).ok().says("Not done:");
-    output.says("react to acme/widgets#1").says("restore the description from");
 }
 
 #[test]

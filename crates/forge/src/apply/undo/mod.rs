@@ -4,7 +4,9 @@
 //! by its marker and author, a change of state by the item's history. No text of the caller's is
 //! ever written, and only this module can make a [`Reversal`].
 
+mod branches;
 mod posts;
+pub(crate) mod settings;
 mod switches;
 
 use std::collections::BTreeSet;
@@ -13,11 +15,12 @@ use futures_util::try_join;
 use harness_model::effect::{CloseReason, Edit};
 use harness_model::job::Job;
 use harness_model::marker::Marker;
-use harness_model::pull::{Review, Thread, Verdict};
+use harness_model::pull::{Pull, Review, Thread, Verdict};
 use harness_model::tracker::{Comment, HistoryEntry, Identity, Issue, Query, User};
-use harness_model::{Item, ItemKind};
+use harness_model::{ForgeKind, Item, ItemKind};
 use jiff::Timestamp;
 
+use self::settings::Setting;
 use super::Intent;
 use crate::connect::Forges;
 use crate::{Readers, Result};
@@ -36,7 +39,8 @@ pub struct Undo<'a> {
 
 /// One write of the run that still stands.
 pub struct Finding {
-    pub item: Item,
+    /// An item or a project.
+    pub on: String,
     /// What would take it back, such as `remove_labels`.
     pub kind: &'static str,
     pub summary: String,
@@ -44,7 +48,7 @@ pub struct Finding {
     pub reversal: Result<Reversal, String>,
 }
 
-pub struct Reversal(Action);
+pub struct Reversal(Item, Action);
 
 enum Action {
     Label(String, bool),
@@ -56,6 +60,8 @@ enum Action {
     RestoreComment(u64, String),
     DeleteReply(u64),
     Withdraw(Review),
+    Restore(Setting, Option<String>),
+    DeleteBranch(String),
 }
 
 /// One item as the forge shows it now.
@@ -67,7 +73,7 @@ struct Evidence<'a> {
     history: Vec<HistoryEntry>,
     reviews: Vec<Review>,
     threads: Vec<Thread>,
-    head: Option<String>,
+    pull: Option<Pull>,
 }
 
 impl Undo<'_> {
@@ -77,11 +83,13 @@ impl Undo<'_> {
         let mut projects = BTreeSet::from([self.job.target.project()]);
         for (_, intent) in &self.intents {
             match intent {
-                Intent::Switch { item, .. } | Intent::Post { item, .. } => {
+                Intent::Switch { item, .. }
+                | Intent::Set { item, .. }
+                | Intent::Post { item, .. } => {
                     items.insert(item.clone());
                 }
                 Intent::Open { project } => _ = projects.insert(project),
-                Intent::Push { .. } => {}
+                Intent::Push { .. } | Intent::Branch { .. } => {}
             }
         }
         for project in projects {
@@ -101,26 +109,34 @@ impl Undo<'_> {
 
     /// In the order to take them back. Marked bodies go last, since they vouch for the rest.
     pub async fn findings(&self, item: &Item) -> Result<Vec<Finding>> {
+        let seen = self.evidence(item).await?;
+        let findings = seen.switches(item).chain(seen.settings(item).await?).chain(seen.opening());
+        Ok(findings
+            .chain(seen.remarks(item))
+            .chain(seen.verdicts())
+            .chain(seen.posts(item))
+            .collect())
+    }
+
+    async fn evidence(&self, item: &Item) -> Result<Evidence<'_>> {
         let project = &item.project;
         let client = self.forges.client(project)?;
         let us = self.forges.tracker(project)?.identity();
         let (us, issue, comments, history) =
             try_join!(us, client.issue(item), client.comments(item), client.history(item))?;
-        let (reviews, threads, head) = match issue.item.kind {
+        let (reviews, threads, pull) = match issue.item.kind {
             ItemKind::Issue => Default::default(),
             ItemKind::Pull => {
                 let (code, pull) = (self.forges.code_client(project)?, &issue.item);
                 let (reviews, threads, pull) =
                     try_join!(code.reviews(pull), code.threads(pull), code.pull(pull))?;
-                (reviews, threads, Some(pull.head_sha))
+                (reviews, threads, Some(pull))
             }
         };
-        let seen = Evidence { undo: self, us, issue, comments, history, reviews, threads, head };
-        let findings = seen.switches(item).chain(seen.opening()).chain(seen.verdicts());
-        Ok(findings.chain(seen.posts(item)).collect())
+        Ok(Evidence { undo: self, us, issue, comments, history, reviews, threads, pull })
     }
 
-    pub async fn revert(&self, item: &Item, Reversal(action): &Reversal) -> Result<()> {
+    pub async fn revert(&self, Reversal(item, action): &Reversal) -> Result<()> {
         let (client, code) =
             (self.forges.client(&item.project)?, || self.forges.code_client(&item.project));
         let one = std::slice::from_ref;
@@ -136,6 +152,10 @@ impl Undo<'_> {
             Action::DeleteComment(id) => client.delete_comment(item, *id).await,
             Action::RestoreComment(id, body) => client.update_comment(item, *id, body).await,
             Action::DeleteReply(id) => code()?.delete_reply(item, *id).await,
+            Action::Restore(setting, earlier) => {
+                client.restore(item, setting, earlier.as_deref()).await
+            }
+            Action::DeleteBranch(name) => client.delete_branch(&item.project, name).await,
             Action::Withdraw(review) => {
                 // Hiding is cosmetic, so it may fail.
                 code()?.hide_review(item, review).await.ok();
@@ -169,8 +189,9 @@ impl Evidence<'_> {
         summary: String,
         action: Result<Action, impl ToString>,
     ) -> Finding {
-        let reversal = action.map(Reversal).map_err(|why| why.to_string());
-        Finding { item: self.issue.item.clone(), kind, summary, reversal }
+        let item = &self.issue.item;
+        let reversal = action.map(|it| Reversal(item.clone(), it)).map_err(|why| why.to_string());
+        Finding { on: item.to_string(), kind, summary, reversal }
     }
 
     fn verdicts(&self) -> impl Iterator<Item = Finding> {
@@ -179,7 +200,9 @@ impl Evidence<'_> {
         };
         self.reviews.iter().filter(standing).map(|review| {
             let action = match review.verdict {
-                Verdict::Comment => Err("it carries no verdict, and a review cannot be deleted"),
+                Verdict::Comment if self.issue.item.project.forge() == ForgeKind::GitHub => {
+                    Err("it carries no verdict, and a review cannot be deleted")
+                }
                 _ => Ok(Action::Withdraw(review.clone())),
             };
             self.finding("withdraw_reviews", format!("withdraw the review {}", review.url), action)

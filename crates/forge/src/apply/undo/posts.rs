@@ -3,10 +3,13 @@
 use harness_model::Item;
 use harness_model::tracker::{Comment, Happened, State, User};
 
+use super::switches::{NOT_SHOWN, SAME_RUN, nearest};
 use super::{Action, Evidence, Finding};
 use crate::apply::Intent;
 use crate::apply::intent::digest;
 use crate::apply::sticky::Sticky;
+
+const EDITED: &str = "it has been edited since it was posted";
 
 impl Evidence<'_> {
     pub(super) fn posts(&self, item: &Item) -> impl Iterator<Item = Finding> {
@@ -15,6 +18,43 @@ impl Evidence<'_> {
             self.finding("delete_comment", format!("delete the reply {}", reply.url), action)
         });
         replies.chain(self.comments.iter().rev().filter_map(|it| self.comment(item, it)))
+    }
+
+    /// A review's inline comments. They carry no marker, so one is known by its author, its time
+    /// and its text, beside a marker of the run and no review of another.
+    pub(super) fn remarks(&self, on_item: &Item) -> impl Iterator<Item = Finding> {
+        self.threads.iter().filter_map(move |thread| {
+            let (first, answers) = thread.comments.split_first()?;
+            let sent = self.undo.intents.iter().filter_map(|(at, intent)| match intent {
+                Intent::Post { item, digest } if item.same_as(on_item) => {
+                    nearest([(digest, first.created_at)], *at)
+                }
+                _ => None,
+            });
+            let sent: Vec<&String> = sent.collect();
+            let as_sent = sent.contains(&&digest(&first.body));
+            let maybe_edited = !sent.is_empty() && first.updated_at > first.created_at;
+            if !self.us.user.same_as(&first.author) || !(as_sent || maybe_edited) {
+                return None;
+            }
+            let rivals = self.reviews.iter().filter(|it| {
+                self.us.marker(&it.author, &it.body).is_some() && !self.undo.is_marked(&it.body)
+            });
+            let mut gaps = rivals.map(|it| it.submitted_at.duration_since(first.created_at).abs());
+            let action = match answers.first() {
+                _ if !self.bears_the_runs_mark() || gaps.any(|gap| gap <= SAME_RUN) => {
+                    Err(NOT_SHOWN.to_owned())
+                }
+                _ if !as_sent => Err(EDITED.to_owned()),
+                Some(answer) => Err(format!("{} has answered it", answer.author.login)),
+                None => Ok(Action::DeleteReply(first.id)),
+            };
+            Some(self.finding(
+                "delete_comment",
+                format!("delete the comment {}", first.url),
+                action,
+            ))
+        })
     }
 
     fn replies(&self) -> impl Iterator<Item = &Comment> {
@@ -60,14 +100,14 @@ impl Evidence<'_> {
             true => comment.updated_at <= comment.created_at,
             false => digests.contains(&&digest(&comment.body)),
         };
-        untouched.then_some(()).ok_or_else(|| "it has been edited since it was posted".to_owned())
+        untouched.then_some(()).ok_or_else(|| EDITED.to_owned())
     }
 
     /// The item itself, if the run opened it.
     pub(super) fn opening(&self) -> Option<Finding> {
         let issue = &self.issue;
         let action = match issue.state {
-            _ if !self.undo.wrote(&self.us, &issue.author, &issue.body) => return None,
+            _ if !self.was_opened() => return None,
             State::Closed => return None,
             State::Merged => Err("it has been merged".to_owned()),
             State::Open => self.taken_up().map_or(Ok(Action::Close), Err),
@@ -75,12 +115,19 @@ impl Evidence<'_> {
         Some(self.finding("close", format!("close {}, which the run opened", issue.item), action))
     }
 
+    pub(super) fn was_opened(&self) -> bool {
+        self.undo.wrote(&self.us, &self.issue.author, &self.issue.body)
+    }
+
     /// What shows that a person has worked on the item. Our token may be that person's own.
-    fn taken_up(&self) -> Option<String> {
+    pub(super) fn taken_up(&self) -> Option<String> {
         let is_persons =
             |author: &User, body: &str| !author.bot && self.us.marker(author, body).is_none();
         let reviews = self.reviews.iter().map(|it| (&it.author, &it.body));
-        let mut bodies = self.comments.iter().map(|it| (&it.author, &it.body)).chain(reviews);
+        // Our own inline comments have no marker.
+        let inline = self.replies().filter(|it| !self.us.user.same_as(&it.author));
+        let mut bodies =
+            self.comments.iter().chain(inline).map(|it| (&it.author, &it.body)).chain(reviews);
         if let Some((author, _)) = bodies.find(|(author, body)| is_persons(author, body)) {
             return Some(format!("{} has commented on it", author.login));
         }
@@ -94,7 +141,7 @@ impl Evidence<'_> {
         if let Some(entry) = changed {
             return Some(format!("{} has changed it since", entry.actor.login));
         }
-        let now = self.head.as_ref()?;
+        let now = &self.pull.as_ref()?.head_sha;
         let mut intents = self.undo.intents.iter();
         let pushed = intents.any(|(_, it)| matches!(it, Intent::Push { head } if head == now));
         (!pushed)

@@ -13,7 +13,8 @@ use crate::apply::{Intent, Switch};
 const SKEW: SignedDuration = SignedDuration::from_mins(1);
 const SLOWEST_WRITE: SignedDuration = SignedDuration::from_mins(10);
 /// An event this close to another run's comment may be that run's.
-const SAME_RUN: SignedDuration = SignedDuration::from_secs(10);
+pub(super) const SAME_RUN: SignedDuration = SignedDuration::from_secs(10);
+pub(super) const NOT_SHOWN: &str = "the forge does not show that this run did it";
 
 impl Evidence<'_> {
     pub(super) fn switches(&self, on_item: &Item) -> impl Iterator<Item = Finding> {
@@ -35,16 +36,10 @@ impl Evidence<'_> {
         let events: Vec<(&HistoryEntry, bool)> = events.collect();
         let mut ours = BTreeSet::new();
         for &(at, on) in intents {
-            let fits = |index: &usize| {
-                let (event, way) = events[*index];
-                way == on
-                    && !ours.contains(index)
-                    && event.actor.same_as(&self.us.user)
-                    && (-SKEW..=SLOWEST_WRITE).contains(&event.at.duration_since(at))
-            };
-            let nearest =
-                (0..events.len()).filter(fits).min_by_key(|&index| apart(events[index].0.at, at));
-            ours.extend(nearest);
+            let fitting = events.iter().enumerate().filter(|(index, (event, way))| {
+                *way == on && !ours.contains(index) && event.actor.same_as(&self.us.user)
+            });
+            ours.extend(nearest(fitting.map(|(index, (event, _))| (index, event.at)), at));
         }
         // Only what nothing has followed is taken back.
         let unfollowed = (0..events.len()).rev().take_while(|index| ours.contains(index)).last();
@@ -82,16 +77,16 @@ impl Evidence<'_> {
             (Some(_), Some((last, _))) if unfollowed.is_none() => {
                 Err(format!("{} has changed it since", last.actor.login))
             }
-            (Some((event, _)), _) if !self.may_be_another_runs(event) => Ok(action),
-            _ => Err("the forge does not show that this run did it".to_owned()),
+            (Some((event, _)), _) if !self.may_be_another_runs(event.at) => Ok(action),
+            _ => Err(NOT_SHOWN.to_owned()),
         };
         Some(self.finding(kind, summary, action))
     }
 
-    fn may_be_another_runs(&self, event: &HistoryEntry) -> bool {
+    pub(super) fn may_be_another_runs(&self, event: Timestamp) -> bool {
         let marked =
             self.comments.iter().filter(|it| self.us.marker(&it.author, &it.body).is_some());
-        let near = |at: Timestamp| at.duration_since(event.at).abs() <= SAME_RUN;
+        let near = |at: Timestamp| at.duration_since(event).abs() <= SAME_RUN;
         !self.bears_the_runs_mark()
             && marked
                 .into_iter()
@@ -114,6 +109,16 @@ fn flips(what: &Happened, switch: &Switch) -> Option<bool> {
         (Happened::Reopened, Switch::Closed) => Some(false),
         _ => None,
     }
+}
+
+/// Of the events that could be the write that was intended at a time, the nearest.
+pub(super) fn nearest<T>(
+    events: impl IntoIterator<Item = (T, Timestamp)>,
+    intent: Timestamp,
+) -> Option<T> {
+    let fits =
+        |(_, at): &(T, Timestamp)| (-SKEW..=SLOWEST_WRITE).contains(&at.duration_since(intent));
+    events.into_iter().filter(fits).min_by_key(|(_, at)| apart(*at, intent)).map(|(event, _)| event)
 }
 
 /// Some forges keep only whole seconds.
