@@ -152,6 +152,9 @@ impl fmt::Display for Diagnostic {
             if let Some(source) = source {
                 let column = (*column).min(EXCERPT_CHARS);
                 write!(f, "\n{line:>4} | {}\n     | {:>column$}", printable(source), "^")?;
+                if source.contains('\u{a0}') && !message.contains("no-break") {
+                    write!(f, " this line has a no-break space")?;
+                }
             }
         }
         help.iter().try_for_each(|help| write!(f, "\n  help: {}", printable(help)))

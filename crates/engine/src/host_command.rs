@@ -42,8 +42,9 @@ pub(crate) async fn run(
     limit: Duration,
 ) -> Result<Ended, Error> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    let mut child =
-        command.spawn().map_err(|error| Error::failed(format!("cannot start {name}: {error}")))?;
+    let mut child = command.spawn().map_err(|error| {
+        Error::failed(format!("cannot start {name}: {error}; check the program in its first line"))
+    })?;
     let group = child.id().and_then(|id| i32::try_from(id).ok()).map(Group);
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let (out, err) =

@@ -156,6 +156,10 @@ fn faults(config: &Config, agent: &AgentDef) -> Vec<Diagnostic> {
             "it is trusted code, with every secret of the job, that no sandbox or guard covers",
         )
     });
+    let blank = agent.mind.prompt.trim().is_empty().then(|| {
+        Diagnostic::warning("empty-prompt", about("its prompt is empty".to_owned()))
+            .help("write the task in the file that `agent` names")
+    });
     let post = agent.hooks.as_ref().and_then(|hooks| hooks.post.as_ref()).map(|script| {
         Diagnostic::warning("host-script", about(format!("{script} may run twice"))).help(
             "make it safe to repeat: only a run directory that saw it succeed does not run it again",
@@ -166,6 +170,7 @@ fn faults(config: &Config, agent: &AgentDef) -> Vec<Diagnostic> {
         .chain(shortcomings.into_iter().map(|lack| Diagnostic::warning("runtime", about(lack))))
         .chain(scripts)
         .chain(post)
+        .chain(blank)
         .collect()
 }
 

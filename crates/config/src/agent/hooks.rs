@@ -1,6 +1,6 @@
 //! The keys of a harness file that run a user's scripts or read the host's files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use harness_model::hooks::{Hooks, HostFile};
 
@@ -43,6 +43,12 @@ pub(super) fn read(
     if has_scripts {
         files.extend(BESIDE_SCRIPTS.iter().flat_map(|folder| config.files_in(folder)));
         files.extend(config.file("config.yaml"));
+        let texts = files.iter().filter_map(|file| file.text().ok());
+        let texts = texts.chain(keys.env.runner.values().map(|text| text.as_str()));
+        let named: BTreeSet<String> = texts.flat_map(mentioned).map(str::to_owned).collect();
+        for name in named {
+            files.extend(config.file(&name).into_iter().chain(config.files_in(&name)));
+        }
     }
     for text in
         keys.env.sandbox.values().chain(keys.env.runner.values()).filter(|text| text.contains('$'))
@@ -81,6 +87,15 @@ pub(super) fn read(
         validation,
         post,
     })
+}
+
+/// The names at the top of the configuration folder that a script's text may lead to.
+fn mentioned(text: &str) -> impl Iterator<Item = &str> {
+    let starts = ["FULLSEND_DIR/", "FULLSEND_DIR}/", "FULLSEND_DIR}\"/", "FULLSEND_DIR\"/", "/../"];
+    let paths = starts.into_iter().flat_map(|start| text.split(start).skip(1));
+    let names = paths
+        .filter_map(|path| path.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).next());
+    names.filter(|name| name.starts_with(|c: char| c != '.'))
 }
 
 fn fetch(keys: &Located<RuntimeFetch>) -> Result<(Vec<String>, u32), Diagnostic> {

@@ -11,7 +11,7 @@ use harness_model::policy::Policy;
 use harness_runtime::Folders;
 
 use super::variables::{secrets, substitute};
-use super::{Scripts, quoted, write_helpers, write_program};
+use super::{Scripts, as_saved, quoted, write_helpers, write_program};
 use crate::jail::{Access, Backend, Jail};
 use crate::{Error, Run, run_dir};
 
@@ -56,6 +56,13 @@ impl Run<'_> {
         run_dir::write_files(&workspace, [(".fullsend/output-schema.json", schema.as_bytes())])?;
         let input = scripts.hooks.input.iter().map(|(path, content)| (path.as_str(), &**content));
         run_dir::write_files(&workspace.join("agent-input"), input)?;
+
+        for skill in &self.def.mind.skills {
+            let folder = root.join("sandbox/claude-config/skills").join(&skill.name);
+            for (path, content) in &skill.files {
+                write_program(&folder, path, &as_saved(content))?;
+            }
+        }
 
         let mut policy = std::mem::take(&mut self.def.policy);
         // A shorter value is more likely a switch, such as `USE_SECRET=true`.
@@ -171,6 +178,7 @@ impl Run<'_> {
             ("FULLSEND_OUTPUT_DIR", format!("{inside}/output")),
             ("FULLSEND_OUTPUT_FILE", scripts.result_name().to_owned()),
             ("FULLSEND_OUTPUT_SCHEMA", format!("{inside}/.fullsend/output-schema.json")),
+            ("CLAUDE_CONFIG_DIR", format!("{seen}/claude-config")),
             ("FULLSEND_ROLE", scripts.hooks.role.clone()),
             ("FULLSEND_SLUG", scripts.hooks.slug.clone()),
             ("FULLSEND_TRACE_ID", self.job.run.clone()),

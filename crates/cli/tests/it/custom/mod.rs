@@ -210,6 +210,8 @@ fn a_limit_that_would_limit_nothing_is_refused_at_its_line_with_every_other_faul
     world.write(".harness/flow.yml", "");
     world.write(".harness/harness/b.YAML", "");
     world.write(".harness/harness/c.yaml", "agent:\u{a0}a.md");
+    world.write(".harness/harness/d.yaml", "agent: d.md\nbudget:\n  max_turns:\u{a0}3");
+    world.write(".harness/d.md", "");
     world.write(
         ".harness/harness/a.yaml",
         "agent: a.md\nsettings: {reprot: x}\ngrant:\n  update_issue: {denied: ['*']}\n  \
@@ -221,7 +223,9 @@ fn a_limit_that_would_limit_nothing_is_refused_at_its_line_with_every_other_faul
         "a.md:2:1",
         "flow.yml is not read",
         "did you mean `harness/b.yaml`",
-        "this line has a no-break space",
+        "YAML: this line has a no-break space",
+        "^ this line has a no-break space",
+        "d: its prompt is empty",
         "a.yaml:2:20\n   2 | settings",
         "no names to allow or deny\n  --> .harness/harness/a.yaml:4:",
         "did you mean `request_changes`",

@@ -91,3 +91,19 @@ fn env_files_set_variables_and_a_fault_quotes_no_line() {
         "failed"
     );
 }
+
+#[test]
+fn skills_and_the_files_that_a_script_names_are_where_fullsend_has_them() {
+    let stage = Stage::new();
+    stage.own("skills: [skills/lint]\npost_script: scripts/post.sh");
+    stage.put("skills/lint/SKILL.md", "Lints.");
+    stage.put("skills/lint/run.sh", "#!/bin/sh\r\necho linted\r\n");
+    stage.put("rules.json", "[]");
+    stage.put("données/a.txt", "a");
+    stage.put("scripts/post.sh", "cat \"${FULLSEND_DIR}/rules.json\" ${0%/*}/../données/a.txt");
+    let look =
+        format!("{OUT}; /sandbox/claude-config/skills/lint/run.sh; ls $CLAUDE_CONFIG_DIR/skills");
+    let run = stage.act(&stage.issue(), &look, &["--backend", "namespaces"]).ok();
+    assert_eq!(stage.file_of(&run, "output/seen.txt"), "linted\nlint\n");
+    assert_holds(&stage.file_of(&run, "scripts.log"), &["[]a"], &[]);
+}

@@ -127,9 +127,11 @@ impl Translator<'_> {
         let name = known.unwrap_or(&name).to_owned();
         let mut merged = self.settings.agents.remove(&name).unwrap_or_else(|| map(&entry.place));
         for (key, value) in entry.entries() {
-            if !["name", "source", "enabled"].iter().chain(&OVERRIDES).any(|k| *k == key.value) {
+            let known = ["name", "source", "enabled"].into_iter().chain(OVERRIDES);
+            if !known.clone().any(|name| name == key.value) {
                 let message = format!("unknown key `{}`", key.value);
-                self.layer.note(Diagnostic::warning("unknown-key", message).at(&key.place));
+                let problem = Diagnostic::warning("unknown-key", message).at(&key.place);
+                self.layer.note(problem.suggest(key, known.clone()));
             }
             set(&mut merged, key, value.clone());
         }
