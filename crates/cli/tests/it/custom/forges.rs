@@ -61,7 +61,6 @@ fn refused(world: &World, target: &str, effects: &Value) -> Vec<String> {
         let run = |words: &[&str]| world.run(&[words, &["--config", "config", "--json"]].concat());
         let first = run(&["run", "a", target, "--result", "result.json"]).json();
         if first["status"] == "failed" {
-            println!("{kind}: {}", first["reason"]);
             let writes = first["effects"].as_array().unwrap();
             assert!(writes.iter().all(|write| write["key"] == "failure"), "{first}");
             refused.push(kind.to_owned());
