@@ -68,6 +68,10 @@ impl Chain {
             Place::GitLab(_) => ["poll", "gitlab", "--project", REPO],
             Place::Jira(..) => ["poll", "jira", "--project", PROJECT],
         });
+        if matches!(self.place(index), Place::Jira(..)) {
+            // A poll waits twice this long for the turn of one that died.
+            job.env("HARNESS_FORGE_TIMEOUT_SECONDS", "10");
+        }
         let out = format!("runs/{machine}");
         job.args(["--config", "config", "--out", &out, "--command", &self.script(index)]);
         job
@@ -85,7 +89,10 @@ impl Chain {
                 repo.commit(LEDGER_BRANCH, "Expire", &[(file, &expired(&text))]);
             }
             Place::Jira(jira, _) => {
-                for part in jira.state().projects.get_mut(PROJECT).unwrap().1.values_mut() {
+                let mut state = jira.state();
+                let properties = &mut state.projects.get_mut(PROJECT).unwrap().1;
+                properties.retain(|key, _| !key.starts_with("harness.turn."));
+                for part in properties.values_mut() {
                     part["text"] = expired(part["text"].as_str().unwrap()).into();
                 }
             }
