@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use harness_model::Files;
 use harness_model::marker::Namespace;
+use harness_model::policy::Policy;
 
 use crate::file::read_limited;
 use crate::remote::Remotes;
@@ -202,8 +203,10 @@ pub struct Config {
     pub(crate) layers: Vec<Layer>,
     /// By label.
     pub(crate) consulted: Arc<Mutex<BTreeMap<String, File>>>,
-    /// What those were made from.
+    /// What the layers were made from.
     pub(crate) given: Vec<Layer>,
+    /// Those read so far, by label and path, since many agents share one.
+    pub(crate) policies: Arc<Mutex<BTreeMap<[String; 2], Policy>>>,
     pub(crate) remotes: Remotes,
     /// Of the lock file and the shared base.
     pub(crate) faults: Diagnostics,

@@ -176,7 +176,14 @@ impl Config {
             fullsend::translate(layer, &mut remotes)
         });
         let layers = std::iter::once(Layer::stock()).chain(own).collect();
-        Self { layers, given, remotes, faults, consulted: Default::default() }
+        Self {
+            layers,
+            given,
+            remotes,
+            faults,
+            consulted: Default::default(),
+            policies: Default::default(),
+        }
     }
 
     /// What has been asked for and has no answer yet. An answer may lead to more.

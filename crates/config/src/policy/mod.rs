@@ -6,7 +6,9 @@ mod provider;
 mod rule;
 mod tokens;
 
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use harness_model::Env;
 use harness_model::network::{
@@ -34,7 +36,7 @@ pub fn resolve(
 ) -> Result<Policy, Diagnostics> {
     let mut problems = Diagnostics::default();
     let read = |path: &Located<String>| {
-        let policy = file::read(&find(config, "policies", path)?)?;
+        let policy = read_once(config, &find(config, "policies", path)?)?;
         if !policy.network.is_empty() {
             path.place.require_trust("add an endpoint")?;
         }
@@ -58,6 +60,14 @@ pub fn resolve(
     }
     withhold(&mut policy, env, &inference::key_variables(config));
     problems.or(policy)
+}
+
+fn read_once(config: &Config, file: &File) -> Result<Policy, Diagnostics> {
+    let mut read = config.policies.lock().unwrap_or_else(PoisonError::into_inner);
+    match read.entry([file.label(), file.path()].map(String::from)) {
+        Entry::Occupied(known) => Ok(known.get().clone()),
+        Entry::Vacant(place) => Ok(place.insert(file::read(file)?).clone()),
+    }
 }
 
 /// What `harness sandbox` names: files, or the bare names of stock ones. Every profile is opened.
@@ -97,7 +107,7 @@ pub fn for_sandbox(
 pub fn validate(config: &Config) -> Diagnostics {
     let mut problems = Diagnostics::default();
     for file in yaml_files(config, "policies") {
-        problems.take(file::read(&file));
+        problems.take(read_once(config, &file));
     }
     for file in yaml_files(config, "profiles") {
         problems.take(Node::parse(&file).and_then(|node| Profile::read(&node)));
