@@ -5,4 +5,10 @@ pub mod gateway;
 pub mod proxy;
 mod service;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use service::{Body, BoxError, Service, text_response};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,13 +1,12 @@
 //! A run that someone starts from the command line, with the authority of their own token.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use harness_forge::Readers;
 use harness_model::job::Trigger;
 use harness_model::target::Servers;
 use harness_model::{ForgeKind, Project, Target};
-use url::Url;
 
 use crate::{Error, Host, Needs, Options, Report, Site, flow, new_job};
 
@@ -20,7 +19,7 @@ pub enum Named {
 
 impl Named {
     pub fn read(text: &str) -> Self {
-        match harness_forge::local::locate(std::path::Path::new(text.trim())) {
+        match harness_forge::local::locate(Path::new(text.trim())) {
             Some((forge, target)) => Self::Local(target, forge),
             None => Self::Address(text.to_owned()),
         }
@@ -64,23 +63,17 @@ pub async fn target(host: &Host, named: Option<Named>, options: &Options) -> Res
         Some(Named::Address(address)) => return servers.parse(&address).map_err(Error::usage),
         None => {}
     }
-    let mut git = tokio::process::Command::new("git");
-    git.args(["config", "--get", "remote.origin.url"])
-        .current_dir(options.repo.as_ref().unwrap_or(&host.current_dir));
-    let remote = git.output().await.map(|output| output.stdout).unwrap_or_default();
-    project_of(String::from_utf8_lossy(&remote).trim(), servers).map(Target::Project).ok_or_else(
-        || Error::usage("this is no checkout of a repository on a configured forge; give its URL"),
-    )
+    let project = project_of(options.repo.as_ref().unwrap_or(&host.current_dir), servers);
+    project.map(Target::Project).ok_or_else(|| {
+        Error::usage("this is no checkout of a repository on a configured forge; give its URL")
+    })
 }
 
-/// Reads a remote's address, be it HTTPS or SSH.
-fn project_of(remote: &str, servers: &Servers) -> Option<Project> {
-    let url = Url::parse(remote).ok().filter(Url::has_host);
-    let url =
-        url.or_else(|| Url::parse(&format!("ssh://{}", remote.replacen(':', "/", 1))).ok())?;
+fn project_of(checkout: &Path, servers: &Servers) -> Option<Project> {
+    let (host, path) = crate::git::origin_of(checkout)?;
     [ForgeKind::GitHub, ForgeKind::GitLab].into_iter().find_map(|forge| {
-        let server = servers.url(forge).filter(|server| server.host_str() == url.host_str())?;
-        let path = url.path().strip_prefix(server.path()).unwrap_or(url.path()).trim_matches('/');
-        Project::new(forge, path.strip_suffix(".git").unwrap_or(path)).ok()
+        let server = servers.url(forge).filter(|server| server.host_str() == Some(&host))?;
+        let below = path.strip_prefix(server.path().trim_start_matches('/')).unwrap_or(&path);
+        Project::new(forge, below.trim_start_matches('/')).ok()
     })
 }

@@ -5,8 +5,8 @@ use harness_model::effect::{Effect, EffectKind};
 use harness_model::grant::{Allowance, Grant};
 use harness_model::job::Cause;
 use harness_model::plan::Plan;
-use harness_model::{ItemKind, text};
-use harness_stock::Planner;
+use harness_model::text;
+use harness_stock::fixed;
 
 use crate::{Error, Run, Status};
 
@@ -24,11 +24,9 @@ impl Run<'_> {
             return Ok(());
         }
         if !explained && self.job.trigger.cause == Cause::Command {
-            self.say(
-                "skipped",
-                format!("The {} agent did not run: {}.", self.job.agent, text::inline(&reason)),
-            )
-            .await?;
+            let body =
+                format!("The {} agent did not run: {}.", self.job.agent, text::inline(&reason));
+            self.say("skipped", body).await?;
         }
         (self.report.status, self.report.reason) = (Status::Skipped, Some(reason));
         Ok(())
@@ -36,8 +34,7 @@ impl Run<'_> {
 
     /// On a pull request the other run may have had another task, so whoever asked is told.
     pub(crate) async fn overtaken(&mut self) -> Result<(), Error> {
-        let on_pull = self.job.target.item().is_some_and(|item| item.kind == ItemKind::Pull);
-        if on_pull && self.job.trigger.cause == Cause::Command {
+        if self.job.target.pull().is_some() && self.job.trigger.cause == Cause::Command {
             let body = "Another run pushed to this branch first, so these commits were not pushed. \
                 If something is still missing, give the command again.";
             self.say("skipped", body.to_owned()).await?;
@@ -88,13 +85,8 @@ impl Run<'_> {
     /// Posts under a grant of its own, since an agent that may not comment can still fail.
     async fn say(&mut self, key: &str, body: String) -> Result<(), Error> {
         let Some(item) = self.job.target.item() else { return Ok(()) };
-        let mut plan = Plan::default();
-        plan.push(key, item, Effect::comment(body));
+        let plan = Plan::only(key, item, Effect::comment(body));
         let grant = Grant([(EffectKind::Comment, Allowance::default())].into());
         self.carry_out(&fixed(plan), &grant).await.map(drop)
     }
-}
-
-fn fixed(plan: Plan) -> Planner {
-    Box::new(move |_| Ok(plan.clone()))
 }

@@ -57,16 +57,12 @@ pub fn ask(env: &Env, ask: &Ask) -> Result<String, Error> {
 }
 
 pub(crate) fn call_supervisor(address: &str, ask: &impl Serialize) -> Result<String, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Error::failed)?;
     let client = Outbound::new(&Env::default()).http().map_err(Error::failed)?;
     let exchange = async {
         let response = client.post(address).json(ask).send().await?;
         Ok::<_, reqwest::Error>((response.status(), response.text().await?))
     };
-    match runtime.block_on(exchange).map_err(Error::failed)? {
+    match crate::block_on(exchange).map_err(Error::failed)?.map_err(Error::failed)? {
         (StatusCode::OK, answer) => Ok(answer),
         (_, refusal) => Err(Error::failed(refusal)),
     }
@@ -126,9 +122,8 @@ impl ReadService {
                 let diff = forges.code(&pull.project)?.diff(&pull).await?;
                 let mut patches = String::new();
                 for file in &diff.files {
-                    let (old, patch) =
-                        (file.old_path.as_ref().unwrap_or(&file.path), file.patch.as_deref());
-                    let patch = patch.unwrap_or("[binary, or too large to show]");
+                    let old = file.old_path.as_ref().unwrap_or(&file.path);
+                    let patch = file.patch.as_deref().unwrap_or("[binary, or too large to show]");
                     let _ = writeln!(patches, "--- a/{old}\n+++ b/{}\n{patch}", file.path);
                 }
                 let more = if diff.complete { "" } else { "The forge left some files out.\n" };
@@ -163,12 +158,8 @@ impl ReadService {
                 let kind = if pulls { ItemKind::Pull } else { ItemKind::Issue };
                 let project = self.project(named, kind).await?;
                 self.hidden.require_readable(&project, kind.into())?;
-                let words = words
-                    .iter()
-                    .flat_map(|word| word.split_whitespace())
-                    .take(12)
-                    .map(str::to_owned)
-                    .collect();
+                let words = words.iter().flat_map(|word| word.split_whitespace());
+                let words = words.take(12).map(str::to_owned).collect();
                 let query = Query { words, state, ..Query::newest(kind, MAX_RESULTS) };
                 let mut found = forges.tracker(&project)?.search(&project, &query).await?;
                 found.retain(|issue| issue.item.project.same_as(&project));
@@ -216,12 +207,8 @@ impl ReadService {
         }
         for thread in threads {
             let state = if thread.resolved { "resolved" } else { "open" };
-            let _ = writeln!(
-                text,
-                "Thread on {:?}, line {} ({state}):",
-                thread.path,
-                thread.line.unwrap_or(0)
-            );
+            let line = thread.line.unwrap_or(0);
+            let _ = writeln!(text, "Thread on {:?}, line {line} ({state}):", thread.path);
             text += &render::comments(&thread.comments, &us);
         }
         Ok(text)

@@ -332,7 +332,7 @@ impl<'a> Run<'a> {
     }
 }
 
-fn build(site: &Site, def: &AgentDef) -> Result<Box<dyn Agent>, Error> {
+pub(crate) fn build(site: &Site, def: &AgentDef) -> Result<Box<dyn Agent>, Error> {
     harness_stock::build(def, &site.host.env).map_err(|faults| Error::Usage(faults.join("\n")))
 }
 
@@ -342,6 +342,6 @@ pub(crate) fn invalid(problems: &[String]) -> Error {
         .into()
 }
 
-fn millis(since: Instant) -> u64 {
+pub(crate) fn millis(since: Instant) -> u64 {
     u64::try_from(since.elapsed().as_millis()).unwrap_or(u64::MAX)
 }

@@ -3,17 +3,20 @@
 //! It may have been copied from an untrusted machine, so it names no server, configuration or
 //! script, and every file in it is read as hostile.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use harness_model::Env;
 use harness_model::change::Failure;
 use harness_model::job::Job;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+
+pub use harness_runtime::{MAX_RESULT_BYTES, read_regular};
 
 pub const RECORD: &str = "run.json";
 pub const REJECTED_RESULT: &str = "rejected-result.txt";
@@ -24,7 +27,6 @@ pub const TRANSCRIPT: &str = "transcript.jsonl";
 pub const AUDIT_LOG: &str = "audit.jsonl";
 pub const CONTEXT: &str = "context";
 
-pub const MAX_RESULT_BYTES: u64 = 1 << 20;
 const MAX_RECORD_BYTES: u64 = 1 << 20;
 const VERSION: u64 = 1;
 
@@ -101,15 +103,7 @@ impl RunDir {
         let bytes = read_regular(&file, MAX_RECORD_BYTES).map_err(|error| {
             bad(format!("{error}; give the directory that `harness run` printed"))
         })?;
-        let value: serde_json::Value =
-            serde_json::from_slice(&bytes).map_err(|error| bad(error.to_string()))?;
-        if value["version"] != VERSION {
-            return Err(bad(format!(
-                "format {} is not known to this harness; upgrade it",
-                value["version"]
-            )));
-        }
-        let record = Record::deserialize(value).map_err(|error| bad(error.to_string()))?;
+        let record = parse_versioned(&bytes, VERSION).map_err(bad)?;
         let dir = path.canonicalize().map_err(|error| Error::io("open", path, &error))?;
         Ok((Self(dir), record))
     }
@@ -140,27 +134,16 @@ impl RunDir {
     }
 }
 
-/// Reads a file that someone untrusted may have made: no link, pipe or device, and a bounded size.
-pub fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let flags = nix::fcntl::OFlag::O_NOFOLLOW | nix::fcntl::OFlag::O_NONBLOCK;
-    let irregular = || io::Error::other("it is not a regular file");
-    if !fs::symlink_metadata(path)?.is_file() {
-        return Err(irregular());
+/// Reads one of our own JSON files. The version comes first, since another has other fields.
+pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], version: u64) -> Result<T, String> {
+    let value: serde_json::Value = serde_json::from_slice(bytes).map_err(|e| e.to_string())?;
+    if value["version"] != version {
+        return Err(format!(
+            "format {} is not known to this harness; upgrade it",
+            value["version"]
+        ));
     }
-    let file = File::options().read(true).custom_flags(flags.bits()).open(path)?;
-    let facts = file.metadata()?;
-    if !facts.is_file() {
-        return Err(irregular());
-    }
-    let mut bytes = Vec::new();
-    // Its size is looked at twice, since it may grow.
-    if facts.len() > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(io::Error::other(format!(
-            "it is larger than the limit of {} KiB",
-            limit / 1024
-        )));
-    }
-    Ok(bytes)
+    T::deserialize(value).map_err(|error| error.to_string())
 }
 
 /// Writes files below a directory that no one untrusted has touched.
@@ -199,9 +182,12 @@ pub fn temp_root(env: &Env) -> PathBuf {
 }
 
 pub fn private_temp_dir(parent: &Path, prefix: &str) -> Result<tempfile::TempDir, Error> {
+    private_dir(parent, prefix).map_err(|error| Error::io("create a directory in", parent, &error))
+}
+
+pub(crate) fn private_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
     let mode = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let dir = tempfile::Builder::new().prefix(prefix).permissions(mode).tempdir_in(parent);
-    dir.map_err(|error| Error::io("create a directory in", parent, &error))
+    tempfile::Builder::new().prefix(prefix).permissions(mode).tempdir_in(parent)
 }
 
 fn make_private(path: &Path) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use harness_engine::Error;
-use harness_engine::run_dir::read_regular;
+use harness_engine::run_dir::{parse_versioned, read_regular};
 use harness_model::activity::Activity;
 use harness_model::agent::RuntimeKind;
 use harness_model::text;
@@ -213,18 +213,8 @@ impl Results {
                 file.display()
             ))
         };
-        let value: Value =
-            serde_json::from_slice(&bytes.map_err(|error| refuse(error.to_string()))?)
-                .map_err(|error| refuse(error.to_string()))?;
-        if value["version"] != VERSION {
-            return Err(refuse(format!(
-                "format {} is not known to this harness",
-                value["version"]
-            )));
-        }
-        serde_json::from_value(value)
-            .map(Self::concluded)
-            .map_err(|error| refuse(error.to_string()))
+        let bytes = bytes.map_err(|error| refuse(error.to_string()))?;
+        parse_versioned(&bytes, VERSION).map(Self::concluded).map_err(refuse)
     }
 
     /// Joins the results of shards, which must all be there, each once.

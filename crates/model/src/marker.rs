@@ -12,6 +12,8 @@ use std::fmt;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+/// The review agent's sticky comment, which other agents and scripts read.
+pub const REVIEW_SLOT: &str = "review-agent";
 const VERSION: &str = "v1";
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'<').add(b'>').add(b'=').add(b'@');
 

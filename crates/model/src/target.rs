@@ -212,6 +212,14 @@ impl Target {
         }
     }
 
+    pub fn issue(&self) -> Option<&Item> {
+        self.item().filter(|item| item.kind == ItemKind::Issue)
+    }
+
+    pub fn pull(&self) -> Option<&Item> {
+        self.item().filter(|item| item.kind == ItemKind::Pull)
+    }
+
     /// Reads the part of a web address that follows the server's own.
     pub fn from_web_path(forge: ForgeKind, segments: &[&str]) -> Result<Self, TargetError> {
         let project = |path: &[&str]| {

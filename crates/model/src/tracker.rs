@@ -34,6 +34,14 @@ impl Identity {
     pub fn marker<'a>(&self, author: &User, body: &'a str) -> Option<(Marker, &'a str)> {
         self.user.same_as(author).then(|| Marker::split(body)).flatten()
     }
+
+    /// Our sticky comment in a slot.
+    pub fn sticky<'a>(&self, comments: &'a [Comment], slot: &str) -> Option<(Marker, &'a Comment)> {
+        comments.iter().find_map(|comment| {
+            let (marker, _) = self.marker(&comment.author, &comment.body)?;
+            (marker.slot.as_deref() == Some(slot)).then_some((marker, comment))
+        })
+    }
 }
 
 #[derive(

@@ -41,6 +41,11 @@ pub trait Agent: Send + Sync {
 /// step that creates something.
 pub type Planner = Box<dyn Fn(&Creations) -> Result<Plan, PlanError> + Send + Sync>;
 
+/// For a plan that names nothing that it creates.
+pub fn fixed(plan: Plan) -> Planner {
+    Box::new(move |_| Ok(plan.clone()))
+}
+
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
     pub job: &'a Job,
@@ -57,11 +62,8 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// The target, which must be of this kind.
     pub fn item(&self, kind: ItemKind) -> Result<&'a Item, Error> {
-        self.job
-            .target
-            .item()
-            .filter(|item| item.kind == kind)
-            .ok_or_else(|| self.wrong_target(kind))
+        let item = self.job.target.item().filter(|item| item.kind == kind);
+        item.ok_or_else(|| self.wrong_target(kind))
     }
 
     pub fn wrong_target(&self, wanted: ItemKind) -> Error {
@@ -86,6 +88,11 @@ impl<'a> Run<'a> {
             ))
         })?;
         Ok((project, self.forges.code(project)?))
+    }
+
+    pub(crate) async fn default_branch(&self) -> Result<Option<String>, Error> {
+        let (project, _) = self.code()?;
+        Ok(self.forges.tracker(project)?.project(project).await?.default_branch)
     }
 
     /// The parts of the repository that are more private than another that this run may write to.
@@ -126,6 +133,13 @@ pub enum Gathered {
         reason: String,
         plan: Plan,
     },
+}
+
+impl Gathered {
+    /// With nothing to say on the forge.
+    pub fn skip(reason: impl Into<String>) -> Self {
+        Self::Skip { reason: reason.into(), plan: Plan::default() }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -19,7 +19,7 @@ mod review;
 pub mod scribe;
 mod triage;
 
-pub use agent::{Agent, Checkout, Context, Error, Gathered, Planner, Run, Work};
+pub use agent::{Agent, Checkout, Context, Error, Gathered, Planner, Run, Work, fixed};
 pub use custom::effects_schema;
 pub use diff::comment as inline_comment;
 
@@ -41,16 +41,13 @@ const STOCK: [(&str, Build); 7] = [
 
 /// The reading and planning half of an agent, or every fault in its settings.
 pub fn build(def: &AgentDef, env: &Env) -> Result<Box<dyn Agent>, Vec<String>> {
+    let unknown = |name: &str| {
+        let names = STOCK.map(|(name, _)| name).join(", ");
+        vec![format!("{}: `stock` is {name:?}; expected one of {names}", def.name)]
+    };
     let build = match def.stock.as_deref() {
         None => custom::build,
-        Some(name) => {
-            STOCK.iter().find(|(stock, _)| *stock == name).map(|(_, build)| *build).ok_or_else(
-                || {
-                    let names = STOCK.map(|(name, _)| name).join(", ");
-                    vec![format!("{}: `stock` is {name:?}; expected one of {names}", def.name)]
-                },
-            )?
-        }
+        Some(name) => STOCK.iter().find(|stock| stock.0 == name).ok_or_else(|| unknown(name))?.1,
     };
     let mut knobs = Knobs::new(&def.settings, env);
     let agent = build(def, &mut knobs);

@@ -10,7 +10,7 @@ use harness_engine::Error;
 use harness_model::Env;
 
 use crate::run::credentials;
-use crate::summary::{complain, say};
+use crate::summary::say;
 
 const AGENT: [(&str, &str); 3] = [
     (".harness/harness/NAME.yaml", include_str!("agent/harness.yaml")),
@@ -40,13 +40,7 @@ impl Command {
                 .ok_or_else(|| Error::usage("HOME is not set"))
                 .and_then(|path| create(&path, credentials::BLANK, 0o600)),
         };
-        made.map_or_else(
-            |error| {
-                complain(&format!("error: {error}"));
-                ExitCode::from(harness_engine::Report::from_error(&error).exit_status())
-            },
-            |()| ExitCode::SUCCESS,
-        )
+        made.map_or_else(|error| crate::summary::fail(&error, false), |()| ExitCode::SUCCESS)
     }
 }
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use harness_engine::Error;
 use harness_engine::record::{self, Content, Document};
-use harness_engine::{Error, Report};
 use harness_model::text;
 
 use crate::summary::{self, print_json, say};
@@ -29,7 +29,7 @@ impl Show {
     pub(super) fn run(self) -> ExitCode {
         match self.show() {
             Ok(()) => ExitCode::SUCCESS,
-            Err(error) => summary::print(&Report::from_error(&error), self.json),
+            Err(error) => summary::fail(&error, self.json),
         }
     }
 

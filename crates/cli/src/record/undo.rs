@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use harness_engine::{Host, Report, Status, Undone};
+use harness_engine::{Host, Status, Undone};
 use harness_model::{Env, text};
 
 use crate::session::with_host;
@@ -31,7 +31,7 @@ impl Undo {
         let work = async |host: &Arc<Host>| harness_engine::undo(host, &run_dir, dry_run).await;
         let undone = match with_host(env, local_forge, work) {
             Ok(undone) => undone,
-            Err(error) => return summary::print(&Report::from_error(&error), json),
+            Err(error) => return summary::fail(&error, json),
         };
         undone.warnings.iter().for_each(|warning| complain(&format!("warning: {warning}")));
         if json {

@@ -55,7 +55,7 @@ impl Arguments {
             }
             println!("\n{}", problem.as_deref().unwrap_or("Protections"));
             protections.iter().for_each(|(name, state)| println!("  {name:<14}{state}"));
-            println!("\nPackage registries");
+            println!("\nPackage registries{}", if registries.is_empty() { ": none" } else { "" });
             registries.iter().for_each(|registry| println!("  {registry}"));
         }
         problem.is_some().into()

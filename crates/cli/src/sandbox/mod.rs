@@ -127,8 +127,7 @@ impl Arguments {
         if let Some(path) = &self.audit_log {
             jail.audit_log(path);
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let status = runtime.block_on(async {
+        harness_engine::block_on(async {
             // Caught so that refusals are still reported, and the private folders removed.
             let mut interrupt = signal(SignalKind::interrupt())?;
             let mut terminate = signal(SignalKind::terminate())?;
@@ -141,10 +140,7 @@ impl Arguments {
             };
             let finished = jail.run_until(&self.command, self.timeout, Io::Inherit, cancel).await?;
             Ok(report(&finished, caught))
-        });
-        // A name lookup may still be blocking one of its threads.
-        runtime.shutdown_background();
-        status
+        })?
     }
 }
 

@@ -193,15 +193,7 @@ fn host_commands(flows: &Flows) -> impl Iterator<Item = Diagnostic> {
 }
 
 fn targets_only_for_ci(config: &Config, dir: &Path) -> Option<Diagnostic> {
-    let mut git = std::process::Command::new("git");
-    let origin =
-        git.args(["config", "--get", "remote.origin.url"]).current_dir(dir).output().ok()?;
-    let origin = String::from_utf8_lossy(&origin.stdout);
-    // Both `https://host/owner/name` and `git@host:owner/name`.
-    let path = origin
-        .split_once("://")
-        .map_or(origin.split_once(':'), |(_, rest)| rest.split_once('/'))?
-        .1;
+    let (_, path) = harness_engine::git::origin_of(dir)?;
     config.repository().ok()?.targets_only_for_ci(path.split('/').next()?)
 }
 

@@ -4,7 +4,6 @@
 mod code;
 mod config;
 mod custom;
-mod demo;
 mod dispatch;
 mod docs;
 mod eval;

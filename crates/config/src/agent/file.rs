@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use harness_model::ForgeKind;
 use harness_model::agent::{Effort, RuntimeKind};
 use harness_model::effect::EffectKind;
 use harness_model::grant::Allowance;
@@ -18,8 +19,8 @@ pub(crate) struct HarnessFile {
     pub(super) base: Option<Text>,
     /// Keys whose inherited value is dropped, not merged.
     pub(super) replace: Vec<Text>,
-    #[schemars(with = "BTreeMap<Forge, HarnessFile>")]
-    pub(super) forge: BTreeMap<Forge, Node>,
+    #[schemars(with = "BTreeMap<ForgeKind, HarnessFile>")]
+    pub(super) forge: BTreeMap<ForgeKind, Node>,
 
     pub(super) agent: Option<Text>,
     pub(super) description: Option<String>,
@@ -94,15 +95,6 @@ pub(super) struct HostFileKeys {
     pub expand: bool,
     #[serde(default)]
     pub optional: bool,
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Forge {
-    GitHub,
-    GitLab,
-    Jira,
-    Local,
 }
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]

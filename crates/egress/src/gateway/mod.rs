@@ -13,7 +13,7 @@ mod upstream;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -34,7 +34,7 @@ use self::screen::Screened;
 use self::scripted::Scripted;
 use self::upstream::Upstream;
 use crate::client::Outbound;
-use crate::{Body, Service};
+use crate::{Body, Service, lock};
 
 /// Where the gateway answers on the proxy's address.
 pub const PREFIX: &str = "model";
@@ -284,7 +284,6 @@ impl Shared {
     }
 
     fn refuse(&self, refusal: &Refusal) -> Response<Body> {
-        tracing::debug!("model request refused: {refusal}");
         if matches!(refusal, Refusal::Spent(_) | Refusal::Halt(_)) {
             self.halt(refusal.to_string());
         }
@@ -300,8 +299,4 @@ impl Shared {
 
 fn full_name(model: &Model) -> String {
     format!("{}/{}", model.provider, model.id)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

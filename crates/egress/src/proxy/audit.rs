@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use serde::Serialize;
 
 use super::ProxyError;
 use super::refusal::{Denial, Reason, Refusal};
+use crate::lock;
 
 const VERSION: u32 = 1;
 const MAX_LOG_BYTES: usize = 256 << 20;
@@ -106,7 +107,7 @@ impl Audit {
         let rule = rule.filter(|rule| rule.lines().all(|line| printable(line) == line));
         let Subject { program, method, target } = subject;
         let refusal = Refusal { program, method, target, reason, detail, rule, count: 1 };
-        let mut kept = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.refusals);
         let same = |other: &Refusal| Refusal { count: 1, ..other.clone() } == refusal;
         match kept.iter().position(same) {
             Some(index) => kept[index].count += 1,
@@ -117,6 +118,6 @@ impl Audit {
     }
 
     pub(super) fn refusals(&self) -> Vec<Refusal> {
-        self.refusals.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.refusals).clone()
     }
 }

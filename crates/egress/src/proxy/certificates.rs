@@ -1,7 +1,7 @@
 //! A CA that lives for one sandbox, and whose key never leaves memory.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
@@ -13,6 +13,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::ProxyError;
+use crate::lock;
 
 const VALID_DAYS: i64 = 90;
 /// A wildcard lets a client ask for any number of hosts.
@@ -38,7 +39,7 @@ impl Certificates {
 
     pub(super) fn server(&self, hosts: &[&str]) -> Result<Arc<ServerConfig>, ProxyError> {
         let key = hosts.join(" ");
-        let mut servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut servers = lock(&self.servers);
         if let Some(config) = servers.get(&key) {
             return Ok(config.clone());
         }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -20,7 +20,7 @@ use super::judge::{self, Opening};
 use super::refusal::{Denial, Reason};
 use super::upstream::{Failure, Stream};
 use super::{Caller, LOOPBACK_HOSTS, Shared};
-use crate::{Body, text_response};
+use crate::{Body, lock, text_response};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
@@ -75,14 +75,14 @@ impl Session {
             Door::Loopback(port) => session.stand_in(stream, port).await,
         }
         loop {
-            let sequel = session.sequel.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+            let sequel = lock(&session.sequel).take()?;
             sequel.await;
         }
     }
 
     /// The sequel may hold the session only weakly, or a dropped connection would leak both.
     pub(super) fn continue_with(&self, sequel: impl Future<Output = ()> + Send + 'static) {
-        *self.sequel.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::pin(sequel));
+        *lock(&self.sequel) = Some(Box::pin(sequel));
     }
 
     pub(super) fn lists_caller(&self, rule: usize) -> bool {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::future::select_ok;
@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 
 use super::refusal::{Denial, Reason};
 use crate::client::{CONNECT_TIMEOUT, Outbound};
-use crate::{Body, BoxError};
+use crate::{Body, BoxError, lock};
 
 const MAX_POOLED: usize = 64;
 /// Shorter than the time after which a NAT forgets a connection without a word.
@@ -74,7 +74,7 @@ impl Upstream {
         encrypted: bool,
         endpoints: &[&Endpoint],
     ) -> Option<Link> {
-        let mut pool = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pool = lock(&self.pool);
         pool.retain(|link| !link.sender.is_closed() && link.last_used.elapsed() < MAX_IDLE);
         let index = pool.iter().rposition(|link| {
             (&link.to, link.encrypted) == (to, encrypted)
@@ -86,7 +86,7 @@ impl Upstream {
 
     /// Its response may still be arriving; it is used again only once that has ended.
     pub(super) fn keep(&self, link: Link) {
-        let mut pool = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pool = lock(&self.pool);
         if pool.len() >= MAX_POOLED {
             pool.remove(0);
         }

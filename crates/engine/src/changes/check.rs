@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use harness_model::change::{Category, ChangeSet, Changes, RemoteBranch, branch_prefix};
 use harness_model::text::{self, Closing, ClosingProject};
-use harness_model::{Item, ItemKind, Project};
+use harness_model::{Item, Project};
 
 use super::history::{self, Commit, Touch};
 use super::inspect::Authored;
@@ -45,7 +45,7 @@ pub(super) struct Ground<'a> {
 async fn judge(bench: &Bench<'_>) -> Result<Option<ChangeSet>> {
     let (store, record) = (&bench.source.store, Record::read(bench.dir)?);
     let ground = ground(bench, &record).await?;
-    let on_pull = bench.job.target.item().is_some_and(|item| item.kind == ItemKind::Pull);
+    let on_pull = bench.job.target.pull().is_some();
     if let Some(other) =
         record.branch.as_ref().filter(|name| on_pull && !ground.own.contains_key(*name))
     {
@@ -97,16 +97,12 @@ async fn ground<'a>(bench: &Bench<'a>, record: &Record) -> Result<Ground<'a>> {
     let (Some(project), Some(base)) = (&bench.scope.code, &pins.base) else {
         return Err(invalid("The run recorded no repository or base commit."));
     };
-    let of_kind = |kind| bench.job.target.item().filter(|item| item.kind == kind);
-    let (base_branch, pattern, description) = match of_kind(ItemKind::Pull) {
+    let target = &bench.job.target;
+    let (base_branch, pattern, description) = match target.pull() {
         None => {
             let info = async { bench.forges.tracker(project)?.project(project).await };
-            let default = info
-                .await
-                .map_err(unreachable_forge)?
-                .default_branch
-                .unwrap_or_else(|| "main".to_owned());
-            (default, branch_prefix(bench.job) + "*", String::new())
+            let default = info.await.map_err(unreachable_forge)?.default_branch;
+            (default.unwrap_or("main".into()), branch_prefix(bench.job) + "*", String::new())
         }
         Some(item) => {
             let pull = async { bench.forges.code(project)?.pull(item).await };
@@ -148,22 +144,14 @@ async fn ground<'a>(bench: &Bench<'a>, record: &Record) -> Result<Ground<'a>> {
     let mut start = None;
     if let (Some(head), Some(branch)) = (&pins.head, &pins.branch) {
         // On a pull request the lease vouches for it: nothing is pushed unless the branch is exactly there.
-        if of_kind(ItemKind::Pull).is_some() || holds(source, own.get(branch), head).await? {
+        if target.pull().is_some() || holds(source, own.get(branch), head).await? {
             source.obtain(head).await.map_err(invalid)?;
             start = Some(head.clone());
         }
     }
     known.extend(start.clone());
-    Ok(Ground {
-        issue: of_kind(ItemKind::Issue),
-        project,
-        description,
-        base_branch,
-        base,
-        start,
-        known,
-        own,
-    })
+    let issue = target.issue();
+    Ok(Ground { issue, project, description, base_branch, base, start, known, own })
 }
 
 async fn holds(source: &Source, tip: Option<&String>, commit: &str) -> Result<bool> {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use harness_model::ItemKind;
 use harness_model::change::{Category, LEFTOVERS, branch_prefix};
 
 use super::export::{Uncommitted, export};
@@ -35,7 +34,7 @@ async fn gather(bench: &Bench<'_>, workspace: &Workspace) -> Result<Option<Recor
     }
 
     let mut record = Record::default();
-    if bench.job.target.item().is_none_or(|item| item.kind == ItemKind::Issue) {
+    if bench.job.target.pull().is_none() {
         let prefix = branch_prefix(bench.job);
         let own = layout.remote.iter().filter(|(name, _)| name.starts_with(&prefix));
         record.before = own.map(|(name, tip)| (name.clone(), tip.clone())).collect();

@@ -124,38 +124,19 @@ impl Router<'_> {
 
     async fn ask_for_a_person(&self, job: &Job, why: &str) {
         self.site.host.progress(&job.agent, Progress::Warning(why));
-        self.courtesy(
-            job,
-            "cap-label",
-            Effect::AddLabels { labels: vec![labels::NEEDS_HUMAN.into()] },
-        )
-        .await;
-        self.courtesy(
-            job,
-            "cap",
-            Effect::comment(format!(
-                "The agents have stopped, because {why}. A command starts them again."
-            )),
-        )
-        .await;
+        self.courtesy(job, "cap-label", Effect::add_label(labels::NEEDS_HUMAN)).await;
+        let body = format!("The agents have stopped, because {why}. A command starts them again.");
+        self.courtesy(job, "cap", Effect::comment(body)).await;
     }
 
     async fn announce(&self, job: &Job, command: Option<u64>) {
         if job.trigger.cause == Cause::Command && command.is_some() {
-            self.courtesy(
-                job,
-                "seen",
-                Effect::React { reaction: Reaction::Eyes, comment: command, remove: false },
-            )
-            .await;
+            let eyes = Effect::React { reaction: Reaction::Eyes, comment: command, remove: false };
+            self.courtesy(job, "seen", eyes).await;
         }
         if self.repository.status_notifications.comment.start == Notify::Enabled {
-            self.courtesy(
-                job,
-                "started",
-                Effect::comment(format!("The {} run has started.{}", job.agent, self.link())),
-            )
-            .await;
+            let body = format!("The {} run has started.{}", job.agent, self.link());
+            self.courtesy(job, "started", Effect::comment(body)).await;
         }
     }
 
@@ -184,22 +165,16 @@ impl Router<'_> {
     }
 
     fn link(&self) -> String {
-        self.site
-            .host
-            .ci_link()
-            .map(|link| format!(" [Its log]({link}) has more."))
-            .unwrap_or_default()
+        let link = self.site.host.ci_link();
+        link.map(|link| format!(" [Its log]({link}) has more.")).unwrap_or_default()
     }
 
     /// A write on the job's item whose failure stops nothing.
     async fn courtesy(&self, job: &Job, key: &str, effect: Effect) {
-        let plan: Option<Plan> = job.target.item().map(|item| writes::only(key, item, effect));
-        if let Err(error) = writes::post(self.site, job, plan.unwrap_or_default(), &[], false).await
+        let (Some(item), host) = (job.target.item(), &self.site.host) else { return };
+        if let Err(error) = writes::post(self.site, job, Plan::only(key, item, effect), false).await
         {
-            self.site.host.progress(
-                &job.agent,
-                Progress::Warning(&self.site.host.masker.mask(&error.to_string())),
-            );
+            host.progress(&job.agent, Progress::Warning(&host.masker.mask(&error.to_string())));
         }
     }
 }

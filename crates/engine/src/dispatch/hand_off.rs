@@ -97,12 +97,10 @@ impl Router<'_> {
                 transitions.into_iter().map(|transition| (item.clone(), transition, false)),
             );
         }
-        if let Some(pull) = job.target.item().filter(|item| item.kind == ItemKind::Pull) {
-            happened.extend(
-                self.review_events(pull, ran)
-                    .await?
-                    .map(|(transition, silent)| (pull.clone(), transition, silent)),
-            );
+        if let Some(pull) = job.target.pull() {
+            let reviewed = self.review_events(pull, ran).await?;
+            happened
+                .extend(reviewed.map(|(transition, silent)| (pull.clone(), transition, silent)));
         }
         let chain = Chain {
             authority: job.trigger.authority,
@@ -155,43 +153,28 @@ impl Router<'_> {
     /// `None` if the item is gone.
     pub(super) async fn event_of(&self, hand_off: &HandOff) -> Result<Option<Event>, Error> {
         let project = self.site.project.clone();
-        let item = Item { project: project.clone(), kind: hand_off.kind, number: hand_off.number };
+        let item = Item { project, kind: hand_off.kind, number: hand_off.number };
         let Some(subject) = self.current(&item).await? else { return Ok(None) };
-        let mut event = Event {
-            project,
-            native: Default::default(),
-            transition: hand_off.transition.clone(),
-            subject: Some(subject),
-            actor: self.tracker()?.identity().await?.user,
-            at: Some(jiff::Timestamp::now()),
-            chain: Some(hand_off.chain.clone()),
-        };
-        let (name, action) = event.names();
-        event.native = (name.into(), Some(action.into()));
-        Ok(Some(event))
+        let (us, now) = (self.tracker()?.identity().await?.user, jiff::Timestamp::now());
+        let event = Event::inferred(subject, hand_off.transition.clone(), us, now);
+        Ok(Some(Event { chain: Some(hand_off.chain.clone()), ..event }))
     }
 
     /// A job that can write runs no agent, so it starts its own workflow again. That is the one
     /// thing that a job token can start.
     pub(super) async fn send(&self, job: &Job, hand_off: &HandOff) -> Result<(), Error> {
         let (site, project) = (self.site, &self.site.project);
-        let workflow = site
-            .host
-            .env
-            .get("GITHUB_WORKFLOW_REF")
-            .and_then(|path| path.split('@').next()?.rsplit('/').next());
+        let workflow = site.host.env.get("GITHUB_WORKFLOW_REF");
+        let workflow = workflow.and_then(|path| path.split('@').next()?.rsplit('/').next());
         let sent = serde_json::to_string(hand_off).map_err(Error::failed)?;
-        let mut plan = Plan::default();
-        plan.push(
-            format!("hand-off-{}", digest(&[&sent])),
-            project,
-            Effect::StartWorkflow(WorkflowRun {
-                name: workflow.unwrap_or("harness.yml").to_owned(),
-                branch: self.tracker()?.project(project).await?.default_branch.unwrap_or_default(),
-                inputs: [("hand_off".to_owned(), sent)].into(),
-            }),
-        );
-        writes::post(site, job, plan, &[], false).await.map(drop)
+        let key = format!("hand-off-{}", digest(&[&sent]));
+        let start = Effect::StartWorkflow(WorkflowRun {
+            name: workflow.unwrap_or("harness.yml").to_owned(),
+            branch: self.tracker()?.project(project).await?.default_branch.unwrap_or_default(),
+            inputs: [("hand_off".to_owned(), sent)].into(),
+        });
+        let plan = Plan::only(&key, project, start);
+        writes::post(site, job, plan, false).await.map(drop)
     }
 }
 

@@ -47,12 +47,6 @@ pub async fn sync_labels(
     for label in wanted {
         plan.push(label.name.clone(), project, Effect::DefineLabel { label });
     }
-    writes::post(
-        &site,
-        &crate::new_job("labels", target, Trigger::by_hand(None)),
-        plan,
-        &[],
-        options.dry_run,
-    )
-    .await
+    let job = crate::new_job("labels", target, Trigger::by_hand(None));
+    writes::post(&site, &job, plan, options.dry_run).await
 }

@@ -4,6 +4,7 @@ use harness_model::effect::Effect;
 use harness_model::event::Event;
 use harness_model::flow::Rule;
 use harness_model::job::{Cause, Trigger};
+use harness_model::plan::Plan;
 use harness_model::{Target, text};
 
 use super::judge::{DEALT_WITH, GONE};
@@ -45,8 +46,8 @@ impl Router<'_> {
         for Match { job, refusal, .. } in refusals {
             let Some((item, why)) = job.target.item().zip(refusal.as_deref()) else { continue };
             let body = format!("The {} run did not start: {}.", job.agent, text::inline(why));
-            let plan = writes::only("refused", item, Effect::comment(body));
-            writes::post(self.site, job, plan, &[], false).await?;
+            let plan = Plan::only("refused", item, Effect::comment(body));
+            writes::post(self.site, job, plan, false).await?;
         }
         Ok(())
     }

@@ -127,7 +127,7 @@ impl<'a> Router<'a> {
                 continue;
             }
             let code = forges.code(project)?;
-            let branch = match job.target.item().filter(|item| item.kind == ItemKind::Pull) {
+            let branch = match job.target.pull() {
                 Some(pull) => Some(code.pull(pull).await?.base_branch),
                 None => forges.tracker(project)?.project(project).await?.default_branch,
             };

@@ -4,7 +4,6 @@ use async_trait::async_trait;
 use futures_util::try_join;
 use harness_model::ItemKind;
 use harness_model::change::Changes;
-use harness_model::effect::Effect;
 use harness_model::plan::Plan;
 use harness_stock::{Agent, Checkout, Context, Error, Gathered, Planner, Run, Work, render};
 
@@ -23,8 +22,7 @@ pub(super) struct Bare {
 
 impl Bare {
     async fn place(&self, run: Run<'_>) -> Result<Gathered, Error> {
-        let pull = run.job.target.item().filter(|item| item.kind == ItemKind::Pull);
-        let checkout = match (pull, &run.job.pins.branch, &self.opener) {
+        let checkout = match (run.job.target.pull(), &run.job.pins.branch, &self.opener) {
             (Some(pull), ..) => Checkout::Pull(Box::new(run.code()?.1.pull(pull).await?)),
             (None, Some(branch), _) => Checkout::Branch(branch.clone()),
             (None, None, Some(opener)) => return opener.gather(run).await,
@@ -86,16 +84,10 @@ impl Agent for Bare {
                 return Err(Error::Failed("commits cannot be pushed to a fork".into()));
             }
             Changes::Checked(change) => {
-                let mut plan = Plan::new("pushed");
-                let (branch, lease) = (pull.head_branch, run.job.pins.head.clone());
-                plan.push(
-                    "push",
-                    project,
-                    Effect::Push { branch, head: change.head, lease, paths: change.paths },
-                );
-                plan
+                let push = change.push_to(&pull.head_branch, run.job.pins.head.clone());
+                Plan { outcome: "pushed".into(), ..Plan::only("push", project, push) }
             }
         };
-        Ok(Box::new(move |_| Ok(plan.clone())))
+        Ok(harness_stock::fixed(plan))
     }
 }

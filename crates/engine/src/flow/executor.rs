@@ -10,6 +10,7 @@ use harness_forge::apply::{Applier, FAILURE_KEY};
 use harness_model::effect::Effect;
 use harness_model::flow::{Action, OnFailure};
 use harness_model::job::{Job, Pins};
+use harness_model::plan::Plan;
 use harness_model::text;
 use harness_stock::render;
 
@@ -81,7 +82,7 @@ impl<'a> Executor<'a> {
         report.agent = Some(flow.routine.name.clone());
         report.target = Some(flow.site.host.forges.servers().target_url(&self.state.job.target));
         report.run_dir = Some(self.dir.path().to_owned());
-        report.timings.total_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        report.timings.total_ms = crate::run::millis(started);
         self.ran
     }
 
@@ -368,15 +369,8 @@ impl<'a> Executor<'a> {
             job.agent
         );
         site.host.forges.forget();
-        match writes::post(
-            site,
-            &job,
-            writes::only(FAILURE_KEY, item, Effect::comment(body)),
-            &[],
-            false,
-        )
-        .await
-        {
+        let plan = Plan::only(FAILURE_KEY, item, Effect::comment(body));
+        match writes::post(site, &job, plan, false).await {
             Ok(effects) => report.effects.extend(effects),
             Err(error) => self.warn(format!("could not report the failure on the forge: {error}")),
         }

@@ -15,12 +15,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use harness_config::Config;
+use harness_model::ForgeKind;
 use harness_model::agent::AgentDef;
 use harness_model::effect::EffectKind;
 use harness_model::flow::{Action, Flows, Routine, Step};
 use harness_model::job::{Job, Pins};
 use harness_model::tracker::Permission;
-use harness_model::{ForgeKind, ItemKind};
 
 use self::executor::Executor;
 use self::state::State;
@@ -134,7 +134,6 @@ impl<'a> Flow<'a> {
             let def = site.config.step_agent(source, site.project.forge(), &site.host.env)?;
             Ok::<_, Error>(AgentDef { name: self.routine.name.clone(), ..def })
         };
-        let on_pull = job.target.item().is_some_and(|item| item.kind == ItemKind::Pull);
         let mut def = match action {
             Action::Agent { name, .. } => site.agent(name)?,
             Action::Ask { source, edits: true, .. } => bare(Some(source))?,
@@ -153,7 +152,7 @@ impl<'a> Flow<'a> {
                     self.routine.name
                 )));
             }
-            Action::OpenPr if !on_pull => site.agent("code")?,
+            Action::OpenPr if job.target.pull().is_none() => site.agent("code")?,
             Action::OpenPr | Action::Commands { .. } | Action::Checks => bare(None)?,
             Action::Write(_) | Action::OnOutcome { .. } => return Ok(None),
         };
@@ -208,10 +207,8 @@ impl<'a> Flow<'a> {
         let fresh = Job { pins: self.first_pins(), ..self.job.clone() };
         if let Some(job) = self.lone_job() {
             let job = Job { agent: job.agent, ..fresh };
-            return Ok(Ran::of(
-                crate::run(self.site, self.def(0)?, job, self.options).await,
-                self.reviews(0),
-            ));
+            let report = crate::run(self.site, self.def(0)?, job, self.options).await;
+            return Ok(Ran::of(report, self.reviews(0)));
         }
         let dir = RunDir::for_flow(self.options.out.as_deref(), self.job, &self.site.host.env)?;
         let state = match is_flow_dir(dir.path()) {
@@ -234,10 +231,8 @@ impl<'a> Flow<'a> {
     pub(crate) async fn apply(&self, path: &Path) -> Result<Ran, Error> {
         let host = &self.site.host;
         if let Some(job) = self.lone_job() {
-            return Ok(Ran::of(
-                crate::apply(host, path, self.options, Some(&job)).await,
-                self.reviews(0),
-            ));
+            let report = crate::apply(host, path, self.options, Some(&job)).await;
+            return Ok(Ran::of(report, self.reviews(0)));
         }
         let mut state = State::read(path)?;
         let (claimed, expected) = (&state.job, self.job);

@@ -7,16 +7,16 @@ use harness_model::job::Job;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::run_dir::read_regular;
+use crate::run_dir::{parse_versioned, read_regular};
 
 pub(crate) const FILE: &str = "flow.json";
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
 const MAX_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct State {
-    version: u32,
+    version: u64,
     /// Its agent is the flow, and its pins are those of the chain of commits.
     pub job: Job,
     /// The rule whose steps these are, unless the flow was run by hand.
@@ -64,14 +64,6 @@ impl State {
         let path = dir.join(FILE);
         let bad = |cause: String| Error::Usage(format!("{}: {cause}", path.display()));
         let bytes = read_regular(&path, MAX_BYTES).map_err(|error| bad(error.to_string()))?;
-        let value: serde_json::Value =
-            serde_json::from_slice(&bytes).map_err(|e| bad(e.to_string()))?;
-        if value["version"] != VERSION {
-            return Err(bad(format!(
-                "format {} is not known to this harness; upgrade it",
-                value["version"]
-            )));
-        }
-        Self::deserialize(value).map_err(|error| bad(error.to_string()))
+        parse_versioned(&bytes, VERSION).map_err(bad)
     }
 }

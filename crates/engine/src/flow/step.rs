@@ -7,7 +7,7 @@ use harness_model::agent::AgentDef;
 use harness_model::change::{Category, Commands};
 use harness_model::flow::{Action, Ask, ON_DEFAULT_BRANCH, Writes};
 use harness_model::job::{Job, Pins};
-use harness_model::{ItemKind, text};
+use harness_model::text;
 use harness_runtime::RESULT_FILE;
 use harness_stock::Gathered;
 use serde_json::json;
@@ -127,10 +127,9 @@ impl Flow<'_> {
         }
         let edits = self.chained(input.index);
         let opener = edits.then(|| self.site.agent("code")).transpose()?;
-        let opener = opener.map(|def| harness_stock::build(&def, &self.site.host.env)).transpose();
         let agent = Box::new(Bare {
             verdicts: self.routine.verdicts(input.index),
-            opener: opener.map_err(|faults| Error::Usage(faults.join("\n")))?,
+            opener: opener.map(|def| crate::run::build(self.site, &def)).transpose()?,
             follows_commits: input.tip.is_some(),
             edits,
         });
@@ -236,12 +235,11 @@ impl Flow<'_> {
 
     /// The post phase of the agent that wrote the code, on the chain as it now stands.
     async fn publish(&self, mut input: Input) -> Result<Output, Error> {
-        let on_pull = input.job.target.item().is_some_and(|item| item.kind == ItemKind::Pull);
         let def = match &input.author {
             Some((author, _)) => self.def(*author)?,
             None => self.def(input.index)?,
         };
-        let bare = input.author.is_none() && on_pull;
+        let bare = input.author.is_none() && input.job.target.pull().is_some();
         if !bare {
             input.job.agent = def.name.clone();
         }
@@ -279,8 +277,7 @@ impl Flow<'_> {
 /// `output`, as a rejection if there is a `fault`. The end of a long one says the most.
 fn judged(fault: Option<String>, mut output: Output) -> Output {
     if let Some(fault) = fault {
-        let start = fault.ceil_char_boundary(fault.len().saturating_sub(MAX_OUTPUT_BYTES));
-        output.report.fail(&Error::failed(fault[start..].trim()));
+        output.report.fail(&Error::failed(text::tail(&fault, MAX_OUTPUT_BYTES).trim()));
         output.rejects = true;
     }
     output

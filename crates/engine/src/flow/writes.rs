@@ -13,18 +13,17 @@ use harness_model::{Item, ItemKind, text};
 use crate::receipts::Receipts;
 use crate::{EffectRecord, Error, Progress, Site};
 
-/// Applies a plan, or in a dry run only records it. `denied` holds labels that it may not add.
+/// Applies a plan, or in a dry run only records it.
 pub(crate) async fn post(
     site: &Site,
     job: &Job,
     plan: Plan,
-    denied: &[String],
     dry_run: bool,
 ) -> Result<Vec<EffectRecord>, Error> {
-    post_with(None, site, job, plan, denied, dry_run).await
+    post_with(None, site, job, plan, &[], dry_run).await
 }
 
-/// As [`post`], for writes that belong to a run directory.
+/// As [`post`], for writes that belong to a run directory. It may add no `denied` label.
 pub(super) async fn post_with(
     receipts: Option<&Receipts>,
     site: &Site,
@@ -69,13 +68,6 @@ pub(super) async fn post_with(
     Ok(records)
 }
 
-/// One effect on one item or project.
-pub(crate) fn only(key: &str, on: impl Into<harness_model::plan::Subject>, effect: Effect) -> Plan {
-    let mut plan = Plan::default();
-    plan.push(key, on, effect);
-    plan
-}
-
 /// `reason` is a model's text. With no item to write to, the plan is empty and says so.
 pub(super) async fn plan(
     site: &Site,
@@ -106,11 +98,8 @@ pub(super) async fn plan(
         plan.push("comment", item, Effect::comment(body));
     }
     if close {
-        plan.push(
-            "close",
-            item,
-            Effect::Close { reason: CloseReason::Completed, transition: None },
-        );
+        let reason = CloseReason::Completed;
+        plan.push("close", item, Effect::Close { reason, transition: None });
     }
     Ok(plan)
 }

@@ -54,8 +54,10 @@ impl UserCheckout {
 
     /// The name of the remote that is the repository at `address`.
     pub(crate) fn remote_for(&self, address: &str) -> Option<&str> {
-        let wanted = locate(address);
-        self.remotes.iter().find(|(_, url)| locate(url) == wanted).map(|(name, _)| name.as_str())
+        self.remotes
+            .iter()
+            .find(|(_, url)| same_remote(url, address))
+            .map(|(name, _)| name.as_str())
     }
 
     /// Files of a branch, as it was last fetched from the repository at `address`.
@@ -85,6 +87,18 @@ impl UserCheckout {
     }
 }
 
+/// The host and path of the `origin` of the checkout that holds `dir`.
+pub fn origin_of(dir: &Path) -> Option<(String, String)> {
+    let mut git = std::process::Command::new("git");
+    let url = git.args(["config", "--get", "remote.origin.url"]).current_dir(dir).output().ok()?;
+    Some(locate(String::from_utf8_lossy(&url.stdout).trim())).filter(|(host, _)| !host.is_empty())
+}
+
+fn same_remote(one: &str, other: &str) -> bool {
+    let (one, other) = (locate(one), locate(other));
+    one.0 == other.0 && one.1.eq_ignore_ascii_case(&other.1)
+}
+
 /// The host and path of a remote, the same whether it is reached by HTTPS or by SSH.
 fn locate(address: &str) -> (String, String) {
     let url = Url::parse(address).ok().filter(|url| url.has_host() || url.scheme() == "file");
@@ -94,25 +108,25 @@ fn locate(address: &str) -> (String, String) {
         (None, None) => ("", address),
     };
     let path = path.trim_matches('/').trim_end_matches(".git").trim_end_matches('/');
-    (host.to_ascii_lowercase(), path.to_ascii_lowercase())
+    (host.to_ascii_lowercase(), path.to_owned())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::locate;
+    use super::same_remote;
 
     #[test]
     fn a_remote_is_recognised_in_every_spelling() {
-        let wanted = locate("https://github.com/acme/widgets.git");
+        let wanted = "https://github.com/acme/widgets.git";
         for same in [
             "git@github.com:Acme/widgets.git",
             "ssh://git@github.com:22/acme/widgets",
             "https://user:password@github.com/acme/widgets/",
         ] {
-            assert_eq!(locate(same), wanted, "{same}");
+            assert!(same_remote(same, wanted), "{same}");
         }
         for other in ["https://example.com/acme/widgets", "git@github.com:fork/widgets.git"] {
-            assert_ne!(locate(other), wanted, "{other}");
+            assert!(!same_remote(other, wanted), "{other}");
         }
     }
 }

@@ -11,6 +11,7 @@ mod source;
 mod veil;
 mod workspace;
 
+pub use checkout::origin_of;
 pub(crate) use command::fields;
 pub use command::{Call, Git, GitError};
 pub use laptop::Laptop;

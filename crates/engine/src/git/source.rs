@@ -12,6 +12,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::checkout::UserCheckout;
 use super::command::{Git, GitError, Result};
 use super::repo::{Repo, commit_id};
+use crate::run_dir::{private_dir, temp_root};
 
 const DEFAULT: &str = "refs/default/tip";
 const FETCHED: &str = "refs/fetched/";
@@ -70,8 +71,8 @@ impl Source {
     pub async fn lazy(env: &Env, origin: Origin<'_>) -> Result<Self> {
         let git = Git::new(env);
         let checkout = origin.checkout(&git).await?;
-        let temporary = crate::run_dir::temp_root(env).canonicalize()?;
-        let scratch = private_dir(&temporary)?;
+        let temporary = temp_root(env).canonicalize()?;
+        let scratch = private_dir(&temporary, "harness-")?;
         let lender = checkout.as_ref().map(|checkout| checkout.common.as_path());
         let store = Repo::borrowing(&git, scratch.path().join("store"), lender)?;
         Ok(Self {
@@ -164,7 +165,7 @@ impl Source {
     }
 
     pub(crate) fn scratch(&self) -> Result<TempDir> {
-        private_dir(self.scratch.path().parent().unwrap_or(self.scratch.path()))
+        Ok(private_dir(self.scratch.path().parent().unwrap_or(self.scratch.path()), "harness-")?)
     }
 
     async fn fetch_default(&self) -> Result<String> {
@@ -195,9 +196,4 @@ impl Source {
             .await
             .map(drop)
     }
-}
-
-fn private_dir(parent: &Path) -> Result<TempDir> {
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    Ok(tempfile::Builder::new().prefix("harness-").permissions(private).tempdir_in(parent)?)
 }

@@ -7,7 +7,7 @@ use harness_config::Config;
 use harness_forge::Readers;
 use harness_model::effect::{Effect, NewReview};
 use harness_model::job::Trigger;
-use harness_model::marker::Namespace;
+use harness_model::marker::{Namespace, REVIEW_SLOT};
 use harness_model::plan::Plan;
 use harness_model::pull::Verdict;
 use harness_model::{Item, Target};
@@ -17,8 +17,6 @@ use serde_json::{Value, json};
 use super::variables::TRIGGER;
 use crate::flow::writes;
 use crate::{Error, Host, Options, Site, new_job};
-
-pub(super) const REVIEW_SLOT: &str = "review-agent";
 
 #[derive(Deserialize)]
 struct Review {
@@ -80,7 +78,7 @@ impl Helper<'_> {
             return Err(Error::usage("neither the marker nor the comment may be empty"));
         }
         let item = self.host.forges.tracker(&self.item.project)?.issue(&self.item).await?.item;
-        self.post(&item, writes::only("comment", &item, Effect::sticky(slot, body))).await
+        self.post(&item, Plan::only("comment", &item, Effect::sticky(slot, body))).await
     }
 
     /// False, with nothing written, if the head is no longer the one that was reviewed.
@@ -110,10 +108,7 @@ impl Helper<'_> {
         let comment = plan.push("comment", item, Effect::sticky(REVIEW_SLOT, body));
         let Some(verdict) = verdict else { return self.post(item, plan).await.map(|()| true) };
         comment.facts.insert("head".to_owned(), pull.head_sha.clone());
-        let standing = [Verdict::Approve, Verdict::RequestChanges].into_iter();
-        let verdicts = standing.filter(|other| *other != verdict).collect();
-        let message = "Superseded by a newer review.".to_owned();
-        plan.push("withdraw", item, Effect::WithdrawReviews { verdicts, message });
+        plan.push("withdraw", item, Effect::withdraw_all_but(verdict));
         let inline = |Finding { severity, file, line, description, remediation }: Finding| {
             let body =
                 format!("**{severity}**: {description}\n\n{}", remediation.unwrap_or_default());
@@ -134,6 +129,6 @@ impl Helper<'_> {
         let of_run = self.host.env.get(TRIGGER).and_then(|text| serde_json::from_str(text).ok());
         let trigger = of_run.unwrap_or_else(|| Trigger::by_hand(None));
         let job = new_job("script", Target::Item(item.clone()), trigger);
-        writes::post(&site, &job, plan, &[], self.dry_run).await.map(drop)
+        writes::post(&site, &job, plan, self.dry_run).await.map(drop)
     }
 }

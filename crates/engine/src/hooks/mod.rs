@@ -224,8 +224,7 @@ impl Run<'_> {
             return Ok(());
         }
         let printed = self.host.masker.mask(&ended.printed()).into_owned();
-        let tail =
-            &printed[printed.ceil_char_boundary(printed.len().saturating_sub(SHOWN_BYTES))..];
+        let tail = harness_model::text::tail(&printed, SHOWN_BYTES);
         if !tail.is_empty() {
             self.warn(&format!("{name} printed: {tail}"));
         }

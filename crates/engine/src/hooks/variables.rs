@@ -8,9 +8,9 @@ use harness_forge::apply::current_text;
 use harness_model::change::bot_email;
 use harness_model::hooks::{Hooks, is_secret};
 use harness_model::job::Trigger;
-use harness_model::{Env, ForgeKind, Item, ItemKind, Project, Secret};
+use harness_model::marker::REVIEW_SLOT;
+use harness_model::{Env, ForgeKind, Item, Project, Secret};
 
-use super::helpers::REVIEW_SLOT;
 use crate::record::trace;
 use crate::{Error, Run, run_dir};
 
@@ -99,9 +99,9 @@ impl Run<'_> {
         let (project, item) = (job.target.project(), job.target.item());
         let url = forges.servers().target_url(&job.target);
         let number = item.map(|item| item.number.to_string()).unwrap_or_default();
-        let pull = item.filter(|item| item.kind == ItemKind::Pull);
+        let pull = job.target.pull();
         let if_pull = |text: &str| pull.map(|_| text.to_owned()).unwrap_or_default();
-        let forge = format!("{:?}", project.forge()).to_lowercase();
+        let forge = harness_model::text::word(project.forge());
         let key = item.filter(|_| project.forge() == ForgeKind::Jira).map(Item::to_string);
         let code = self.site.scope.code.as_ref();
         let mut branch = None;
@@ -161,11 +161,8 @@ impl Run<'_> {
             tracker.comments(item),
             tracker.identity()
         )?;
-        let review = comments.iter().find_map(|comment| {
-            let (marker, _) = us.marker(&comment.author, &comment.body)?;
-            (marker.slot.as_deref() == Some(REVIEW_SLOT)).then_some((marker, &comment.body))
-        });
-        let text = review.as_ref().map_or("", |(_, body)| current_text(body));
+        let review = us.sticky(&comments, REVIEW_SLOT);
+        let text = review.as_ref().map_or("", |(_, comment)| current_text(&comment.body));
         run_dir::write_files(dir, [("review.txt", text.as_bytes())])?;
         for name in ["PRIOR_REVIEW_FILE", "REVIEW_BODY_FILE"] {
             env.set(name, dir.join("review.txt").display().to_string());

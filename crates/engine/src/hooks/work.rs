@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use harness_forge::Readers;
-use harness_model::ItemKind;
 use harness_model::change::{Category, Changes, branch_prefix};
 use harness_model::mask::Masker;
 use harness_runtime::{RESULT_FILE, ResultSchema};
@@ -133,7 +132,7 @@ impl Run<'_> {
         };
         let forge = site.host.forges.code(code)?;
         let (mut base_branch, mut branch) = (default_branch.clone(), None);
-        if let Some(item) = self.job.target.item().filter(|item| item.kind == ItemKind::Pull) {
+        if let Some(item) = self.job.target.pull() {
             let pull = forge.pull(item).await?;
             let own = pull.fork == Some(false);
             branch = Some(if own { pull.head_branch } else { format!("pull-{}", item.number) });

@@ -130,10 +130,6 @@ impl Layout {
         }
     }
 
-    pub(super) fn hide(&mut self, path: &Path) {
-        self.hidden.push(resolved(path));
-    }
-
     pub(super) fn overlay(&mut self, Overlay { lower, upper, work, at }: &Overlay, access: Access) {
         self.share(at, access);
         let [lower, upper, work, at] = [lower, upper, work, at].map(|path| resolved(path));

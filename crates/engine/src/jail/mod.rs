@@ -206,12 +206,6 @@ impl Jail {
         self
     }
 
-    /// Within a writable share, this needs the namespace backend.
-    pub fn hide(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.layout.hide(path.as_ref());
-        self
-    }
-
     /// Needs `Capabilities::overlay`. All four folders must exist.
     pub fn overlay(&mut self, overlay: Overlay, access: Access) -> &mut Self {
         self.layout.overlay(&overlay, access);

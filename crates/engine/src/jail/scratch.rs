@@ -24,9 +24,7 @@ impl Scratch {
     pub(super) fn new(host: &Env) -> io::Result<Self> {
         let parent = fs::canonicalize(host.get("TMPDIR").unwrap_or("/tmp"))?;
         let own_binary = std::env::current_exe()?;
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("harness-").permissions(Permissions::from_mode(0o700));
-        let root = builder.tempdir_in(parent)?.keep();
+        let root = crate::run_dir::private_dir(&parent, "harness-")?.keep();
         let [home, tmp, support] = ["home", "tmp", "bin"].map(|name| root.join(name));
         let scratch = Self { root, home, tmp, support, own_binary };
         [&scratch.home, &scratch.tmp, &scratch.support].into_iter().try_for_each(fs::create_dir)?;

@@ -2,21 +2,16 @@
 
 use std::time::Duration;
 
-use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::future::join_all;
 use harness_model::Secret;
 use harness_stock::Error;
 use harness_stock::scribe::{LARGEST_NOTE, MOST_NOTES};
 use jiff::Timestamp;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use reqwest::RequestBuilder;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Document;
 use crate::Host;
@@ -131,17 +126,10 @@ async fn sign_in(host: &Host, http: &reqwest::Client) -> Result<Secret, Error> {
 
 /// The signed claim that Google exchanges for a token.
 fn assertion(key: &Key) -> Option<String> {
-    let pair = match PrivateKeyDer::from_pem_slice(key.private_key.as_bytes()).ok()? {
-        PrivateKeyDer::Pkcs1(der) => RsaKeyPair::from_der(der.secret_pkcs1_der()),
-        other => RsaKeyPair::from_pkcs8(other.secret_der()),
-    };
-    let (pair, now) = (pair.ok()?, Timestamp::now().as_second());
+    let signer = EncodingKey::from_rsa_pem(key.private_key.as_bytes()).ok()?;
+    let now = Timestamp::now().as_second();
     let claims = json!({"iss": key.client_email, "scope": SCOPE, "aud": key.token_uri, "iat": now, "exp": now + 600});
-    let encode = |part: Value| URL_SAFE_NO_PAD.encode(part.to_string());
-    let signed = [json!({"alg": "RS256", "typ": "JWT"}), claims].map(encode).join(".");
-    let mut signature = vec![0; pair.public_modulus_len()];
-    pair.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).ok()?;
-    Some(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
+    jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &signer).ok()
 }
 
 async fn json_from<T: DeserializeOwned>(request: RequestBuilder, what: &str) -> Result<T, Error> {

@@ -15,6 +15,7 @@ use harness_config::{Config, File};
 use harness_model::activity::Activity;
 use harness_model::agent::AgentDef;
 use harness_model::job::Job;
+use harness_model::text::word;
 use harness_model::usage::Usage;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
@@ -250,11 +251,6 @@ fn runs_below(path: &Path, depth: usize) -> Vec<PathBuf> {
         0 => Vec::new(),
         _ => folders_in(path).iter().flat_map(|folder| runs_below(folder, depth - 1)).collect(),
     }
-}
-
-/// The name that JSON gives to a variant.
-fn word(value: impl Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }
 
 fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {

@@ -104,10 +104,7 @@ fn labelled(Labels { required, forbidden }: &Labels, found: &[String]) -> Faults
 
 /// Text is compared as a reader sees it: in any letter case, and however its lines are wrapped.
 fn holds(text: &str, phrase: &str) -> bool {
-    let plain = |text: &str| {
-        let seen = text.replace(text::is_invisible, "").to_lowercase();
-        seen.split_whitespace().collect::<Vec<_>>().join(" ")
-    };
+    let plain = |text: &str| text::squeeze(&text.replace(text::is_invisible, "").to_lowercase());
     plain(text).contains(&plain(phrase))
 }
 

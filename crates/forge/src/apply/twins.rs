@@ -61,7 +61,8 @@ impl Applier<'_> {
                 match client.close(&twin.item, &CloseReason::Duplicate(first.clone()), None).await {
                     Ok(()) => closed = true,
                     Err(error) if error.may_pass() => return Err(error),
-                    Err(error) => tracing::warn!("{} repeats {first}: {error}", twin.item),
+                    // A twin that we may not close is no reason to fail the run.
+                    Err(_) => {}
                 }
             }
         }

@@ -208,24 +208,18 @@ impl GitLab {
 
         let (project, number) = (&pull.project, pull.number);
         let call = on_project!(project, ApproveMergeRequest, merge_request(number), sha(head));
-        let approved = match self.api.change(call).await {
-            Ok(()) => true,
+        match self.api.change(call).await {
+            Ok(()) => Ok(true),
             // So it is for a bad token, an approval that stands already, and a user who may not.
             Err(ForgeError::Unauthorised(_)) => {
                 let call = on_project!(project, MergeRequestApprovals, merge_request(number));
                 let mut all = self.api.json::<Approvals>(call).await?.approved_by.into_iter();
-                all.any(|approver| us.user.same_as(&shapes::user(approver.user)))
+                Ok(all.any(|approver| us.user.same_as(&shapes::user(approver.user))))
             }
             // The head has moved.
-            Err(ForgeError::Rejected(_)) => false,
-            Err(error) => return Err(error),
-        };
-        if !approved {
-            tracing::warn!(
-                "GitLab did not take our approval of {pull}, so the review is a comment"
-            );
+            Err(ForgeError::Rejected(_)) => Ok(false),
+            Err(error) => Err(error),
         }
-        Ok(approved)
     }
 
     async fn unapprove(&self, pull: &Item) -> Result<()> {

@@ -11,7 +11,7 @@ mod writes;
 use std::path::{Path, PathBuf};
 
 use harness_model::target::parse_number;
-use harness_model::tracker::{Comment, Permission, Visibility};
+use harness_model::tracker::{Comment, Permission};
 use harness_model::{ForgeKind, Item, Project, Target};
 
 use self::format::{ForgeFile, ItemFront, PostFront, ProjectFile, VERSION, Word};
@@ -102,10 +102,6 @@ impl LocalForge {
 
     pub fn grant(&self, project: &Project, login: &str, level: Permission) -> Result<()> {
         self.change_settings(project, |it| it.members.extend([(login.to_owned(), Word(level))]))
-    }
-
-    pub fn set_visibility(&self, project: &Project, visibility: Visibility) -> Result<()> {
-        self.change_settings(project, |it| it.visibility = Some(Word(visibility)))
     }
 
     pub fn open_issue(

@@ -191,7 +191,7 @@ impl LocalForge {
     }
 
     fn save(&self, document: &Document) -> Result<()> {
-        let title = document.title.split_whitespace().collect::<Vec<_>>().join(" ");
+        let title = harness_model::text::squeeze(&document.title);
         if title.is_empty() {
             return Err(ForgeError::Rejected(format!("{} needs a title", document.item)));
         }

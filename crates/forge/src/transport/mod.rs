@@ -82,7 +82,6 @@ impl Network {
             patience.left = patience.left.checked_sub(cost).ok_or_else(|| rate_limited(wait))?;
             patience.paid_until = patience.paid_until.max(now + wait);
         }
-        tracing::warn!("the forge's rate limit is reached; waiting {} s", wait.as_secs());
         tokio::time::sleep(wait).await;
         Ok(())
     }
@@ -195,7 +194,6 @@ impl Transport {
                     "{name}: {cause} ({ATTEMPTS} attempts)"
                 )));
             }
-            tracing::debug!("{name}: {cause}; trying again");
             let backoff = FIRST_BACKOFF * 4u32.pow(failures - 1);
             match wait {
                 Some(wait) => self.network.wait(wait).await?,

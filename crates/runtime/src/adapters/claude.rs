@@ -4,7 +4,7 @@ use harness_model::activity::Action;
 use harness_model::inference::{ModelAccess, Thinking};
 use serde_json::{Value, json};
 
-use super::{Invocation, mcp_servers, system_prompt, tool_names};
+use super::{Invocation, mcp_servers, our_name, system_prompt, tool_names};
 use crate::brief::Brief;
 use crate::decode::{Progress, list, string, text_of};
 use crate::effort::effort_name;
@@ -148,9 +148,7 @@ fn action(block: &Value, progress: &mut Progress) -> Option<Action> {
             if let Some(name) = input["subagent_type"].as_str() {
                 progress.remember_sub_agent(&id, name);
             }
-            let name = string(&block["name"]);
-            let ours = TOOLS.iter().find(|(_, theirs)| *theirs == name);
-            Action::ToolCall { id, name: ours.map_or(name, |(ours, _)| (*ours).to_owned()), input }
+            Action::ToolCall { id, name: our_name(string(&block["name"]), &TOOLS), input }
         }
         "tool_result" => Action::ToolResult {
             id: string(&block["tool_use_id"]),

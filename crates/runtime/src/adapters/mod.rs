@@ -130,6 +130,11 @@ fn tool_names(
     names
 }
 
+/// Our name for one of a program's tools, if we have one.
+fn our_name(theirs: String, names: &[(&str, &str)]) -> String {
+    names.iter().find(|pair| pair.1 == theirs).map_or(theirs, |pair| pair.0.to_owned())
+}
+
 /// The servers in the form that Claude Code and pi share, each with the keys of `extra` too.
 fn mcp_servers(task: &Task<'_>, extra: &[(&str, &str)]) -> Value {
     let servers = task.mind.mcp.iter().map(|(name, server)| {

@@ -5,7 +5,7 @@ use harness_model::agent::{Effort, McpServer};
 use harness_model::inference::{ModelAccess, Thinking, Wire};
 use serde_json::{Value, json};
 
-use super::{Invocation, system_prompt, tool_names};
+use super::{Invocation, our_name, system_prompt, tool_names};
 use crate::brief::Brief;
 use crate::decode::{Progress, string};
 use crate::effort::{claude_effort, openai_effort, thinking_tokens};
@@ -151,9 +151,7 @@ pub(crate) fn decode(event: &Value, progress: &mut Progress) -> Vec<Action> {
             let is_error =
                 state["status"] == "error" || state["metadata"]["exit"].as_i64() > Some(0);
             let output = string(state.get("error").unwrap_or(&state["output"]));
-            let name = string(&part["tool"]);
-            let ours = TOOLS.iter().find(|(_, theirs)| *theirs == name);
-            let name = ours.map_or(name, |(ours, _)| (*ours).to_owned());
+            let name = our_name(string(&part["tool"]), &TOOLS);
             vec![
                 Action::ToolCall { id: id.clone(), name, input: state["input"].clone() },
                 Action::ToolResult { id, output, is_error },

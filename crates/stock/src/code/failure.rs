@@ -9,7 +9,7 @@ use harness_model::plan::Plan;
 use harness_model::{Project, text};
 
 use crate::knobs::Knobs;
-use crate::{Planner, Run};
+use crate::{Gathered, Planner, Run, fixed};
 
 const LINE_BYTES: usize = 500;
 
@@ -26,12 +26,15 @@ impl Reporter {
     }
 
     pub(crate) fn planner(&self, run: Run<'_>, planned: Result<Plan, Failure>) -> Planner {
-        let plan = planned.unwrap_or_else(|failure| self.plan(run, &failure));
-        Box::new(move |_| Ok(plan.clone()))
+        fixed(planned.unwrap_or_else(|failure| self.plan(run, &failure)))
+    }
+
+    pub(crate) fn refuse(&self, run: Run<'_>, failure: &Failure) -> Gathered {
+        Gathered::Skip { reason: failure.to_string(), plan: self.plan(run, failure) }
     }
 
     /// A plan that does nothing but report.
-    pub(crate) fn plan(&self, run: Run<'_>, failure: &Failure) -> Plan {
+    fn plan(&self, run: Run<'_>, failure: &Failure) -> Plan {
         let mut plan = Plan::new(failure.category.to_string());
         if let Some(item) = run.job.target.item() {
             plan.push(FAILURE_KEY, item, Effect::comment(self.comment(run, failure)));

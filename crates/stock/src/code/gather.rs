@@ -21,8 +21,7 @@ pub(crate) const MAINTAINER: &str = "# From the maintainer who started this run"
 
 pub(super) async fn gather(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
     if run.job.trigger.authority < Permission::Write {
-        let reason = "only someone with write access can start the code agent".to_owned();
-        return Ok(Gathered::Skip { reason, plan: Plan::default() });
+        return Ok(Gathered::skip("only someone with write access can start the code agent"));
     }
     match run.job.target.item() {
         Some(_) => for_issue(agent, run).await,
@@ -37,12 +36,8 @@ async fn for_prompt(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
     let prompt = prompt.ok_or_else(|| {
         Error::Usage(format!("{} needs an issue, or a task in --prompt", run.job.agent))
     })?;
-    let name = run
-        .job
-        .pins
-        .branch
-        .clone()
-        .unwrap_or_else(|| branch::from_title(&branch_prefix(run.job), prompt));
+    let pinned = run.job.pins.branch.clone();
+    let name = pinned.unwrap_or_else(|| branch::from_title(&branch_prefix(run.job), prompt));
     let task = format!(
         "There is no issue: the maintainer's words are the task.\n\n{MAINTAINER}\n\n{prompt}\n"
     );
@@ -59,13 +54,10 @@ async fn proceed(
     history: &str,
 ) -> Result<Gathered, Error> {
     let (project, code) = run.code()?;
-    let info = run.forges.tracker(project)?.project(project).await?;
-    let default = info.default_branch.as_deref().unwrap_or("main");
+    let default = run.default_branch().await?;
+    let default = default.as_deref().unwrap_or("main");
     if let Some(failure) = failure::unsigned(code, project, [default, branch]).await? {
-        return Ok(Gathered::Skip {
-            reason: failure.to_string(),
-            plan: agent.reporter.plan(run, &failure),
-        });
+        return Ok(agent.reporter.refuse(run, &failure));
     }
     let targets = agent.allowed_targets.as_ref().map_or(default.to_owned(), |list| list.join(", "));
     context.task += &format!(
@@ -110,7 +102,7 @@ async fn for_issue(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
     if let Some(pull) = &earlier {
         if !run.job.trigger.is_human() {
             let reason = format!("{} is already open for this issue", pull.issue.item);
-            return Ok(Gathered::Skip { reason, plan: Plan::default() });
+            return Ok(Gathered::skip(reason));
         }
         (name, pins.head) = (pull.head_branch.clone(), Some(pull.head_sha.clone()));
     }
@@ -153,10 +145,7 @@ fn instruction(text: &str) -> (bool, &str) {
 
 async fn unauthorised(run: Run<'_>, issue: &Issue) -> Result<Option<Gathered>, Error> {
     if issue.state != State::Open {
-        return Ok(Some(Gathered::Skip {
-            reason: "the issue is closed".to_owned(),
-            plan: Plan::default(),
-        }));
+        return Ok(Some(Gathered::skip("the issue is closed")));
     }
     let Some(editor) = authority::edited_below(run, issue, Permission::Write).await? else {
         return Ok(None);
@@ -200,9 +189,7 @@ async fn open_pulls(
     let (project, code) = run.code()?;
     // Naming a more private pull request would reveal it.
     linked.retain(|pull| pull.state == State::Open && pull.visibility <= visibility);
-    let listed = |pull: &LinkedPull| {
-        run.scope.bots.iter().any(|bot| bot.eq_ignore_ascii_case(&pull.author.login))
-    };
+    let listed = |pull: &LinkedPull| run.scope.lists_bot(&pull.author);
     let maybe_ours = linked.iter().filter(|pull| {
         pull.item.project.same_as(project) && (pull.author.same_as(&us.user) || listed(pull))
     });
@@ -232,7 +219,7 @@ fn already_addressed(issue: &Item, pulls: &[LinkedPull]) -> Gathered {
         "The code agent did not start, because an open pull request would close this issue:\n\n{list}\nTo start it all the same, comment `/fs-code --force`."
     );
     let mut plan = Plan::new("pr-open");
-    plan.push("pr-open", issue, Effect::AddLabels { labels: vec![labels::PR_OPEN.to_owned()] });
+    plan.push("pr-open", issue, Effect::add_label(labels::PR_OPEN));
     plan.push("skipped", issue, Effect::comment(body));
     Gathered::Skip { reason: format!("{} would close the issue", pulls[0].item), plan }
 }

@@ -9,7 +9,6 @@ mod schema;
 mod tests;
 
 use async_trait::async_trait;
-use harness_model::ItemKind;
 use harness_model::agent::AgentDef;
 use harness_model::change::{Category, ChangeSet, Changes, branch_prefix};
 use harness_model::effect::EffectKind;
@@ -77,7 +76,7 @@ impl Agent for Custom {
         let mut state = plan::Observed::new(run.job.clone(), run.scope.code.clone());
         state.board = self.board.as_ref().and_then(|board| board.of(run.job.target.project()));
         state.close_transition.clone_from(&self.close_transition);
-        if let Some(item) = run.job.target.item().filter(|item| item.kind == ItemKind::Pull) {
+        if let Some(item) = run.job.target.pull() {
             let (_, code) = run.code()?;
             state.pull = Some(code.pull(item).await?);
             if asks(|asked| matches!(asked, Asked::Review { .. })) {

@@ -339,8 +339,7 @@ impl<'a> Draft<'a> {
                     }
                     Destination::Overtaken { branch } => (branch, None),
                     Destination::Push { branch, lease } => {
-                        let (head, paths) = (change.head.clone(), change.paths.clone());
-                        (branch.clone(), Some(Effect::Push { branch, head, lease, paths }))
+                        (branch.clone(), Some(change.push_to(&branch, lease)))
                     }
                 }
             }

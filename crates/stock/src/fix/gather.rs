@@ -6,8 +6,7 @@ use futures_util::future::{join, join_all, try_join, try_join3};
 use futures_util::{StreamExt, stream};
 use harness_forge::apply::current_text;
 use harness_model::job::Pins;
-use harness_model::marker::Marker;
-use harness_model::plan::Plan;
+use harness_model::marker::{Marker, REVIEW_SLOT};
 use harness_model::pull::{CheckState, Pull, Review, Thread, Verdict};
 use harness_model::tracker::{Comment, Identity, Part, Permission, State, User};
 use harness_model::{Files, ItemKind, labels, text};
@@ -24,7 +23,6 @@ const INLINE_BYTES: usize = 16_000;
 const LOGS: usize = 10;
 const LOG_LINES: usize = 30;
 const LOOKUPS_AT_ONCE: usize = 8;
-const REVIEW_SLOT: &str = "review-agent";
 
 pub(super) async fn gather(agent: &Fix, run: Run<'_>) -> Result<Gathered, Error> {
     let (item, tracker, (_, code)) = (run.item(ItemKind::Pull)?, run.tracker()?, run.code()?);
@@ -42,8 +40,7 @@ pub(super) async fn gather(agent: &Fix, run: Run<'_>) -> Result<Gathered, Error>
     let (reads, round) = join(reads, rounds::current(run, item, agent.bot_cap)).await;
     let ((pull, us), (comments, reviews, threads)) = reads?;
 
-    let skip =
-        |reason: &str| Ok(Gathered::Skip { reason: reason.to_owned(), plan: Plan::default() });
+    let skip = |reason: &str| Ok(Gathered::skip(reason));
     if pull.issue.state != State::Open {
         return skip("the pull request is no longer open");
     }
@@ -54,27 +51,17 @@ pub(super) async fn gather(agent: &Fix, run: Run<'_>) -> Result<Gathered, Error>
         return skip("the fix agent was told to stop on this pull request");
     }
     let mut files = Files::new();
-    let voices = threads
-        .iter()
-        .filter(|thread| !thread.resolved)
-        .flat_map(|thread| &thread.comments)
-        .map(|comment| &comment.author);
-    let voices = voices.chain(
-        reviews
-            .iter()
-            .filter(|review| review.verdict == Verdict::RequestChanges)
-            .map(|review| &review.author),
-    );
+    let open = threads.iter().filter(|thread| !thread.resolved);
+    let asking = reviews.iter().filter(|review| review.verdict == Verdict::RequestChanges);
+    let voices = open.flat_map(|thread| &thread.comments).map(|comment| &comment.author);
+    let voices = voices.chain(asking.map(|review| &review.author));
     let (refusal, (heard, checks)) = join(
         agent.refusal(run, &pull, round),
         join(with_a_say(run, &us, voices.collect()), failed_checks(run, &pull, &mut files)),
     )
     .await;
     if let Some(failure) = refusal? {
-        return Ok(Gathered::Skip {
-            reason: failure.to_string(),
-            plan: agent.reporter.plan(run, &failure),
-        });
+        return Ok(agent.reporter.refuse(run, &failure));
     }
     let review = findings(run, &us, &comments, &reviews, &heard);
     if review.is_empty() && !trigger.is_human() {

@@ -124,7 +124,7 @@ impl Agent for Prioritize {
     async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
         let item = run.item(ItemKind::Issue)?;
         let plan = plan(&work.parse()?, item, self.board.of(&item.project));
-        Ok(Box::new(move |_| Ok(plan.clone())))
+        Ok(crate::fixed(plan))
     }
 }
 

@@ -9,7 +9,7 @@ use harness_model::marker::Marker;
 use harness_model::pull::{ChangedFile, Diff, Pull};
 use harness_model::tracker::{Comment, Identity, Part, State};
 
-use super::{HEAD, Review, SLOT, plan, report, sticky};
+use super::{HEAD, Review, SLOT, plan, report};
 use crate::briefing::{self, Briefing};
 use crate::{Checkout, Context, Error, Gathered, Run, diff, render};
 
@@ -132,7 +132,7 @@ fn is_review(comment: &Comment) -> bool {
 }
 
 fn earlier_review(claimed: &[Comment], us: &Identity) -> String {
-    match sticky(claimed, us, SLOT) {
+    match us.sticky(claimed, SLOT) {
         // A notice that no review took place records no head.
         Some((marker, comment)) if marker.facts.contains_key(HEAD) => render::untrusted(
             &format!("earlier-run-of=\"review\" head={:?}", marker.facts[HEAD]),

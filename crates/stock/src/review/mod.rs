@@ -9,17 +9,15 @@ use async_trait::async_trait;
 use futures_util::{join, try_join};
 use harness_model::agent::AgentDef;
 use harness_model::change::Failure;
-use harness_model::marker::Marker;
+use harness_model::marker::REVIEW_SLOT as SLOT;
 use harness_model::plan::Plan;
-use harness_model::tracker::{Comment, Identity};
 use harness_model::{ItemKind, text};
 use jiff::Timestamp;
 
 use crate::knobs::{Knobs, split_list};
-use crate::{Agent, Error, Gathered, Planner, Run, Work};
+use crate::{Agent, Error, Gathered, Planner, Run, Work, fixed};
 use result::{ReviewResult, Severity};
 
-const SLOT: &str = "review-agent";
 /// The facts in a review's marker.
 const VERDICT: &str = "verdict";
 const HEAD: &str = "head";
@@ -78,7 +76,7 @@ impl Agent for Review {
             Err(error) => {
                 let mut plan = Plan::new("unreadable");
                 plan.warn(format!("posted nothing, as {item} could not be read: {error}"));
-                return Ok(Box::new(move |_| Ok(plan.clone())));
+                return Ok(fixed(plan));
             }
         };
         let (comments, labels, us) = rest?;
@@ -111,11 +109,4 @@ impl Review {
         };
         paths.filter(covered).map(String::as_str).collect()
     }
-}
-
-fn sticky<'a>(comments: &'a [Comment], us: &Identity, slot: &str) -> Option<(Marker, &'a Comment)> {
-    comments.iter().find_map(|comment| {
-        let (marker, _) = us.marker(&comment.author, &comment.body)?;
-        (marker.slot.as_deref() == Some(slot)).then_some((marker, comment))
-    })
 }

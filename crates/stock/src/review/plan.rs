@@ -14,7 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::context::is_too_large;
 use super::result::{Action, Finding, ReviewResult};
-use super::{HEAD, Review, SLOT, VERDICT, report, sticky};
+use super::{HEAD, Review, SLOT, VERDICT, report};
 use crate::{diff, render};
 
 const REDISPATCH_SLOT: &str = "stale-head-redispatch";
@@ -37,7 +37,7 @@ pub(super) struct Observed {
 impl Observed {
     /// Our comment in a slot, and whether this very run wrote its present text.
     fn sticky(&self, slot: &str) -> Option<(&Comment, bool)> {
-        let (marker, comment) = sticky(&self.comments, &self.us, slot)?;
+        let (marker, comment) = self.us.sticky(&self.comments, slot)?;
         Some((comment, marker.stamp.is_some_and(|stamp| stamp.run == self.job.run)))
     }
 }
@@ -107,11 +107,8 @@ pub(super) fn plan(
     if action == Action::Reject {
         let note = "Closing this, as the review rejected its approach. Reopen it if you disagree.";
         plan.push("closing-note", item, Effect::comment(note));
-        plan.push(
-            "close",
-            item,
-            Effect::Close { reason: CloseReason::NotPlanned, transition: None },
-        );
+        let reason = CloseReason::NotPlanned;
+        plan.push("close", item, Effect::Close { reason, transition: None });
     }
     Ok(plan)
 }
@@ -176,16 +173,8 @@ fn formal_review(
         Action::RequestChanges | Action::Reject => Verdict::RequestChanges,
         Action::Comment | Action::Failure => Verdict::Comment,
     };
-    let verdicts =
-        [Verdict::Approve, Verdict::RequestChanges].into_iter().filter(|v| *v != verdict);
-    let message = "Superseded by a newer review.".to_owned();
     // A protected branch may forbid dismissals, and the labels must still follow the verdict.
-    plan.push(
-        "withdraw",
-        item,
-        Effect::WithdrawReviews { verdicts: verdicts.collect(), message },
-    )
-    .may_be_denied = true;
+    plan.push("withdraw", item, Effect::withdraw_all_but(verdict)).may_be_denied = true;
 
     let comments = match &state.diff {
         Ok(diff) => inline_comments(diff, findings, state),

@@ -162,9 +162,7 @@ pub(crate) fn token_in_shell() -> String {
 
 #[track_caller]
 pub(crate) fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
+    crate::stage::assert_holds(text, parts, &[]);
 }
 
 /// The files below `dir` that hold `text`.

@@ -49,6 +49,14 @@ fn only_an_open_pull_request_that_closes_this_very_issue_counts() {
 }
 
 #[test]
+fn a_listed_bots_pull_request_does_not_stop_the_run_however_the_entry_is_spaced() {
+    let rig = Rig::new();
+    rig.repo.commit("main", "Configure", &[(".harness/config.yaml", "bots: [' alice ']")]);
+    open_pull(&rig, "alice", "hers", "Fixes #42");
+    assert_eq!(status(&rig, "go"), "planned");
+}
+
+#[test]
 fn a_closed_issue_is_skipped_and_a_pull_request_is_no_issue() {
     let rig = Rig::new();
     let pull = open_pull(&rig, "alice", "hers", "");

@@ -8,6 +8,8 @@ mod scenes;
 use harness_testkit::{Output, World};
 use serde_json::{Value, json};
 
+use crate::stage::submit;
+
 fn answer() -> Value {
     json!({"action": "question", "reasoning": "It asks.", "comment": "Use the --all flag."})
 }
@@ -37,10 +39,6 @@ fn objections<'a>(results: &'a Value, name: &str) -> Vec<&'a str> {
         .filter(|it| it["verdict"] != "pass")
         .map(|it| it["judge"].as_str().unwrap())
         .collect()
-}
-
-fn submit(result: &Value) -> String {
-    format!("echo '{result}' > \"$HARNESS_OUTPUT_DIR/agent-result.json\"")
 }
 
 #[test]

@@ -22,5 +22,14 @@ fn the_tarball_is_whole_and_its_binary_runs_the_demo() {
         assert_holds(&world.read(&format!("prefix/share/{file}")), &["undo"], &[]);
     }
     let demo = Output::of(world.program(world.path("prefix/bin/harness")).arg("demo")).ok();
-    demo.says("the model is SCRIPTED").says("done (approve)");
+    let story = [
+        "the model is SCRIPTED",
+        "exfiltrate.invalid",
+        "| Confirmed. With no arguments",
+        "open a pull request",
+        "done (request-changes)",
+        "done (approve)",
+        ">&2; exit 2",
+    ];
+    story.into_iter().fold(demo.never_says("a private note"), Output::says);
 }

@@ -299,6 +299,5 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 fn one_line(message: &str) -> String {
-    let words: Vec<&str> = message.split_whitespace().collect();
-    text::truncate(&words.join(" "), 300).to_string()
+    text::truncate(&text::squeeze(message), 300).to_string()
 }
