@@ -176,6 +176,10 @@ async fn auto_merge_is_armed_only_while_something_holds_the_merge_up() {
         let method = armed.then(|| "SQUASH".to_owned());
         assert_eq!((said, item.pull().auto_merge, item.pull().merged), (armed, method, false));
     }
+    item.with_pull(|it| it.auto_merge = None);
+    lab.fake.traffic().once(|call| call.request.path.ends_with("/merge"), Fault::status(401));
+    let refused = lab.code().auto_merge(&pull, None, &head).await.unwrap_err();
+    assert!(refused.to_string().contains("may not merge"), "{refused}");
 }
 
 #[tokio::test]

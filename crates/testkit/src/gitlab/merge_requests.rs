@@ -37,6 +37,11 @@ pub(super) fn serve(call: &mut Call, method: &str, number: u64, route: &[&str]) 
     let (pull, extras) = (call.issue(number).pull.as_ref().unwrap(), repo.gitlab.as_ref().unwrap());
     match (method, route) {
         ("GET", []) => whole(call, number),
+        ("GET", ["diffs"])
+            if call.get("per_page").is_some_and(|it| it.parse::<u32>().unwrap() > 30) =>
+        {
+            Err(error(500, "500 Internal Server Error"))
+        }
         ("GET", ["diffs"]) if extras.unprepared > 0 => ok(&json!([])),
         ("GET", ["diffs"]) => {
             let files = git::changes(repo, &pull.base_sha, &pull.head_sha);
