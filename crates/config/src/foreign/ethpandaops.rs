@@ -139,7 +139,7 @@ fn add(layer: &mut Layer, folder: &str, agent: Agent, found: &mut Diagnostics) {
         "schema": "schemas/remarks.json", "policy": "policies/write.yaml",
         "guidance": ["agents/reports/remarks.md"],
         "forge": {"github": {"providers": ["github-ro"]}},
-        "grant": {"comment": {"max": 1}, "react": {"max": 9}},
+        "grant": {"comment": {"max": 1}, "react": {"max": 9}, "review": {"max": 1, "allowed": ["comment"]}},
         "settings": {"report": "remarks"},
     });
     let mut keys = at(place, keys);
@@ -208,7 +208,7 @@ fn differences(agent: &Agent, overrides: &[File]) -> Diagnostics {
     }
     warn(
         &agent.name.place,
-        "reactions appear when the agent ends; findings make one comment, with no thread or approval",
+        "reactions appear when the agent ends; there is no formal approval",
         "for a formal review, run the stock agent `review`",
     );
     warn(

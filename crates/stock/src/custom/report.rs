@@ -3,10 +3,11 @@
 use harness_model::agent::AgentDef;
 use harness_model::effect::{EffectKind, Reaction};
 use harness_model::grant::Allowance;
+use harness_model::pull::{Thread, Verdict};
 use harness_model::{ItemKind, labels, text};
 use serde::Deserialize;
 
-use super::result::{Asked, CustomResult, Entry};
+use super::result::{Asked, CustomResult, Entry, Remark};
 use crate::knobs::Knobs;
 use crate::{Error, Run, Work};
 
@@ -46,6 +47,9 @@ struct Finding {
     title: Option<String>,
     #[serde(alias = "body")]
     comment: String,
+    /// It asks for a thread of its own.
+    #[serde(default)]
+    inline: bool,
 }
 
 #[derive(Deserialize)]
@@ -110,6 +114,10 @@ impl Report {
                     None => Asked::Comment { body: result.summary.clone(), sticky: None },
                 }];
                 if matches!(self, Self::Remarks) {
+                    let inline = result.findings.iter().flatten().any(|finding| finding.inline);
+                    if inline && *seen == pull.head_sha {
+                        effects.extend(result.threads(&run.code()?.1.threads(item).await?));
+                    }
                     let own = result.reactions.iter().filter(|r| r.reaction != Reaction::ThumbsUp);
                     effects.extend(
                         own.map(|&React { reaction, remove }| Asked::React { reaction, remove }),
@@ -158,11 +166,27 @@ fn words(name: &str) -> String {
 }
 
 impl Findings {
+    /// A review that opens them, except on lines where one is open already.
+    fn threads(&self, present: &[Thread]) -> Option<Asked> {
+        let remark = |finding: &Finding| {
+            let (path, line) = finding.file.clone().zip(finding.line).filter(|_| finding.inline)?;
+            let taken = |it: &Thread| !it.resolved && it.path == path && it.line == Some(line);
+            let parts =
+                [Some(words(&finding.severity)), finding.title.as_deref().map(text::inline)];
+            let heading = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+            let body = format!("**{heading}**\n\n{}", text::contained(&finding.comment));
+            (!present.iter().any(taken)).then_some(Remark { path, line, body, suggestion: None })
+        };
+        let comments = Vec::from_iter(self.findings.iter().flatten().filter_map(remark));
+        let (verdict, body) = (Verdict::Comment, "Findings on single lines.".into());
+        (!comments.is_empty()).then_some(Asked::Review { verdict, body, comments: Some(comments) })
+    }
+
     fn comment(&self, verdict: &str, head: &str) -> String {
         let (head, summary) =
             (text::code(text::truncate(head, 12)), text::contained(&self.summary));
         let mut body = format!("**Review: {}** at {head}\n\n{summary}", words(verdict));
-        for Finding { file, line, severity, title, comment } in self.findings.iter().flatten() {
+        for Finding { file, line, severity, title, comment, .. } in self.findings.iter().flatten() {
             let line = line.map(|line| format!(":{line}")).unwrap_or_default();
             let place = file.as_ref().map(|file| text::code(&format!("{file}{line}")));
             let parts = [Some(words(severity)), place, title.as_deref().map(text::inline)];

@@ -19,6 +19,7 @@ fn the_thumbs_up_follows_the_findings_and_the_agent_gets_its_tools_and_context()
         Turn::result(json!({"summary": "Clean.", "findings": []})),
         Turn::bash("react confused; react --remove confused; react --remove eyes"),
         Turn::result(json!({"summary": "Nearly.", "findings": [finding]})),
+        Turn::result(json!({"summary": "Still.", "findings": [finding]})),
     ];
     let model = FakeModel::new(Api::Anthropic, turns);
     let key = model.env().into_iter().find(|(name, _)| name.ends_with("_KEY")).unwrap().1;
@@ -39,6 +40,10 @@ fn the_thumbs_up_follows_the_findings_and_the_agent_gets_its_tools_and_context()
     stage.world.run(&run).ok();
     assert_eq!(reactions(), ["heart", "rocket"]);
     assert_holds(&only_comment(&pull), &["concern · `a.txt:1` · Unit", "Wrong unit."], &[]);
+    stage.world.run(&run).ok();
+    let [thread] = &pull.pull().threads[..] else { panic!("one thread, however many runs") };
+    assert_eq!((&*thread.path, thread.line), ("a.txt", Some(1)));
+    assert_holds(&thread.comments[0].body, &["**concern · Unit**\n\nWrong unit."], &[]);
     let first = &model.bodies()[0];
     assert_eq!(first["max_tokens"], 9000);
     assert_holds(&first.to_string(), &["unbounded retries", "on Tuesday"], &[]);
@@ -77,7 +82,7 @@ fn an_agent_with_a_stock_name_inherits_no_authority() {
     let config = harness_config::Config::from_dir(&world.path("")).unwrap();
     let env = [("NETWORK_NAME", "n")].into_iter().collect();
     let agent = config.agent("review", harness_model::ForgeKind::Local, &env).unwrap();
-    assert!(agent.stock.is_none() && agent.grant.0.len() == 2 && agent.mind.sub_agents.is_empty());
+    assert!(agent.stock.is_none() && agent.grant.0.len() == 3 && agent.mind.sub_agents.is_empty());
     assert_eq!((&*agent.env["NETWORK_NAME"], &*agent.env["FORK_NAME"]), ("n", ""));
 }
 
