@@ -198,6 +198,8 @@ pub struct Step {
     pub quoted: bool,
     /// It may write only to a local forge.
     pub local_only: bool,
+    /// Its host commands run in the flow's own copy of the repository.
+    pub in_checkout: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
@@ -309,6 +311,7 @@ impl Routine {
             on_failure: OnFailure::Fail,
             quoted: false,
             local_only: false,
+            in_checkout: false,
         };
         let execution = Execution::Auto;
         Self { name: name.to_owned(), steps: vec![step], execution, circuit_breaker: 0 }
@@ -348,6 +351,21 @@ impl Routine {
     pub fn is_published(&self, step: usize) -> bool {
         let open_pr = self.steps.iter().position(|step| matches!(step.action, Action::OpenPr));
         open_pr.is_some_and(|index| self.ancestors(index)[step])
+    }
+
+    /// Whether a later step's host commands get the edits of `step`.
+    pub fn feeds_script(&self, step: usize) -> bool {
+        let takes =
+            |later: usize| self.steps[later].in_checkout && self.author_for(later) == Some(step);
+        matches!(self.steps[step].action, Action::Ask { .. })
+            && !self.is_published(step)
+            && (step..self.steps.len()).any(takes)
+    }
+
+    /// Whether `step` works in the checkout ahead of the first model step.
+    pub fn prepares(&self, step: usize) -> bool {
+        let first = self.steps.iter().position(|step| step.action.brief().is_some());
+        self.steps[step].in_checkout && first.is_some_and(|first| self.ancestors(first)[step])
     }
 
     /// For each step, whether `step` depends on it, however indirectly.

@@ -232,6 +232,7 @@ impl Config {
         env: &Env,
     ) -> Result<AgentDef, Diagnostics> {
         let mut agent = self.agent(STEP_AGENT, forge, env)?;
+        agent.mind.model = agent.mind.model.or_else(|| self.usual_step_model(env));
         let place = File::from_text("flows.yml", "", crate::Trust::Trusted).start();
         let text = |value: &String| Text { value: value.clone(), place };
         let task = match source {

@@ -129,6 +129,7 @@ pub(super) struct StepKeys {
 
     pub commands: Option<OneOrMany<String>>,
     pub host: Option<Located<bool>>,
+    pub checkout: Option<Located<bool>>,
     pub checks: bool,
     pub on_outcome: Option<BTreeMap<String, CaseKeys>>,
     pub open_pr: bool,

@@ -125,6 +125,7 @@ impl<'a> Builder<'a> {
             on_failure,
             quoted: keys.quote.as_ref().is_some_and(|on| on.value),
             local_only: keys.local_only.as_ref().is_some_and(|on| on.value),
+            in_checkout: keys.checkout.as_ref().is_some_and(|on| on.value),
         }
     }
 
@@ -237,7 +238,7 @@ impl<'a> Builder<'a> {
         for (index, (step, keys)) in routine.steps.iter().zip(keys).enumerate() {
             let needs = matches!(step.action, Action::Ask { edits: true, .. })
                 || step.on_failure == OnFailure::Iterate;
-            if needs && !routine.is_published(index) {
+            if needs && !routine.is_published(index) && !routine.feeds_script(index) {
                 self.lacks(
                     &keys.place,
                     "no `open_pr` step follows this one",
@@ -282,6 +283,7 @@ fn misplaced(keys: &Keys, action: &Action) -> impl Iterator<Item = Diagnostic> {
         (place(&keys.quote), asks, "`prompt` or `skill`"),
         (place(&keys.local_only), matches!(action, Action::OpenPr), "`open_pr`"),
         (place(&keys.host), matches!(action, Action::Commands { .. }), "`commands`"),
+        (place(&keys.checkout), matches!(action, Action::Commands { on_host: true, .. }), "`host`"),
         (place(&keys.target), matches!(action, Action::Write(_)), "`labels`, `comment` or `close`"),
     ];
     options.into_iter().filter(|(_, fits, _)| !fits).filter_map(|(place, _, kinds)| {

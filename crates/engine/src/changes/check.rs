@@ -14,13 +14,31 @@ use crate::git::{Source, commit_id};
 
 /// Checks the run's commits against the forge as it is now. The same commits always give the same ids.
 pub async fn check(bench: &Bench<'_>) -> Changes {
+    check_from(bench, None).await
+}
+
+/// `start` is the commit that they must build on, where a user's script chose it and not the forge.
+pub(crate) async fn check_from(bench: &Bench<'_>, start: Option<&str>) -> Changes {
     if !stored::present(bench.dir) {
         return Changes::None;
     }
-    match judge(bench).await {
+    match judge(bench, start).await {
         Ok(Some(change)) => Changes::Checked(change),
         Ok(None) => Changes::None,
         Err(failure) => Changes::Blocked(bench.masked(failure)),
+    }
+}
+
+/// The commits, if a user's script may have them.
+pub(crate) fn for_script(changes: Changes) -> Result<Option<ChangeSet>> {
+    match changes {
+        Changes::None => Ok(None),
+        // The message is posted, and even the place of a secret helps someone who wants it.
+        Changes::Blocked(failure) if failure.category == Category::SecretScan => {
+            Err(failure.category.because("a commit holds a secret"))
+        }
+        Changes::Blocked(failure) => Err(failure.category.because(failure.to_string())),
+        Changes::Checked(change) => Ok(Some(change)),
     }
 }
 
@@ -42,16 +60,28 @@ pub(super) struct Ground<'a> {
     own: BTreeMap<String, String>,
 }
 
-async fn judge(bench: &Bench<'_>) -> Result<Option<ChangeSet>> {
+async fn judge(bench: &Bench<'_>, start: Option<&str>) -> Result<Option<ChangeSet>> {
     let (store, record) = (&bench.source.store, Record::read(bench.dir)?);
-    let ground = ground(bench, &record).await?;
+    let ground = match start {
+        Some(start) => Ground::at(bench, start),
+        None => ground(bench, &record).await?,
+    };
     let on_pull = bench.job.target.pull().is_some();
-    if let Some(other) =
-        record.branch.as_ref().filter(|name| on_pull && !ground.own.contains_key(*name))
+    if let Some(other) = record
+        .branch
+        .as_ref()
+        .filter(|name| start.is_none() && on_pull && !ground.own.contains_key(*name))
     {
         return Err(Category::BranchMismatch.because(format!("The agent worked on {other}.")));
     }
     record.import(store, bench.dir).await?;
+    if let Some(start) = start
+        && !store.contains(&record.head, start).await?
+    {
+        return Err(invalid(format!(
+            "The edits do not build on {start}, where the scripts now are. Start a new run."
+        )));
+    }
     let (head, commits) = history::cleaned(store, &record.head, &ground.known, |_| false).await?;
     if commits.is_empty() {
         return Ok(None);
@@ -68,6 +98,13 @@ async fn judge(bench: &Bench<'_>) -> Result<Option<ChangeSet>> {
         (change, net) = inspect(bench, &ground, head, &commits, &earlier).await?;
         if net.is_empty() {
             return Err(Category::PreCommitBlocked.because("The checks undid the whole change."));
+        }
+    }
+    if start.is_some() {
+        // A script could follow one to a secret, or into .git.
+        let net = history::net_change(store, &ground.base, &change.head).await?;
+        if let Some(link) = net.iter().find(|touch| touch.new.is_link()) {
+            return Err(invalid(format!("{} is a link, which no script is given.", link.name())));
         }
     }
     (change.checks, change.warnings) = (passed.checks, passed.warnings);
@@ -235,7 +272,21 @@ async fn inspect(
     ))
 }
 
-impl Ground<'_> {
+impl<'a> Ground<'a> {
+    fn at(bench: &Bench<'a>, start: &str) -> Self {
+        let target = &bench.job.target;
+        Self {
+            issue: target.issue(),
+            project: bench.scope.code.as_ref().unwrap_or(target.project()),
+            description: String::new(),
+            base_branch: "base".into(),
+            base: start.into(),
+            start: None,
+            known: vec![start.into()],
+            own: BTreeMap::new(),
+        }
+    }
+
     /// Only the target may be closed, or what the pull request closes already.
     fn may_close(&self, closing: &Closing) -> bool {
         let Self { issue, project, description, .. } = self;

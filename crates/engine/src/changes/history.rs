@@ -37,6 +37,10 @@ impl Entry {
     pub(super) fn has_content(&self) -> bool {
         !matches!(self.mode.as_str(), "000000" | "160000")
     }
+
+    pub(super) fn is_link(&self) -> bool {
+        self.mode == "120000"
+    }
 }
 
 impl Touch {

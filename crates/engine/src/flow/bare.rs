@@ -18,6 +18,8 @@ pub(super) struct Bare {
     /// Earlier steps have made commits.
     pub follows_commits: bool,
     pub edits: bool,
+    /// A later script takes up its edits.
+    pub for_script: bool,
 }
 
 impl Bare {
@@ -66,7 +68,14 @@ impl Agent for Bare {
         task.extend(base.map(|base| {
             format!("The change is checked out: `git diff {base}...HEAD` shows it.\n")
         }));
-        task += if self.edits { "Commit your edits.\n" } else { "The repository is read-only.\n" };
+        task += match (self.edits, self.for_script) {
+            (true, _) => "Commit your edits.\n",
+            (_, true) => {
+                "Leave your edits uncommitted, for a later step to publish. A new file that git \
+                 ignores is lost unless you `git add -f` it.\n"
+            }
+            _ => "The repository is read-only.\n",
+        };
         if !self.verdicts.is_empty() {
             task += &format!("Verdicts that the flow acts on: {}\n", self.verdicts.join(", "));
         }

@@ -45,10 +45,13 @@ impl<'a> Executor<'a> {
         let steps = &flow.routine.steps;
         let how =
             |step: &harness_model::flow::Step| state.steps.get(&step.id).map(|ended| ended.how);
-        let settled = steps
-            .iter()
-            .map(|step| matches!(how(step), Some(How::Done | How::PassedOver)))
-            .collect();
+        let over = |step| matches!(how(step), Some(How::Done | How::PassedOver));
+        // The scripts' checkout went with the last process, and they alone can make it again.
+        let needs_checkout = steps.iter().any(|step| {
+            !over(step) && (step.in_checkout || matches!(step.action, Action::Ask { .. }))
+        });
+        let settled = steps.iter().map(|step| over(step) && !(step.in_checkout && needs_checkout));
+        let settled = settled.collect();
         let (running, retries) = (vec![false; steps.len()], vec![0; steps.len()]);
         let (rejected, stop, ran) = Default::default();
         Self { flow, dir, state, replay, settled, running, retries, rejected, stop, ran }
@@ -96,9 +99,15 @@ impl<'a> Executor<'a> {
                 !(self.settled[index]
                     || self.running[index]
                     || (chain_busy && self.flow.chained(index)))
-                    && steps[index].depends_on.iter().all(|&parent| self.settled[parent])
+                    && self.follows_settled(index)
             },
         )
+    }
+
+    /// Parents are not enough: in a directory that is applied, a done step may follow a planned one.
+    fn follows_settled(&self, index: usize) -> bool {
+        let ancestors = self.flow.routine.ancestors(index);
+        ancestors.iter().zip(&self.settled).all(|(ancestor, settled)| !ancestor || *settled)
     }
 
     fn path(&self, Folder(number, step): Folder) -> PathBuf {

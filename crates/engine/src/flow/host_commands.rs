@@ -1,10 +1,13 @@
 //! Commands that trusted configuration runs outside the sandbox, and never in an agent's tree.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::time::Duration;
 
 use harness_forge::Readers;
+use harness_model::Env;
 use harness_model::job::Job;
+use harness_model::pull::GitRemote;
 
 use super::subject::OUTCOME_FILE;
 use crate::{Error, Site, host_command, run_dir};
@@ -16,6 +19,7 @@ pub(super) async fn run(
     (verdict, reason): &(String, String),
     lines: &[String],
     limit: Duration,
+    checkout: Option<(&Path, &GitRemote)>,
 ) -> Result<Option<String>, Error> {
     let host = &site.host;
     let subject = super::subject::variables(host, job).await?;
@@ -36,7 +40,9 @@ pub(super) async fn run(
         let mut command = tokio::process::Command::new("sh");
         command
             .args(["-c", &format!("exec 2>&1\n{line}")])
-            .current_dir(&host.current_dir)
+            .current_dir(checkout.map_or(&*host.current_dir, |(dir, _)| dir))
+            .envs(checkout.into_iter().flat_map(|(_, remote)| git_settings(&host.env, remote)))
+            .env("HARNESS_START_DIR", &host.current_dir)
             .envs(&subject)
             .envs(token.map(|token| ("GH_TOKEN", token)))
             .env("LLMAW_TOOLING_ROOT", root)
@@ -51,4 +57,24 @@ pub(super) async fn run(
         }
     }
     Ok(None)
+}
+
+/// Variables that sign git in at `remote` alone, and keep it from running a file that a model wrote.
+fn git_settings(env: &Env, remote: &GitRemote) -> Vec<(String, String)> {
+    let mut settings = vec![
+        ("core.hooksPath".to_owned(), "/dev/null".to_owned()),
+        ("safe.bareRepository".to_owned(), "explicit".to_owned()),
+    ];
+    if let Some(authorization) = &remote.authorization {
+        let (url, header) = (&remote.url, format!("Authorization: {}", authorization.expose()));
+        settings.push((format!("http.{url}.extraHeader"), header));
+        settings.push((format!("http.{url}.followRedirects"), "false".to_owned()));
+    }
+    let first: usize =
+        env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+    let count = ("GIT_CONFIG_COUNT".to_owned(), (first + settings.len()).to_string());
+    let named = (first..).zip(settings).flat_map(|(index, (key, value))| {
+        [(format!("GIT_CONFIG_KEY_{index}"), key), (format!("GIT_CONFIG_VALUE_{index}"), value)]
+    });
+    named.chain([count]).collect()
 }

@@ -3,6 +3,7 @@
 //! A step that adds to the chain has no post phase. The `open_pr` step runs one for them all.
 
 mod bare;
+mod checkout;
 mod executor;
 mod host_commands;
 pub(crate) mod pictures;
@@ -102,6 +103,7 @@ pub(crate) struct Flow<'a> {
     defs: Vec<Option<AgentDef>>,
     /// Labels that would start a rule above the job's authority.
     denied: Vec<String>,
+    checkout: tokio::sync::OnceCell<tokio::sync::Mutex<checkout::Checkout>>,
 }
 
 impl<'a> Flow<'a> {
@@ -120,7 +122,8 @@ impl<'a> Flow<'a> {
         let missing = || Error::Usage(format!("flows.yml has no `{}`", rule.unwrap_or(&job.agent)));
         let (routine, denied) =
             (routine.ok_or_else(missing)?, flows.labels_above(job.trigger.authority));
-        let mut flow = Self { site, routine, rule, job, options, defs: Vec::new(), denied };
+        let (defs, checkout) = Default::default();
+        let mut flow = Self { site, routine, rule, job, options, defs, denied, checkout };
         flow.defs = (0..routine.steps.len())
             .map(|index| flow.load(flows, index))
             .collect::<Result<_, _>>()?;
@@ -168,13 +171,21 @@ impl<'a> Flow<'a> {
 
     /// Whether a step adds to the chain of commits, and so leaves its writes to `open_pr`.
     fn chained(&self, index: usize) -> bool {
-        let pushes =
-            self.defs[index].as_ref().is_some_and(|def| def.grant.allows(EffectKind::Push));
-        pushes && self.routine.steps[index].action.may_commit() && self.routine.is_published(index)
+        let commits = self.may_push(index) && self.routine.steps[index].action.may_commit();
+        commits && self.routine.is_published(index)
+    }
+
+    /// Whether a step's edits go to a later script.
+    fn leaves_edits(&self, index: usize) -> bool {
+        self.may_push(index) && self.routine.feeds_script(index)
+    }
+
+    fn may_push(&self, index: usize) -> bool {
+        self.defs[index].as_ref().is_some_and(|def| def.grant.allows(EffectKind::Push))
     }
 
     pub(crate) fn pushes(&self) -> bool {
-        self.defs.iter().flatten().any(|def| def.grant.allows(EffectKind::Push))
+        (0..self.defs.len()).any(|index| self.may_push(index))
     }
 
     /// What a step starts with: the base that dispatch settled, if it did. The head is read afresh.

@@ -92,13 +92,20 @@ impl Flow<'_> {
                     cases.get(verdict).or(cases.get("_")).cloned().unwrap_or_else(unforeseen);
                 self.write(&input, &case).await
             }
-            Action::Commands { on_host: true, .. } if self.options.dry_run => {
-                Ok(Output::of(Status::Planned))
+            Action::Commands { lines, on_host: true } if self.options.dry_run => {
+                // It chooses what a model will see. The apply job trusts none of that, and runs it again.
+                let early = self.options.applied_later && self.routine.prepares(input.index);
+                let fault = if early { self.run_in_checkout(&input, lines).await? } else { None };
+                Ok(judged(fault, Output::of(Status::Planned)))
+            }
+            Action::Commands { lines, .. } if step.in_checkout => {
+                Ok(judged(self.run_in_checkout(&input, lines).await?, Output::of(Status::Done)))
             }
             Action::Commands { lines, on_host: true } => {
                 let limit = self.def(input.index)?.timeout;
                 Ok(judged(
-                    host_commands::run(self.site, &input.job, &input.judged, lines, limit).await?,
+                    host_commands::run(self.site, &input.job, &input.judged, lines, limit, None)
+                        .await?,
                     Output::of(Status::Done),
                 ))
             }
@@ -132,6 +139,7 @@ impl Flow<'_> {
             opener: opener.map(|def| crate::run::build(self.site, &def)).transpose()?,
             follows_commits: input.tip.is_some(),
             edits,
+            for_script: self.leaves_edits(input.index),
         });
         Run::begin_with(self.site, def, agent, input.job.clone(), &options)
     }
@@ -153,12 +161,19 @@ impl Flow<'_> {
     }
 
     /// An agent whose post phase is left to `open_pr`, or a bare prompt or skill, which has none.
-    async fn think(&self, input: Input) -> Result<Output, Error> {
+    async fn think(&self, mut input: Input) -> Result<Output, Error> {
+        let scripted = self.routine.steps.iter().any(|step| step.in_checkout);
+        if scripted && !self.routine.is_published(input.index) {
+            self.follow_scripts(&mut input).await?;
+        }
         let expect = match &self.routine.steps[input.index].action {
             Action::Ask { expect, .. } => Some(expect),
             _ => None,
         };
         let mut run = self.begin(&input, self.briefed(input.index).await?, expect.is_some())?;
+        if self.routine.feeds_script(input.index) && !self.leaves_edits(input.index) {
+            run.warn("this run may not push, so the script after this step will find no edit");
+        }
         let worked = run.work(&self.options_for(&input.dir), input.tip.as_deref()).await;
         let said = |key: &str| match &worked {
             Ok(Worked::Result(result)) => result[key].as_str().map(|text| text.trim().to_owned()),

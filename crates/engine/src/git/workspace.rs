@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use harness_model::change::{SCRATCH_DIRS, bot_email};
 use harness_model::job::Pins;
 use harness_model::policy::Policy;
+use harness_model::pull::GitRemote;
 use harness_stock::Checkout;
 use tempfile::TempDir;
 
@@ -95,6 +97,21 @@ impl Workspace {
         }
         repos.push((repo, dir.clone()));
         Ok(Self { dir, repos, veil, layout, backend, scratch })
+    }
+
+    /// A copy for a user's script, with `remote` as its origin. No sandbox may be given it.
+    pub(crate) async fn for_script(
+        source: &Source,
+        layout: Layout,
+        author: &str,
+        remote: &GitRemote,
+    ) -> Result<Self> {
+        // The other backend's copy is an overlay, which only a sandbox can see.
+        let copy = Self::with_layout(source, layout, author, Some(Backend::Landlock)).await?;
+        let mut config = fs::File::options().append(true).open(copy.dir.join(".git/config"))?;
+        let url = serde_json::Value::from(&*remote.url);
+        writeln!(config, "[remote \"origin\"]\n\turl = {url}\n[push]\n\tdefault = current")?;
+        Ok(copy)
     }
 
     /// The top of the working tree, inside the sandbox and out.

@@ -1,11 +1,11 @@
 //! What an agent left, made fit for a user's script to read.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use harness_forge::Readers;
-use harness_model::change::{Category, Changes, branch_prefix};
+use harness_model::change::branch_prefix;
 use harness_model::mask::Masker;
 use harness_runtime::{RESULT_FILE, ResultSchema};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::Scripts;
 use crate::git::{Layout, Workspace};
-use crate::jail::{Backend, remove_tree};
+use crate::jail::remove_tree;
 use crate::record::trace::tool_calls;
 use crate::site::Repository;
 use crate::{Error, Run, changes, run_dir};
@@ -144,30 +144,15 @@ impl Run<'_> {
         }
         let mut layout =
             Layout::new(&base_branch, base, branch.as_ref().unwrap_or(&base_branch), head);
-        match self.checked_changes().await? {
-            Changes::None => {}
-            // The message is posted, and even the place of a secret helps someone who wants it.
-            Changes::Blocked(failure) if failure.category == Category::SecretScan => {
-                return Err(failure.category.because("a commit holds a secret").into());
-            }
-            Changes::Blocked(failure) => {
-                return Err(failure.category.because(failure.to_string()).into());
-            }
-            Changes::Checked(change) => {
-                let chosen = change.branch.filter(|name| is_plain(name) && *name != base_branch);
-                let usual = || branch_prefix(&self.job) + &self.job.agent;
-                layout.branch = branch.or(chosen).unwrap_or_else(usual);
-                layout.start = change.head;
-            }
+        if let Some(change) = changes::for_script(self.checked_changes().await?)? {
+            let chosen = change.branch.filter(|name| is_plain(name) && *name != base_branch);
+            let usual = || branch_prefix(&self.job) + &self.job.agent;
+            layout.branch = branch.or(chosen).unwrap_or_else(usual);
+            layout.start = change.head;
         }
-        // The other backend's copy is an overlay, which only a sandbox can see.
-        let backend = Some(Backend::Landlock);
-        let copy = Workspace::with_layout(source, layout, &self.author(), backend).await?;
-        let url = serde_json::Value::from(forge.git_remote(code).await?.url);
-        let config = fs::File::options().append(true).open(copy.dir().join(".git/config"));
-        config
-            .and_then(|mut file| writeln!(file, "[remote \"origin\"]\n\turl = {url}"))
-            .and_then(|()| remove_escaping_links(copy.dir()))
+        let remote = forge.git_remote(code).await?;
+        let copy = Workspace::for_script(source, layout, &self.author(), &remote).await?;
+        remove_escaping_links(copy.dir())
             .map_err(|error| Error::io("prepare", copy.dir(), &error))?;
         Ok(Some(copy))
     }

@@ -21,7 +21,8 @@ flows:
       - id: plan
         when: {event: issues, action: labeled, label: "llmaw:plan"}
         run:
+          - shell: .github/llmaw/scripts/branch.sh
           - prompt: {path: .github/llmaw/prompts/plan.md, timeout_minutes: 10}
-          - shell: [.github/llmaw/scripts/log.sh, planned issues.log]
+          - shell: [.github/llmaw/scripts/publish.sh, Plan for]
           - on_outcome:
               planned: {labels: {add: planned, remove: "llmaw:plan"}, post_reason: true}

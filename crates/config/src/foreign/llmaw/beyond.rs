@@ -1,6 +1,6 @@
 //! What a set-up needs beyond its flows: skills from other repositories, its scripts, its tracker.
 
-use harness_model::Files;
+use harness_model::{Env, Files};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -61,6 +61,12 @@ impl Config {
     /// The folder of `tracker: {kind: local}`, from the top of the repository.
     pub fn local_tracker(&self) -> Option<String> {
         self.layers.iter().find_map(needs)?.state_dir
+    }
+
+    /// The model of a step that names none, where this product's file has the steps.
+    pub(crate) fn usual_step_model(&self, env: &Env) -> Option<String> {
+        self.layers.iter().find_map(|layer| layer.kept(FOLDER))?;
+        env.get("OPENCODE_MODEL").map(str::to_owned)
     }
 
     /// What `$LLMAW_TOOLING_ROOT` holds, by paths from the top of the repository.

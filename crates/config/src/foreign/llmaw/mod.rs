@@ -164,7 +164,7 @@ fn differences(local: Option<&Located<TrackerKind>>, top: &crate::Place) -> Vec<
     });
     let gate = "a rule starts only for someone with write access, and never on a fork";
     let gate = differs(top, gate, "add `permission: triage`, or lower, to a rule");
-    let unread = "OPENCODE_MODEL, AGENTS_REPOSITORY and LLMAW_{EXECUTION,TRACKER,MAX_ITERATIONS} are not read";
+    let unread = "AGENTS_REPOSITORY and LLMAW_{EXECUTION,TRACKER,MAX_ITERATIONS} are not read";
     let remedy =
         "set this file's keys, and for the last, `defaults.max_hand_offs` in .harness/flows.yml";
     local.into_iter().chain([gate, differs(top, unread, remedy)]).collect()
@@ -201,13 +201,9 @@ impl Reader<'_> {
         set(&mut ours, "when", when);
         set(&mut ours, "permission", rule.permission.clone());
         let asks = |step: &&Node| step.get("skill").or(step.get("prompt")).is_some();
-        let later = rule.run.0.iter().skip_while(|step| !asks(step));
-        self.found.extend(later.filter_map(|step| step.get("shell")).map(|script| {
-            let remedy = "to keep edits, make the skill an agent with `push` in its grant";
-            differs(&script.place, "this script will find no edit by the step before it", remedy)
-        }));
-        let steps = rule.run.0.iter().filter_map(|step| {
-            let step = self.step(step);
+        let steps = rule.run.0.iter().enumerate().filter_map(|(index, step)| {
+            let mut later = rule.run.0[index + 1..].iter().take_while(|step| !asks(step));
+            let step = self.step(step, later.any(|step| step.get("shell").is_some()));
             self.found.take(step)
         });
         let mut whole = at(place, json!({"execution": "event-driven"}));
@@ -218,7 +214,8 @@ impl Reader<'_> {
         whole
     }
 
-    fn step(&mut self, step: &Node) -> Result<Node, Diagnostics> {
+    /// `edits` is whether a script follows, to take up a skill's or prompt's edits.
+    fn step(&mut self, step: &Node, edits: bool) -> Result<Node, Diagnostics> {
         const KINDS: [&str; 5] = ["labels", "shell", "skill", "prompt", "on_outcome"];
         let [(kind, value)] = step.entries() else {
             let problem = step.error("invalid-value", "a step has exactly one key");
@@ -227,7 +224,7 @@ impl Reader<'_> {
         match kind.as_str() {
             "labels" | "on_outcome" => Ok(step.clone()),
             "shell" => self.shell(value),
-            "skill" | "prompt" => self.ask(kind, value),
+            "skill" | "prompt" => self.ask(kind, value, edits),
             other => {
                 let problem = kind.error("unknown-key", format!("unknown key `{other}`"));
                 Err(problem.suggest(other, KINDS).into())
@@ -235,7 +232,7 @@ impl Reader<'_> {
         }
     }
 
-    fn ask(&mut self, kind: &Text, value: &Node) -> Result<Node, Diagnostics> {
+    fn ask(&mut self, kind: &Text, value: &Node, edits: bool) -> Result<Node, Diagnostics> {
         let keys = match value.value {
             Value::Map(_) => value.to()?,
             _ => Ask { name: Some(value.to()?), ..Ask::default() },
@@ -245,14 +242,14 @@ impl Reader<'_> {
         })?;
         self.found.push(differs(
             &kind.place.file.start(),
-            "skills and prompts have no token and a read-only checkout, so they cannot write",
-            "write through `on_outcome`, or make one an agent with a grant in .harness/",
+            "skills and prompts have no token, and may edit files only for a `shell` step after them",
+            "write through that or `on_outcome`, or make one an agent with a grant in .harness/",
         ));
         let source = match kind.as_str() {
             "skill" => self.skill(&name, keys.agents_repository),
             _ => self.inside(&name)?.map_or_else(|| self.beyond(&name), Ok)?,
         };
-        let mut step = at(&name.place, json!({kind.as_str(): source}));
+        let mut step = at(&name.place, json!({kind.as_str(): source, "edits": edits}));
         set(&mut step, "model", keys.model);
         set(&mut step, "timeout_minutes", keys.timeout_minutes);
         Ok(step)
@@ -296,18 +293,18 @@ impl Reader<'_> {
         })?;
         self.found.push(differs(
             &path.place.file.start(),
-            "scripts run in a checkout that holds no credential",
-            "before one pushes, have it run `gh auth setup-git`",
+            "scripts run in a copy of the repository that lasts for one rule, and may hold a skill's edits",
+            "push what should last, and run no file of that copy: keep helpers in .github/llmaw",
         ));
         let script = match self.inside(path)? {
             Some(inner) => {
                 format!("\"$LLMAW_TOOLING_ROOT\"/{}", quoted(&format!("{FOLDER}/{inner}")))
             }
-            None => quoted(&format!("./{}", from_top(path)?)),
+            None => format!("\"$HARNESS_START_DIR\"/{}", quoted(&from_top(path)?)),
         };
         let arguments: Vec<String> = arguments.iter().map(|word| quoted(word)).collect();
         let line = format!("# {}\nbash {script} {}", path.escape_debug(), arguments.join(" "));
-        Ok(at(&value.place, json!({"commands": line, "host": true})))
+        Ok(at(&value.place, json!({"commands": line, "host": true, "checkout": true})))
     }
 
     /// A path from the top of the repository, as one within this folder. `None` if it is elsewhere.
