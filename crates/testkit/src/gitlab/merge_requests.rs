@@ -77,7 +77,7 @@ pub(super) fn serve(call: &mut Call, method: &str, number: u64, route: &[&str]) 
         ("POST", [verb @ ("approve" | "unapprove")]) => approve(call, number, *verb == "approve"),
         ("POST", ["cancel_merge_when_pipeline_succeeds"]) => {
             pull_mut(call, number).auto_merge = None;
-            created(&json!({"status": "success"}))
+            created(&call.show(number))
         }
         ("PUT", ["merge"]) => merge(call, number),
         _ => items::serve(call, method, number, route),

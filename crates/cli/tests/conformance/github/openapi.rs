@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 /// GitHub may answer these on any route, and describes them on some.
 const GENERAL_REFUSALS: [u64; 3] = [401, 403, 404];
 
+/// The parameters of ours that may hold slashes.
+const MULTI_SEGMENT: [&str; 3] = ["{path}", "/ref/{ref}", "/refs/{ref}"];
+
 /// Schemas may refer to themselves, so anything goes below this depth.
 const DEEPEST: usize = 10;
 
@@ -62,7 +65,8 @@ impl Description {
             let (wanted, given): (Vec<_>, Vec<_>) =
                 (template.split('/').collect(), path.split('/').collect());
             let same_length = wanted.len() == given.len()
-                || template.ends_with("{path}") && wanted.len() < given.len();
+                || MULTI_SEGMENT.iter().any(|end| template.ends_with(end))
+                    && wanted.len() < given.len();
             same_length
                 && wanted
                     .iter()
