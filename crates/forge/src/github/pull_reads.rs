@@ -84,7 +84,11 @@ impl CodeRead for GitHub {
             let name = format!("refs/heads/{branch}");
             let variables = json!({"owner": project.owner(), "name": project.name(), "ref": name});
             let pointer = "/repository/ref/refUpdateRule/requiresSignatures";
-            if_supported(api.query::<Option<bool>>(PROTECTION, variables, pointer).await)
+            match api.query::<Option<bool>>(PROTECTION, variables, pointer).await {
+                // A token that may not ask learns of the rule when its push is refused.
+                Err(ForgeError::Forbidden(_)) => Ok(None),
+                answer => if_supported(answer),
+            }
         };
         let (by_ruleset, by_protection) = try_join(by_ruleset, by_protection).await?;
         Ok(by_ruleset || by_protection == Some(true))
