@@ -22,7 +22,7 @@ pub struct Host {
     /// Knows every credential that this process holds.
     pub masker: Arc<Masker>,
     pub(crate) finished: Finished,
-    watcher: Box<dyn Watcher>,
+    watcher: Arc<dyn Watcher>,
     stop: watch::Sender<bool>,
 }
 
@@ -68,7 +68,10 @@ impl Host {
         let masker = Arc::new(Masker::new(forges.secrets()));
         let learner = masker.clone();
         forges.on_new_secret(move |secret| learner.add(secret));
-        let (watcher, stop) = (Box::new(watcher), watch::Sender::new(false));
+        let (watcher, stop) = (Arc::new(watcher), watch::Sender::new(false));
+        let (told, secrets) = (watcher.clone(), masker.clone());
+        forges
+            .on_warning(move |text| told.progress("forge", Progress::Warning(&secrets.mask(text))));
         Ok(Arc::new(Self {
             env,
             current_dir,

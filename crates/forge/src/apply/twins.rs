@@ -62,7 +62,10 @@ impl Applier<'_> {
                     Ok(()) => closed = true,
                     Err(error) if error.may_pass() => return Err(error),
                     // A twin that we may not close is no reason to fail the run.
-                    Err(_) => {}
+                    Err(error) => self
+                        .forges
+                        .network
+                        .warn(&format!("{} repeats {first}, and stays open: {error}", twin.item)),
                 }
             }
         }

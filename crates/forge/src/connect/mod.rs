@@ -66,6 +66,7 @@ pub struct Forges {
     connections: BTreeMap<ForgeKind, Result<Connection>>,
     memory: Arc<Memory>,
     keyring: Arc<Keyring>,
+    pub(crate) network: Arc<Network>,
 }
 
 impl Forges {
@@ -90,7 +91,7 @@ impl Forges {
         let (memory, keyring) = (Arc::<Memory>::default(), Arc::<Keyring>::default());
         let gitlab = GitLab::new(env, &servers[1].1, network.clone(), &keyring);
         let jira = Jira::new(env, servers.get(2).map(|(_, url)| url), network.clone(), &keyring);
-        let github = GitHub::new(env, &servers[0].1, network, keyring.clone());
+        let github = GitHub::new(env, &servers[0].1, network.clone(), keyring.clone());
         let local = match local.or_else(|| env.get("HARNESS_LOCAL_FORGE").map(PathBuf::from)) {
             Some(folder) => LocalForge::open(&folder),
             None => Err(ForgeError::Setup(
@@ -103,7 +104,7 @@ impl Forges {
             (ForgeKind::Jira, jira.map(|client| Connection::without_code(client, &memory))),
             (ForgeKind::Local, local.map(|client| Connection::with_code(client, &memory))),
         ]);
-        Ok(Self { servers: Servers::new(servers), connections, memory, keyring })
+        Ok(Self { servers: Servers::new(servers), connections, memory, keyring, network })
     }
 
     /// Revokes the tokens that were minted. With none, it makes no request.
@@ -135,6 +136,11 @@ impl Forges {
     /// Names the one listener that hears of each credential made from now on, before its first use.
     pub fn on_new_secret(&self, listener: impl Fn(Secret) + Send + Sync + 'static) {
         self.keyring.listener.get_or_init(|| Box::new(listener));
+    }
+
+    /// Names the one listener that hears of waits, and of lesser writes that were refused.
+    pub fn on_warning(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
+        self.network.listener.get_or_init(|| Box::new(listener));
     }
 
     /// What polls of a project remember, and its revision. No agent's text is ever in it.

@@ -136,9 +136,11 @@ impl ForgeWrite for GitHub {
             self.with(project, auth::ISSUES).create("issues", request).await?;
         let issue = issue.of(project);
         // GitHub drops these silently below write access, though triage access may add them.
-        if !labels.iter().all(|label| issue.has_label(label)) {
-            // The issue exists, so a failure here must not hide it from the caller.
-            self.add_labels(&issue.item, labels).await.ok();
+        if !labels.iter().all(|label| issue.has_label(label))
+            && let Err(error) = self.add_labels(&issue.item, labels).await
+        {
+            // The issue exists, so this failure must not hide it from the caller.
+            self.network.warn(&format!("{} was created without its labels: {error}", issue.item));
         }
         Ok(issue.item)
     }

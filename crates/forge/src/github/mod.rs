@@ -42,6 +42,7 @@ pub(crate) struct GitHub {
     /// GraphQL's names for the review threads seen so far, by pull request and our own name.
     thread_nodes: Mutex<HashMap<(Item, String), String>>,
     keyring: Arc<Keyring>,
+    network: Arc<Network>,
 }
 
 impl GitHub {
@@ -56,12 +57,17 @@ impl GitHub {
         let elsewhere = guessed && rest.host_str() != Some("api.github.com");
         Ok(Self {
             server: (!elsewhere).then(|| server.clone()),
-            credentials: Credentials::new(env, Endpoint::new(network, &rest, &graphql), &keyring)?,
+            credentials: Credentials::new(
+                env,
+                Endpoint::new(network.clone(), &rest, &graphql),
+                &keyring,
+            )?,
             configured_login: env.get("HARNESS_BOT_LOGIN").map(str::to_owned),
             // A job that only reads has to recognise what another job's token wrote.
             identity: OnceCell::new_with(env.get("HARNESS_APPLY_LOGIN").map(identity)),
             thread_nodes: Mutex::default(),
             keyring,
+            network,
         })
     }
 

@@ -35,6 +35,7 @@ pub(crate) struct GitLab {
     servers: Servers,
     git_authorization: Secret,
     identity: OnceCell<Identity>,
+    network: Arc<Network>,
 }
 
 impl GitLab {
@@ -53,10 +54,11 @@ impl GitLab {
         })?;
         let pair = keyring.keep(&BASE64_STANDARD.encode(format!("oauth2:{token}")));
         Ok(Self {
-            api: Api::new(network, server, keyring.keep(token)),
+            api: Api::new(network.clone(), server, keyring.keep(token)),
             servers: Servers::new(vec![(ForgeKind::GitLab, server.clone())]),
             git_authorization: Secret::new(format!("Basic {}", pair.expose())),
             identity: OnceCell::new(),
+            network,
         })
     }
 

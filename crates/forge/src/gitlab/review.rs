@@ -109,7 +109,12 @@ impl GitLab {
         let us = self.identity().await?;
         let unplaced = self.place_all(pull, review, &us).await?;
         let verdict = match review.verdict {
-            Verdict::Approve if !self.approve(pull, &review.head, &us).await? => Verdict::Comment,
+            Verdict::Approve if !self.approve(pull, &review.head, &us).await? => {
+                self.network.warn(&format!(
+                    "GitLab did not take our approval of {pull}, so the review is a comment"
+                ));
+                Verdict::Comment
+            }
             Verdict::RequestChanges => self.unapprove(pull).await.map(|()| review.verdict)?,
             verdict => verdict,
         };

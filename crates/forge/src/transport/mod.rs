@@ -9,7 +9,7 @@
 
 pub(crate) mod pages;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -38,12 +38,15 @@ pub(crate) type Response = http::Response<Bytes>;
 #[derive(Clone, Copy)]
 pub(crate) struct Repeatable;
 
-/// What all forges share: the HTTP client, and the run's patience.
+type Listener = Box<dyn Fn(&str) + Send + Sync>;
+
+/// What all forges share: the HTTP client, the run's patience, and the way to warn the user.
 pub(crate) struct Network {
     http: Box<dyn Fn() -> Result<reqwest::Client> + Send + Sync>,
     timeout: Duration,
     patience: Mutex<Patience>,
     in_flight: Semaphore,
+    pub(crate) listener: OnceLock<Listener>,
 }
 
 struct Patience {
@@ -71,7 +74,12 @@ impl Network {
             timeout: seconds("HARNESS_FORGE_TIMEOUT_SECONDS", 30)?,
             patience: Mutex::new(Patience { left, paid_until: Instant::now() }),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
+            listener: OnceLock::new(),
         }))
+    }
+
+    pub(crate) fn warn(&self, warning: &str) {
+        self.listener.get().inspect(|listener| listener(warning));
     }
 
     /// Waits out a rate limit, unless that would overspend the budget.
@@ -81,6 +89,10 @@ impl Network {
             let cost = wait.saturating_sub(patience.paid_until.saturating_duration_since(now));
             patience.left = patience.left.checked_sub(cost).ok_or_else(|| rate_limited(wait))?;
             patience.paid_until = patience.paid_until.max(now + wait);
+            // Once for all the requests that wait side by side.
+            if cost >= wait / 2 {
+                self.warn(&format!("the rate limit is reached; waiting {wait:.0?}"));
+            }
         }
         tokio::time::sleep(wait).await;
         Ok(())
