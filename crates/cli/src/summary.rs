@@ -11,8 +11,15 @@ use harness_model::usage::Usage;
 
 /// Prints a report and gives the exit status that goes with it. A closed pipe is no failure.
 pub(crate) fn print(report: &Report, json: bool) -> ExitCode {
+    print_with_flags(report, json, "")
+}
+
+/// `flags` are those that `apply` needs again, since a run directory names no configuration.
+pub(crate) fn print_with_flags(report: &Report, json: bool, flags: &str) -> ExitCode {
     if json {
         print_json(report);
+    } else if report.status == Status::Planned && report.run_dir.is_some() {
+        say(&format!("{}{flags}", render(report).trim_end()));
     } else if report.run_dir.is_some() {
         say(&render(report));
     }
@@ -80,7 +87,7 @@ pub(crate) fn render(report: &Report) -> String {
         } else {
             "Run directory:"
         };
-        let _ = writeln!(out, "{label} {}", dir.display());
+        let _ = writeln!(out, "{label} {}", text::shell_word(&dir.to_string_lossy()));
     }
     out
 }

@@ -26,6 +26,17 @@ pub(crate) struct Places {
 }
 
 impl Places {
+    pub(super) fn as_flags(&self) -> String {
+        let given = [("config", &self.config), ("local-forge", &self.local_forge)];
+        let flag = |(name, dir): (_, &Option<PathBuf>)| {
+            Some(format!(
+                " --{name} {}",
+                harness_model::text::shell_word(&dir.as_ref()?.to_string_lossy())
+            ))
+        };
+        given.into_iter().filter_map(flag).collect()
+    }
+
     pub(crate) fn options(&self) -> Options {
         let (repo, config) = (self.repo.clone(), self.config.clone());
         Options { repo, config, offline: self.offline, ..Options::default() }

@@ -74,6 +74,10 @@ pub(crate) struct Apply {
 
 impl Command {
     pub(crate) fn run(self, env: Env) -> ExitCode {
+        let flags = match &self {
+            Self::Run(run) => run.places.as_flags(),
+            Self::Apply(apply) => apply.places.as_flags(),
+        };
         let (json, report) = match self {
             Self::Run(run) => (run.json, run.start(env)),
             Self::Apply(apply) => (apply.json, apply.start(env).map(|report| (report, None))),
@@ -82,7 +86,7 @@ impl Command {
             (report, Some(printout)) if !json && report.exit_status() == 0 => {
                 print_local(&report, printout)
             }
-            (report, _) => summary::print(&report, json),
+            (report, _) => summary::print_with_flags(&report, json, &flags),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Building our files as trees whose places point into a foreign file.
 
+pub(super) use harness_model::text::shell_word as quoted;
+
 use serde_json::Value as Json;
 
 use crate::yaml::{Located, Node, Value};
@@ -49,9 +51,4 @@ pub(super) fn differs(place: &Place, what: impl Into<String>, remedy: &str) -> D
 
 pub(super) fn unsupported(place: &Place, what: &str, remedy: &str) -> Diagnostic {
     place.error("unsupported", format!("{what} is not supported")).help(remedy)
-}
-
-/// One word for a shell.
-pub(super) fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use harness_model::hooks::Hooks;
+use harness_model::text::shell_word;
 use harness_model::{Env, Secret, text};
 use harness_runtime::RESULT_FILE;
 use serde_json::Value;
@@ -249,11 +250,7 @@ fn write_program(root: &Path, name: &str, content: &[u8]) -> Result<(), Error> {
 
 fn write_helpers(bin: &Path, harness: &str) -> Result<(), Error> {
     HELPERS.iter().try_for_each(|(name, command)| {
-        let script = format!("#!/bin/sh\nexec {} {command} \"$@\"\n", quoted(harness));
+        let script = format!("#!/bin/sh\nexec {} {command} \"$@\"\n", shell_word(harness));
         write_program(bin, name, script.as_bytes())
     })
-}
-
-fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use harness_config::policy::{shield, withhold};
 use harness_model::hooks::HostFile;
 use harness_model::policy::Policy;
+use harness_model::text::shell_word;
 use harness_runtime::Folders;
 
 use super::variables::{secrets, substitute};
-use super::{Scripts, as_saved, quoted, write_helpers, write_program};
+use super::{Scripts, as_saved, write_helpers, write_program};
 use crate::jail::{Access, Backend, Jail};
 use crate::{Error, Run, run_dir};
 
@@ -171,8 +172,8 @@ impl Run<'_> {
             let link = workspace.join(name);
             symlink(target, &link).map_err(|error| Error::io("create", &link, &error))?;
         }
-        let export = |name: &str, value: &str| format!("export {name}={}\n", quoted(value));
-        let mut profile = format!("export PATH={}/bin:\"$PATH\"\n", quoted(&inside));
+        let export = |name: &str, value: &str| format!("export {name}={}\n", shell_word(value));
+        let mut profile = format!("export PATH={}/bin:\"$PATH\"\n", shell_word(&inside));
         for (name, value) in [
             ("FULLSEND_TARGET_REPO_DIR", format!("{inside}/target-repo")),
             ("FULLSEND_OUTPUT_DIR", format!("{inside}/output")),
@@ -187,7 +188,7 @@ impl Run<'_> {
         }
         profile += &format!(
             "for file in {}/.env.d/*.env; do [ ! -f \"$file\" ] || . \"$file\"; done\n",
-            quoted(&inside)
+            shell_word(&inside)
         );
         // Claude Code would pass the gateway by, which is its only way to a model.
         profile += "unset CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_BEDROCK\n";

@@ -157,7 +157,7 @@ fn a_later_apply_neither_closes_nor_promotes_a_second_time() {
 fn a_rate_limit_is_waited_out_when_short_and_saved_for_later_when_long() {
     let scene = planned(&insufficient());
     scene.github.traffic().on_write(1, Fault::retry_after(1));
-    scene.world.run(&["apply", "run"]).ok();
+    scene.world.run(&["apply", "run"]).ok().says("warning: the rate limit is reached; waiting");
     scene.only_comment();
 
     let scene = planned(&verdict("question"));
@@ -177,6 +177,11 @@ fn a_dry_run_shows_the_plan_as_a_person_reads_it() {
         .ok();
     let plan = "  1. add not-planned to acme/widgets#1\n  2. comment on acme/widgets#1\n     | Verdict: not-planned.\n  3. close acme/widgets#1 as not planned\n";
     output.says(plan).says("nothing was written").says("harness apply");
+
+    scene.world.write("my config/config.yaml", "model: sonnet");
+    let run = ["run", "triage", &scene.issue.url(), "--result", "result.json", "--dry-run"];
+    let output = scene.world.run(&[&run[..], &["--config", "my config", "--out", "run"]].concat());
+    output.ok().says("run --config 'my config'");
 }
 
 #[test]
