@@ -60,6 +60,10 @@ pub async fn apply(
         let mut run = Run::new(&site, def, agent, job, dir, options.dry_run)?;
         run.started = started;
         run.report_file = run_dir::APPLY_REPORT;
+        if path.join(run_dir::APPLIED).exists() {
+            let reason = Some("the run has been applied, and its result was not kept".to_owned());
+            return Ok(Report { status: Status::NoChange, reason, ..run.report });
+        }
         let worked = run.resume(record.stage).await;
         Ok(run.conclude(worked).await)
     };

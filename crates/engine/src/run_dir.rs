@@ -26,6 +26,8 @@ pub const RECEIPTS: &str = "receipts.jsonl";
 pub const TRANSCRIPT: &str = "transcript.jsonl";
 pub const AUDIT_LOG: &str = "audit.jsonl";
 pub const CONTEXT: &str = "context";
+/// Marks a copy that has no result, because its run was applied to the end.
+pub(crate) const APPLIED: &str = "applied";
 
 const MAX_RECORD_BYTES: u64 = 1 << 20;
 const VERSION: u64 = 1;

@@ -53,3 +53,10 @@ pub fn build(def: &AgentDef, env: &Env) -> Result<Box<dyn Agent>, Vec<String>> {
     let agent = build(def, &mut knobs);
     knobs.finish().map(|()| agent)
 }
+
+/// Blanks what an agent's plan never says, for a copy of its result that anyone may read.
+pub fn withhold(def: &AgentDef, result: &mut serde_json::Value) {
+    if def.stock.as_deref() == Some("triage") {
+        triage::withhold(result);
+    }
+}

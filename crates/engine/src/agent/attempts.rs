@@ -156,8 +156,9 @@ impl Run<'_> {
     ) -> Result<(), Error> {
         let (host, agent, models) = (self.host, &self.job.agent, &session.models);
         let mut decoder = Decoder::new(self.def.runtime);
-        // Its words may quote the notes, and a CI log may be public.
-        let discreet = self.def.stock.as_deref() == Some("scribe");
+        // Their words may quote the notes or tell of a security fault, and a CI log may be public.
+        let stock = self.def.stock.as_deref();
+        let discreet = stock == Some("scribe") || stock == Some("triage") && host.env.in_ci();
         let mut on_line = |stream: Stream, line: &str| {
             let activities = match stream {
                 Stream::Stdout => decoder.line(line),

@@ -11,7 +11,8 @@ use harness_model::plan::Plan;
 use harness_model::tracker::Visibility;
 use harness_model::{labels, text};
 
-use super::{Match, Request, Router, Stage, artifact};
+use super::artifact::{self, Keep};
+use super::{Match, Request, Router, Stage};
 use crate::flow::{Flow, Ran, writes};
 use crate::site::ci_project;
 use crate::{Error, Options, Progress, Report, Site, Status};
@@ -92,7 +93,12 @@ impl Router<'_> {
         };
         if let (Some(from), Some(to), true) = (&ran.report.run_dir, &request.artifact, publishable)
         {
-            artifact::copy(from, &to.join(name), public || flow.reads_notes())?;
+            let keep = match ran.report.status {
+                _ if !(public || flow.reads_notes()) => Keep::Everything,
+                Status::Done | Status::NoChange if !options.dry_run => Keep::ForUndo,
+                _ => Keep::ForApply,
+            };
+            artifact::save(self.site, from, &to.join(name), keep)?;
         }
         Ok(ran)
     }

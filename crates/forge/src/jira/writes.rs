@@ -222,7 +222,8 @@ fn unnamed(reason: &CloseReason) -> ForgeError {
         CloseReason::Completed => "JIRA_SPLIT_TRANSITION",
     };
     ForgeError::Unsupported(format!(
-        "Jira closes an issue by a workflow transition, and none is named; for triage, set {variable}"
+        "Jira closes an issue by a workflow transition, and none is named; for triage, set \
+         {variable}, and for a custom agent `settings.close_transition`"
     ))
 }
 

@@ -7,7 +7,7 @@ use harness_model::effect::{
 use harness_model::job::Job;
 use harness_model::plan::{Creation, Creations, Plan, PlanError, Subject};
 use harness_model::pull::{Diff, Pull, Verdict};
-use harness_model::{ForgeKind, Item, Project, Target, text};
+use harness_model::{Item, Project, Target, text};
 
 use super::result::{Asked, CustomResult, Entry, Reason, Reference, Remark};
 use crate::code::branch::{self, Destination};
@@ -145,11 +145,7 @@ impl<'a> Draft<'a> {
                     (Some(Reason::NotPlanned), None) => CloseReason::NotPlanned,
                     _ => return Err("the reason `duplicate` and duplicate_of go together".into()),
                 };
-                let transition = self.state.close_transition.clone();
-                if place.forge() == ForgeKind::Jira && transition.is_none() {
-                    return Err("on Jira, name a transition in `settings.close_transition`".into());
-                }
-                Effect::Close { reason, transition }
+                Effect::Close { reason, transition: self.state.close_transition.clone() }
             }
             Asked::LinkIssues { to, relation } => {
                 Effect::LinkIssues { to: self.issue(to)?, relation: *relation }
@@ -231,8 +227,7 @@ impl<'a> Draft<'a> {
     fn project(&self, path: Option<&str>) -> Result<Project> {
         let (home, Some(path)) = (self.home(), path) else { return Ok(self.home().clone()) };
         // From a tracker with no code, a path with a slash names a repository.
-        let forge: ForgeKind =
-            self.state.code.as_ref().filter(|_| path.contains('/')).unwrap_or(home).forge();
+        let forge = self.state.code.as_ref().filter(|_| path.contains('/')).unwrap_or(home).forge();
         Project::new(forge, path).map_err(|error| error.to_string())
     }
 

@@ -16,6 +16,7 @@ use serde_json::Value;
 
 use crate::knobs::{Knobs, split_list};
 use crate::{Agent, Error, Gathered, Planner, Run, Work, authority};
+pub(crate) use result::withhold;
 use result::{Category, TriageResult};
 
 #[derive(Clone)]

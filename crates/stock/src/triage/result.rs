@@ -2,10 +2,22 @@
 
 use harness_model::Item;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::label_actions::LabelActions;
 
 const SUFFICIENT_CLARITY: f64 = 0.80;
+/// The free text of `triage_summary`.
+const ANALYSIS: [&str; 8] = [
+    "title",
+    "problem",
+    "root_cause_hypothesis",
+    "reproduction_steps",
+    "environment",
+    "impact",
+    "recommended_fix",
+    "proposed_test_case",
+];
 
 #[derive(Debug, Deserialize)]
 pub(super) struct TriageResult {
@@ -112,6 +124,18 @@ pub(super) struct Draft {
     pub(super) repo: Option<String>,
     pub(super) title: String,
     pub(super) body: String,
+}
+
+/// Blanks the words that are never posted. The result stays valid, and gives the same plan.
+pub(crate) fn withhold(result: &mut Value) {
+    let posts_analysis = TriageResult::deserialize(&*result)
+        .is_ok_and(|it| it.summary().is_some_and(|it| it.category != Category::Security));
+    let analysis = ANALYSIS.iter().filter(|_| !posts_analysis);
+    for place in analysis.map(|key| format!("/triage_summary/{key}")).chain(["/reasoning".into()]) {
+        if let Some(words) = result.pointer_mut(&place) {
+            *words = if words.is_array() { json!(["withheld"]) } else { json!("withheld") };
+        }
+    }
 }
 
 impl TriageResult {

@@ -99,6 +99,12 @@ fn on_jira() {
         assert_eq!(lacking, ["react", "set_fields", "start_workflow"]);
         let seen = jira.issue(&issue);
         assert_eq!((&*seen.summary, seen.assignee.as_deref()), ("Export panics", Some(MAINTAINER)));
+
+        world.write("config/harness/a.yaml", "agent: a.md\ngrant: {close: {}}");
+        world.write("result.json", json!({"effects": [{"kind": "close"}]}).to_string());
+        let url = jira.issue_url(&jira.open_issue("ann", "Three", "Text."));
+        let close = ["run", "a", &url, "--result", "result.json", "--config", "config"];
+        world.run(&close).exits(1).says("settings.close_transition");
     }
 }
 

@@ -1,6 +1,7 @@
 //! `harness init`, and the workflows that it writes, run job by job.
 
 use harness_testkit::github::{APP_LOGIN, Auth, JOB_LOGIN, MAINTAINER};
+use harness_testkit::traffic::Fault;
 use serde_json::{Value, json};
 
 use super::runner::{self, Job};
@@ -96,10 +97,59 @@ fn the_workflow_takes_an_issue_to_a_reviewed_pull_request() {
     assert_eq!(names(&jobs), ["route", "triage #1"]);
     assert_reviewed_pull(&scene.repo);
     assert_eq!(jobs[1].summary.matches("| done |").count(), 5, "{}", jobs[1].summary);
-    assert_eq!(
-        artifacts(&scene),
-        "agent-result.json changes.json commits.bundle receipts.jsonl run.json"
-    );
+    assert_eq!(artifacts(&scene), "applied receipts.jsonl run.json");
+}
+
+#[test]
+fn no_public_artifact_or_log_holds_the_analysis_of_a_security_issue() {
+    let flow = "flows: {look: {run: [{agent: triage}, {comment: Seen.}], rules: [{id: look, when: {command: /look}}]}}";
+    for command in ["/fs-triage", "/look"] {
+        let mut scene = Scene::new(Auth::Job);
+        let output = scene.world.path("output");
+        scene.world.set("GITHUB_OUTPUT", output).set("GITHUB_ACTIONS", "true");
+        scene.configure("flows.yml", flow);
+        let mut result = crate::triage::sufficient("security");
+        result["reasoning"] = "rows[0] again".into();
+        scene.play("triage", &format!("echo 'It is rows[0]'\n{}", super::submit(&result)));
+        let holding = |dir, text| files_holding(&scene.world.path(dir), text);
+        let dispatch = |event: &Event, flags: &[&str], from, to| {
+            let flags = [flags, &["--out", from, "--artifact", to]].concat();
+            let ended = scene.dispatch(event, &flags).never_says("rows[0]");
+            assert!(!holding(to, "triage").is_empty() && holding(to, "rows[0]").is_empty());
+            ended
+        };
+        let only_run = |dir| {
+            let mut runs = std::fs::read_dir(scene.world.path(dir)).unwrap();
+            runs.next().unwrap().unwrap().path().to_str().unwrap().to_owned()
+        };
+
+        // In one job. What is kept cannot be applied again, but can be undone.
+        let issue = scene.issue(MAINTAINER);
+        dispatch(&scene.comment(MAINTAINER, &issue, command), &[], "runs", "whole").ok();
+        assert!(!holding("runs", "rows[0]").is_empty());
+        assert_eq!(holding("whole", "clarity_scores"), [""; 0]);
+        let again = scene.world.run(&["apply", &only_run("whole"), "--config", "config", "--json"]);
+        assert_eq!(again.ok().json()["status"], "no-change");
+        assert_eq!(issue.labels(), ["triaged"]);
+        scene.world.run(&["undo", &only_run("whole")]).ok();
+        assert!(issue.labels().is_empty());
+
+        // Split, with an apply job that fails, succeeds, and is run once more.
+        let issue = scene.issue(MAINTAINER);
+        let event = scene.comment(MAINTAINER, &issue, command);
+        let found = routed(&scene, &event).to_string();
+        let stage = |name| ["--stage", name, "--match", &found];
+        dispatch(&event, &stage("agent"), "runs", "planned").ok();
+        scene.github.traffic().inject(|call| call.write.map(|_| Fault::status(403)));
+        dispatch(&event, &stage("apply"), "planned", "failed").exits(1);
+        scene.github.traffic().reset();
+        dispatch(&event, &stage("apply"), "failed", "done").ok();
+        assert_eq!(issue.labels(), ["triaged"]);
+        assert_eq!(holding("done", "clarity_scores"), [""; 0]);
+        let comments = issue.comments().len();
+        dispatch(&event, &stage("apply"), "done", "again").ok();
+        assert_eq!(issue.comments().len(), comments);
+    }
 }
 
 #[test]
@@ -162,7 +212,9 @@ fn split_jobs_keep_the_write_token_from_the_agent_and_still_hand_over() {
             .values()
             .all(|level| level == "read")
     );
-    assert!(artifacts(&scene).contains("receipts.jsonl"), "undo needs what the apply job wrote");
+    assert_eq!(artifacts(&scene), "applied receipts.jsonl run.json");
+    let analysed = scene.repo.item(1).comments().iter().any(|it| it.body.contains("No check."));
+    assert!(analysed, "a bug's analysis reaches the apply job");
 }
 
 #[test]

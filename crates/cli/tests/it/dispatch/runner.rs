@@ -82,7 +82,11 @@ fn run_job(scene: &Scene, id: &str, job: &Value, mut context: Value) -> (Job, Va
         std::fs::write(&output, "").unwrap();
         match step["uses"].as_str().and_then(|name| name.split('@').next()) {
             Some("actions/checkout") => scene.repo.clone_to(&workspace),
-            Some("actions/upload-artifact") => copy(Path::new(&with("path")), &artifact),
+            Some("actions/upload-artifact") => {
+                assert!(!artifact.exists() || step["with"]["overwrite"] == true);
+                std::fs::remove_dir_all(&artifact).ok();
+                copy(Path::new(&with("path")), &artifact);
+            }
             Some("actions/download-artifact") => copy(&artifact, Path::new(&with("path"))),
             Some("actions/cache/restore") => {
                 std::fs::create_dir(with("path")).unwrap();

@@ -113,7 +113,7 @@ fn the_key_of_a_users_own_provider_stays_outside_too() {
 #[test]
 fn options_for_node_and_java_are_kept_beside_the_proxys() {
     let fake = FakeModel::new(Api::Anthropic, [Turn::bash("env | grep _OPTIONS=")]);
-    let mut scene = Scene::with(&fake);
+    let scene = Scene::with(&fake);
     let options = "env: {sandbox: {NODE_OPTIONS: --no-warnings, JAVA_TOOL_OPTIONS: -Xmx1g}}";
     scene.world.write("config/harness/asker.yaml", format!("{AGENT}{options}"));
     scene.run(&["--max-turns", "2"]);

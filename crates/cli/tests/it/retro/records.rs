@@ -92,9 +92,9 @@ fn a_record_reaches_no_wider_audience_than_it_has() {
     let agent = format!("echo Laptop; {}", submit(&crate::triage::insufficient()));
     stage.world.run(&["run", "triage", &issue.url(), "--command", &agent]).ok();
     let shown = told(&stage, &issue);
-    assert_holds(&shown, &[&job], &["Pondering", "Laptop"]);
+    assert_holds(&shown, &[&job], &["Pondering", "Laptop", "Private reasoning."]);
     // GitLab shows an artifact to Developers, and GitHub to everyone.
-    assert_eq!(shown.contains("Private reasoning."), !stage.repo.is_gitlab());
+    assert_eq!(shown.contains("runs/1.md"), !stage.repo.is_gitlab());
 
     stage.world.set("GITHUB_ACTIONS", "true");
     stage.configure(&[("config.yaml", &format!("may_publish_from: [{REPO}]"))]);
