@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::try_join;
 use harness_model::Item;
 use harness_model::effect::CloseReason;
 use http::Method;
@@ -48,9 +47,10 @@ impl Api {
         wish: Wish<'_>,
     ) -> Result<Option<(Transition, Value)>> {
         let route = format!("issue/{item}/transitions");
-        let offered = self.get::<Offered>(&route, &[("expand", "transitions.fields")]);
-        let (Offered { mut transitions }, issue) = try_join(offered, self.issue(item)).await?;
-        let status = issue.fields.status;
+        let Offered { mut transitions } =
+            self.get(&route, &[("expand", "transitions.fields")]).await?;
+        // Read second, so that it shows a racing run's transition if the offer does.
+        let status = self.issue(item).await?.fields.status;
         let closes = wish.closing.is_some();
         if (closes || wish.name.is_none()) && closes == status.is_done() {
             return Ok(None);
