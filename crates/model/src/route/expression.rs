@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use cel::common::ast::{Expr, IdedExpr};
-use cel::{Context, ExecutionError, Program, Value};
+use cel::parser::Parser;
+use cel::{Context, Env, ExecutionError, RuntimeOptions, Value};
 use serde_json::{Value as Json, json};
 
 use crate::event::{Command, Event, Subject, Transition};
@@ -11,11 +12,14 @@ use crate::pull::Verdict;
 use crate::tracker::Permission;
 
 const MAX_SOURCE_CHARS: usize = 2000;
+/// The parser recurses, and takes about 130 KB of stack a level in a debug build.
+const MAX_DEPTH: u16 = 32;
+const MAX_ITERATIONS: u64 = 10_000;
 const MAX_BODY_CHARS: usize = 4096;
 
 #[derive(Debug, Clone)]
 pub struct Expression {
-    program: Arc<Program>,
+    program: Arc<IdedExpr>,
     reads_branches: bool,
 }
 
@@ -23,9 +27,9 @@ impl Expression {
     /// Refuses bad syntax, a name that no event has, and a value that is not true or false.
     pub fn compile(source: &str) -> Result<Self, String> {
         let program = program(source)?;
-        let context = context(&every_field())?;
-        check_names(program.expression(), &context)?;
-        if program.execute(&context).is_ok_and(|value| !matches!(value, Value::Bool(_))) {
+        let context = context(&[("event", every_field())])?;
+        check_names(&program, &context)?;
+        if context.resolve(&program).is_ok_and(|value| !matches!(value, Value::Bool(_))) {
             return Err("its value is not true or false".into());
         }
         Ok(Self { program: Arc::new(program), reads_branches: source.contains("change_proposal") })
@@ -33,18 +37,14 @@ impl Expression {
 
     /// The value of a condition over other variables than a trigger's.
     pub fn is_true(source: &str, variables: &[(&str, Json)]) -> Result<bool, String> {
-        let mut context = Context::default();
-        for (name, value) in variables {
-            context.add_variable(*name, value).map_err(|error| error.to_string())?;
-        }
-        match program(source)?.execute(&context).map_err(|error| error.to_string())? {
+        match context(variables)?.resolve(&program(source)?).map_err(|error| error.to_string())? {
             Value::Bool(value) => Ok(value),
             _ => Err("its value is not true or false".into()),
         }
     }
 
     pub(super) fn holds(&self, event: &Event, role: Permission) -> Result<(), String> {
-        match self.program.execute(&context(&describe(event, role))?) {
+        match context(&[("event", describe(event, role))])?.resolve(&self.program) {
             Ok(Value::Bool(true)) => Ok(()),
             Ok(_) => Err("the trigger is false".into()),
             Err(error) => Err(format!("the trigger has no value for this event: {error}")),
@@ -65,18 +65,25 @@ impl Expression {
     }
 }
 
-fn program(source: &str) -> Result<Program, String> {
+fn program(source: &str) -> Result<IdedExpr, String> {
     if source.chars().count() > MAX_SOURCE_CHARS {
         return Err(format!("it is longer than {MAX_SOURCE_CHARS} characters"));
     }
-    Program::compile(source).map_err(|failure| {
+    Parser::new().max_recursion_depth(MAX_DEPTH).parse(source).map_err(|failure| {
+        if failure.to_string().contains("Recursion limit") {
+            return format!("it is nested more than {MAX_DEPTH} levels deep");
+        }
         failure.errors.first().map(|error| error.msg.clone()).unwrap_or_default()
     })
 }
 
-fn context(event: &Json) -> Result<Context<'static, 'static>, String> {
-    let mut context = Context::default();
-    context.add_variable("event", event).map_err(|error| error.to_string())?;
+fn context(variables: &[(&str, Json)]) -> Result<Context<'static, 'static>, String> {
+    let mut env = Env::stdlib();
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
+    let mut context = Context::with_env(Arc::new(env));
+    for (name, value) in variables {
+        context.add_variable(*name, value).map_err(|error| error.to_string())?;
+    }
     Ok(context)
 }
 
@@ -93,6 +100,9 @@ fn check_names(part: &IdedExpr, context: &Context<'_, '_>) -> Result<(), String>
     match context.resolve(part) {
         Err(ExecutionError::NoSuchKey(field)) => Err(format!("no event has the field `{field}`")),
         Err(ExecutionError::UndeclaredReference(name)) => Err(format!("`{name}` is not defined")),
+        Err(ExecutionError::IterationBudgetExceeded { limit }) => {
+            Err(format!("it loops more than {limit} times"))
+        }
         _ => Ok(()),
     }
 }

@@ -113,3 +113,25 @@ fn input_past_a_limit_is_refused_by_name_within_512_mb() {
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
+
+#[test]
+fn a_trigger_is_refused_before_it_exhausts_the_stack_or_the_clock() {
+    let world = crate::world();
+    let validate = |open: &str, core: &str, close: &str, times: usize| {
+        let trigger = open.repeat(times) + core + &close.repeat(times);
+        let rule = format!("{{id: r, when: {{trigger: '{trigger}'}}}}");
+        let flow = format!("flows: {{a: {{rules: [{rule}], run: [{{comment: Hi.}}]}}}}");
+        world.write("config/flows.yml", flow);
+        capped(&world, "validate config")
+    };
+    for (open, close) in
+        [("(", ")"), ("[", "]!=[]"), ("{1:", "}!={}"), ("dyn(", ")"), ("", "==true")]
+    {
+        validate(open, "true", close, 15).ok();
+        for times in [40, 240] {
+            validate(open, "true", close, times).says("32 levels").says("flows.yml:1");
+        }
+    }
+    validate("(", "true", ")", 32).ok();
+    validate("[0,1,2,3,4,5,6,7,8,9].all(a,", "true", ")", 12).says("10000 times");
+}
