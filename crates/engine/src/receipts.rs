@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -107,9 +107,14 @@ impl Receipts {
         let line = format!("{}\n", self.host.masker.mask_live(&receipt));
         let flags = (OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits();
         let mut options = File::options();
-        let file =
-            options.create(true).append(true).mode(0o600).custom_flags(flags).open(&self.path);
-        if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+        options.create(true).read(true).append(true).mode(0o600).custom_flags(flags);
+        let append = |mut file: File| {
+            // A full disk may have cut the last line short.
+            let mut last = [b'\n'];
+            file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+            file.write_all(format!("{}{line}", if last == [b'\n'] { "" } else { "\n" }).as_bytes())
+        };
+        if let Err(error) = options.open(&self.path).and_then(append) {
             self.fault.set(error).ok();
         }
     }

@@ -74,6 +74,8 @@ pub async fn undo(host: &Arc<Host>, path: &Path, dry_run: bool) -> Result<Undone
             undone.fail(format!("read {what}"), host, &error.into());
             Vec::new()
         });
+        // What follows a passing failure waits, since it may be the marker that vouches for it.
+        let mut waiting = false;
         for Finding { on, kind, summary, reversal } in findings {
             let reverted = match reversal {
                 Err(why) => {
@@ -82,8 +84,11 @@ pub async fn undo(host: &Arc<Host>, path: &Path, dry_run: bool) -> Result<Undone
                 }
                 Ok(_) if dry_run => Ok(()),
                 Ok(_) if host.is_stopping() => Err(Error::failed("it was told to stop")),
-                Ok(reversal) => (undo.revert(&reversal).await.map_err(Error::from))
-                    .inspect(|()| receipts.add(Entry::Undid { summary: summary.clone() })),
+                Ok(_) if waiting => Err(Error::failed("an earlier step failed")),
+                Ok(reversal) => (undo.revert(&reversal).await)
+                    .inspect(|()| receipts.add(Entry::Undid { summary: summary.clone() }))
+                    .inspect_err(|error| waiting = error.may_pass())
+                    .map_err(Error::from),
             };
             match reverted {
                 Ok(()) => undone.effects.push(Reverted { kind, on, summary }),

@@ -1,5 +1,7 @@
 //! Comments, plain and sticky.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use harness_model::effect::{Effect, WorkflowRun};
 use harness_model::guard::ApprovedStep;
 use harness_model::marker::Marker;
@@ -70,6 +72,17 @@ impl Applier<'_> {
         text: &str,
         slot: Option<&str>,
     ) -> Result<Applied> {
+        Ok(self.post(step, item, text, slot).await?.0)
+    }
+
+    /// Also whether this call posted the comment that stays, and not an earlier or a racing one.
+    async fn post(
+        &self,
+        step: &Step,
+        item: &Item,
+        text: &str,
+        slot: Option<&str>,
+    ) -> Result<(Applied, bool)> {
         let client = self.forges.client(&item.project)?;
         let body = self.marked(step, &item.project, slot, text, 0)?;
         let (ours, before) = self.thread(&step.key, item).await?;
@@ -86,18 +99,25 @@ impl Applier<'_> {
         };
 
         let mut found = equals(before.clone());
-        let mut changed = found.is_empty();
+        let (mut changed, mut posted) = (found.is_empty(), None);
+        let was_lost = AtomicBool::new(false);
         if changed {
-            let look = || async { Ok(equals(client.comments(item).await?).into_iter().next()) };
+            let look = || async {
+                was_lost.store(true, Ordering::Relaxed);
+                Ok(equals(client.comments(item).await?).into_iter().next())
+            };
             self.witness.intends(Intent::post(item, &body));
             let created = create_once(|| client.create_comment(item, &body), look).await?;
             // A racing run may have posted too. If this look fails, the next apply tidies up.
             found = client.comments(item).await.map(equals).unwrap_or_default();
+            posted = Some(created.id);
             found.push(created);
         }
         found.sort_by_key(|comment| comment.id);
         found.dedup_by_key(|comment| comment.id);
-        let Some((first, later)) = found.split_first() else { return Ok(Applied::default()) };
+        let Some((first, later)) = found.split_first() else { return Ok(Default::default()) };
+        // After a lost reply, an elder may be our own request that arrived late.
+        let is_first = posted == Some(first.id) || was_lost.into_inner();
 
         let earlier = Sticky::parse(&first.body);
         if slot.is_some() && !earlier.holds(&self.job.run) && !says_the_same(&first.body, &body) {
@@ -110,14 +130,25 @@ impl Applier<'_> {
             client.delete_comment(item, twin.id).await?;
             changed = true;
         }
-        Ok(Applied::at(&first.url, changed))
+        Ok((Applied::at(&first.url, changed), is_first))
     }
 
     /// Removes this run's report of a failure, once a later `apply` has finished the work.
     pub async fn retract_failure(&self) -> Result<()> {
         let Some(item) = self.job.target.item() else { return Ok(()) };
         let (ours, comments) = self.thread(FAILURE_KEY, item).await?;
-        for comment in comments.iter().filter(|c| ours.is_on(&c.author, &c.body)) {
+        self.delete_signed(&ours, item, &comments, 0).await
+    }
+
+    /// Deletes the comments of one step, but for the oldest `keep`.
+    pub(super) async fn delete_signed(
+        &self,
+        ours: &Signature,
+        item: &Item,
+        comments: &[Comment],
+        keep: usize,
+    ) -> Result<()> {
+        for comment in comments.iter().filter(|it| ours.is_on(&it.author, &it.body)).skip(keep) {
             self.forges.client(&item.project)?.delete_comment(item, comment.id).await?;
         }
         Ok(())
@@ -137,20 +168,12 @@ impl Applier<'_> {
         };
         let claim =
             format!("Starting the workflow {} for run {}.", text::inline(&run.name), self.job.run);
-        let claimed = self.comment(step, item, &claim, None).await?;
-        if claimed.changed
-            && let Err(error) = code.start_workflow(project, run).await
-        {
+        let (claimed, is_ours) = self.post(step, item, &claim, None).await?;
+        if is_ours && let Err(error) = code.start_workflow(project, run).await {
             if !matches!(error, ForgeError::Uncertain(_)) {
-                let (client, ours) = (
-                    self.forges.client(&item.project)?,
-                    self.signature(&step.key, &item.project).await?,
-                );
-                for comment in
-                    client.comments(item).await?.iter().filter(|c| ours.is_on(&c.author, &c.body))
-                {
-                    client.delete_comment(item, comment.id).await?;
-                }
+                let ours = self.signature(&step.key, &item.project).await?;
+                let comments = self.forges.client(&item.project)?.comments(item).await?;
+                self.delete_signed(&ours, item, &comments, 0).await?;
             }
             return Err(error);
         }

@@ -10,7 +10,7 @@ use super::{Applied, Applier, Setting, Signature, Switch, create_once};
 use crate::{ForgeError, ForgeRead, Readers, Result};
 
 /// How many of our newest items are searched for an earlier creation, and for a racing one.
-const REMEMBERED: usize = 300;
+pub(super) const REMEMBERED: usize = 300;
 const RACING: usize = 30;
 
 impl Applier<'_> {

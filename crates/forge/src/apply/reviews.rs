@@ -23,7 +23,7 @@ impl Applier<'_> {
         let is_mine = |review: &Review| ours.is_on(&review.author, &review.body);
         let earlier = self.forges.code(&pull.project)?.reviews(pull).await?;
         if let Some(done) = earlier.iter().find(|review| is_mine(review)) {
-            self.withdraw_twins(&ours, pull, &earlier).await?;
+            self.withdraw_twins(&ours, pull, review, &earlier).await?;
             return Ok(Applied::at(&done.url, false));
         }
         // Each run hides the one before it. Hiding is cosmetic, so it may fail.
@@ -45,7 +45,7 @@ impl Applier<'_> {
         let mut mine = code.reviews(pull).await?;
         mine.retain(is_mine);
         if mine.len() > 1 {
-            self.withdraw_twins(&ours, pull, &mine).await?;
+            self.withdraw_twins(&ours, pull, &review, &mine).await?;
         }
         let first = mine.first().unwrap_or(&created);
         Ok(Applied::at(&first.url, first.id == created.id))

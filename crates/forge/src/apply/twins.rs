@@ -2,16 +2,17 @@
 //!
 //! The lowest id stays. Whoever sees a twin removes it, since its maker may have been killed.
 
-use harness_model::effect::{CloseReason, Effect};
+use harness_model::effect::{CloseReason, Effect, NewReview};
 use harness_model::guard::ApprovedStep;
 use harness_model::plan::Subject;
 use harness_model::pull::{Review, Thread, Verdict};
 use harness_model::tracker::{Issue, State};
 use harness_model::{ForgeKind, Item};
 
+use super::intent::digest;
 use super::{Applier, Signature};
 use crate::common::found;
-use crate::{Readers, Result};
+use crate::{Readers, Result, inline};
 
 impl Applier<'_> {
     /// For a step that an earlier `apply` finished, and that is therefore not applied again.
@@ -31,13 +32,11 @@ impl Applier<'_> {
             }
             (Effect::Comment { .. }, Some(item)) => {
                 let comments = self.forges.tracker(project)?.comments(item).await?;
-                for twin in comments.iter().filter(|it| ours.is_on(&it.author, &it.body)).skip(1) {
-                    self.forges.client(project)?.delete_comment(item, twin.id).await?;
-                }
+                self.delete_signed(&ours, item, &comments, 1).await?;
             }
-            (Effect::Review(_), Some(pull)) => {
+            (Effect::Review(review), Some(pull)) => {
                 let reviews = self.forges.code(project)?.reviews(pull).await?;
-                self.withdraw_twins(&ours, pull, &reviews).await?;
+                self.withdraw_twins(&ours, pull, review, &reviews).await?;
             }
             (Effect::Reply { .. }, Some(pull)) => {
                 let threads = self.forges.code(project)?.threads(pull).await?;
@@ -73,12 +72,13 @@ impl Applier<'_> {
     }
 
     /// Only on GitLab, where it is a note, can a review be deleted; elsewhere a twin is withdrawn
-    /// and hidden. A thread carries no marker: its twin is one of ours that says the same in the
-    /// same place, with no answer.
+    /// and hidden. A thread carries no marker: its twin is one of ours that says what this review
+    /// sent, in the same place, with no answer.
     pub(super) async fn withdraw_twins(
         &self,
         ours: &Signature,
         pull: &Item,
+        sent: &NewReview,
         reviews: &[Review],
     ) -> Result<()> {
         let code = self.forges.code_client(&pull.project)?;
@@ -95,6 +95,9 @@ impl Applier<'_> {
         let Some(first) = reviews.iter().find(|it| ours.is_on(&it.author, &it.body)) else {
             return Ok(());
         };
+        let limit = self.forges.client(&pull.project)?.body_limit();
+        let sent: Vec<_> =
+            sent.comments.iter().map(|it| digest(&inline::text(it, limit))).collect();
         let threads = code.threads(pull).await?;
         let starts = threads.iter().filter(|thread| !thread.resolved).filter_map(|thread| {
             let start = thread.comments.first().filter(|it| it.author.same_as(&first.author))?;
@@ -106,7 +109,7 @@ impl Applier<'_> {
                     && (&other.path, other.line, &elder.body)
                         == (&thread.path, thread.line, &start.body)
             });
-            if repeats {
+            if repeats && sent.contains(&digest(&start.body)) {
                 found(code.delete_reply(pull, start.id).await)?;
             }
         }

@@ -46,8 +46,6 @@ impl ForgeUndo for GitHub {
         let (api, number) = (self.reading(&item.project), item.number);
         let added =
             |it: &Value, actor: &str, at: &str| Change::added(user(&it[actor]), time(&it[at]));
-        let by_event =
-            |events: Vec<Value>| events.last().map(|it| added(it, "actor", "created_at"));
         let change = match setting {
             Setting::Description => return self.versions(item).await,
             Setting::Milestone(_) => {
@@ -67,7 +65,7 @@ impl ForgeUndo for GitHub {
                     .is_some_and(|it| it.iter().any(is_named));
                 let mut events = self.events(item, &["review_requested"]).await?;
                 events.retain(|it| asked && is_named(&it["requested_reviewer"]));
-                by_event(events)
+                events.last().map(|it| added(it, "actor", "created_at"))
             }
             Setting::Reaction(reaction, comment) => {
                 let us = self.identity().await?.user;
@@ -91,13 +89,19 @@ impl ForgeUndo for GitHub {
                 if linked.iter().all(|issue| issue.id != id) {
                     return Ok(Vec::new());
                 }
-                // The event need not name the other issue, so only the newest can vouch for a link.
                 let kind = if *relation == Relation::ParentOf {
                     "sub_issue_added"
                 } else {
                     "blocked_by_added"
                 };
-                Some(by_event(self.events(holder, &[kind]).await?).ok_or_else(unrecorded)?)
+                // An event need not name the other issue, so any of them may be this link's. It is
+                // the run's only if the oldest is, and nobody else has made one.
+                let events = self.events(holder, &[kind]).await?;
+                let by_all = |first: &&Value| {
+                    events.iter().all(|it| user(&it["actor"]).same_as(&user(&first["actor"])))
+                };
+                let oldest = events.first().filter(by_all).ok_or_else(unrecorded)?;
+                Some(added(oldest, "actor", "created_at"))
             }
             Setting::AutoMerge => {
                 let pull: Value = api.query(ARMED, naming(item), "/repository/pullRequest").await?;

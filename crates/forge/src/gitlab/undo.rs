@@ -42,7 +42,7 @@ impl ForgeUndo for GitLab {
                 let asked = self.raw_item(item).await?.reviewers.unwrap_or_default();
                 match asked.iter().find(|it| it.username.eq_ignore_ascii_case(login)) {
                     Some(it) => Some(
-                        self.noted(item, "requested review from", &format!("@{}", it.username))
+                        self.noted(item, "requested review from", &[format!("@{}", it.username)])
                             .await?,
                     ),
                     None => None,
@@ -67,7 +67,17 @@ impl ForgeUndo for GitLab {
             }
             Setting::Link(_, to) if self.link_id(item, to).await?.is_none() => None,
             Setting::Link(_, to) => {
-                Some(self.noted(item, "marked this issue as", &format!("#{}", to.number)).await?)
+                // GitLab leaves out of a reference what the two projects share.
+                let (here, there) = (item.project.path(), to.project.path());
+                let beside = there.rsplit_once('/').filter(|(group, _)| {
+                    here.rsplit_once('/').is_some_and(|(ours, _)| ours.eq_ignore_ascii_case(group))
+                });
+                let short = match item.project.same_as(&to.project) {
+                    true => "",
+                    false => beside.map_or(there, |(_, name)| name),
+                };
+                let names = [short, there].map(|project| format!("{project}#{}", to.number));
+                Some(self.noted(item, "marked this issue as", &names).await?)
             }
             Setting::AutoMerge => {
                 let call = on_project!(item.project, MergeRequest, merge_request(item.number));
@@ -120,13 +130,14 @@ impl ForgeUndo for GitLab {
 }
 
 impl GitLab {
-    /// By the newest system note that begins with `opening` and has a word that ends with `name`.
-    async fn noted(&self, item: &Item, opening: &str, name: &str) -> Result<Change> {
+    /// By the newest system note that begins with `opening` and has one of `names` as a word.
+    async fn noted(&self, item: &Item, opening: &str, names: &[String]) -> Result<Change> {
         let notes = self.notes(item).await?.into_iter().filter(|note| note.system);
+        let is_name = |word: &str| names.iter().any(|name| name.eq_ignore_ascii_case(word));
         let tells = |it: &Comment| {
             // The same note may go on to those who were removed.
             let body = it.body.split(" removed ").next().unwrap_or_default();
-            body.starts_with(opening) && body.split([' ', ',']).any(|word| word.ends_with(name))
+            body.starts_with(opening) && body.split([' ', ',']).any(is_name)
         };
         let note =
             notes.map(|note| self.comment(item, note)).rfind(tells).ok_or_else(unrecorded)?;

@@ -217,7 +217,7 @@ pub struct Issue {
 }
 
 impl Issue {
-    pub(crate) fn record(&mut self, kind: &'static str, actor: &str, detail: &str, at: Timestamp) {
+    pub fn record(&mut self, kind: &'static str, actor: &str, detail: &str, at: Timestamp) {
         self.events.push(Event { kind, actor: actor.to_owned(), detail: detail.to_owned(), at });
         self.updated_at = at;
     }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::code::rig::{CHANGE, Rig};
 use crate::dispatch::Scene;
-use crate::stage::AUTHOR;
+use crate::stage::{AUTHOR, Stage, only_comment};
 
 /// A review with a finding on a line and one on a file, which takes a draft.
 fn planned_review() -> (World, Arc<GitHub>) {
@@ -77,6 +77,50 @@ fn a_rival_that_takes_or_submits_the_draft_costs_no_inline_comment() {
         assert_eq!((review.state, threads.len()), ("CHANGES_REQUESTED", 2), "{request}");
         assert!(!review.body.contains("could not be placed"), "{request}");
     }
+}
+
+#[test]
+fn applying_a_review_again_deletes_nothing_that_the_tokens_owner_wrote() {
+    let (world, github) = planned_review();
+    let pull = github.repo().item(1);
+    // Outdated threads have no line, so any two of one file are in the same place.
+    for _ in 0..2 {
+        pull.thread(Auth::Personal.login(), "a.txt", 1, "Typo.");
+    }
+    pull.with_pull(|pull| pull.threads.iter_mut().for_each(|thread| thread.line = None));
+    world.run(&["apply", "run"]).ok();
+    world.run(&["apply", "run"]).ok();
+    assert_eq!(pull.pull().threads.len(), 4);
+}
+
+#[test]
+fn only_the_first_claim_starts_a_workflow() {
+    let (mut world, github) = (crate::world(), GitHub::start());
+    github.connect(&mut world, Auth::Personal);
+    let stage = Stage { repo: github.repo(), world, github };
+    stage.define("grant: {start_workflow: {allowed: [ci.yml]}}");
+    stage.repo.with(|repo| repo.workflows.insert("ci.yml".into()));
+    let (issue, us) = (stage.issue(), Auth::Personal.login());
+    let result = json!({"effects": [{"kind": "start_workflow", "name": "ci.yml"}]});
+    stage.run("helper", &issue.url(), &result, &["--out", "run"]).ok();
+    let claim = only_comment(&issue);
+    let apply = || {
+        stage.world.run(&["apply", "run"]).ok();
+        assert_eq!((issue.comments().len(), stage.repo.with(|it| it.dispatches.len())), (1, 1));
+    };
+    // A rival that was killed has left a second claim.
+    issue.comment(us, &claim);
+    apply();
+    // A rival claims between our look and our own claim.
+    issue.with(|it| it.comments.clear());
+    let repo = stage.github.repo();
+    stage.github.traffic().inject(move |call| {
+        if call.request.method == "POST" && call.is_for(&["/comments"]) {
+            repo.item(1).comment(us, &claim);
+        }
+        None
+    });
+    apply();
 }
 
 #[test]

@@ -75,3 +75,22 @@ fn bad_receipts_are_refused_before_any_write_and_absent_ones_are_told() {
     assert!(issue.comments().is_empty() && !stage.repo.item(2).get().open);
     assert_eq!(issue.labels(), ["area/ui"]);
 }
+
+#[test]
+fn a_link_that_the_run_only_repeated_stays() {
+    for by_another in [false, true] {
+        let (stage, issue) = staged(false);
+        let [theirs, _] = [stage.issue(), stage.issue()].map(|it| it.get().id);
+        let link = |to| json!({"kind": "link_issues", "to": to, "relation": "blocked_by"});
+        // The owner of the token, an hour earlier; or someone else, just now.
+        let (who, ago) = if by_another { (MAINTAINER, 0) } else { (Auth::Personal.login(), 3600) };
+        issue.with(|it| {
+            it.blocked_by.push(theirs);
+            let at = jiff::Timestamp::now() - std::time::Duration::from_secs(ago);
+            it.record("blocked_by_added", who, "", at);
+        });
+        act(&stage, &issue, "run", &json!([link(2), link(3)]));
+        undo(&stage, "run").ok().says("unlink acme/widgets#1 from acme/widgets#2");
+        assert!(issue.get().blocked_by.contains(&theirs));
+    }
+}

@@ -170,6 +170,17 @@ fn receipts_survive_a_kill_after_any_write() {
 }
 
 #[test]
+fn a_receipt_that_a_full_disk_cut_short_spoils_no_later_one() {
+    let (stage, issue) = staged(false);
+    let (before, result) = (visible(&stage), json!({"effects": everything()}));
+    stage.run("helper", &issue.url(), &result, &["--out", "run", "--dry-run"]).ok();
+    stage.world.write("run/receipts.jsonl", r#"{"version":1,"at":"20"#);
+    stage.world.run(&["apply", "run"]).ok();
+    undo(&stage, "run").ok();
+    assert_eq!(visible(&stage), before);
+}
+
+#[test]
 fn a_refused_write_fails_the_undo_and_the_next_one_finishes() {
     let (stage, issue) = staged(false);
     let before = visible(&stage);

@@ -95,3 +95,20 @@ fn keeps_a_branch_that_someone_has_pushed_to_or_built_on() {
         });
     }
 }
+
+#[test]
+fn an_outage_keeps_the_marker_that_the_next_undo_needs() {
+    let (stage, _) = staged(false);
+    let pull = stage.pull(AUTHOR, &[("a.txt", "one\n")]);
+    let thread = stage.repo.thread_name(pull.thread(MAINTAINER, "a.txt", 1, "Why?"));
+    let effects =
+        json!([{"kind": "resolve_thread", "thread": thread}, {"kind": "comment", "body": "Done."}]);
+    act(&stage, &pull, "run", &effects);
+    stage.github.traffic().inject(|call| {
+        (call.write.is_some() && call.is_for(&["/graphql"])).then(|| Fault::status(503))
+    });
+    undo(&stage, "run").exits(1);
+    stage.github.traffic().reset();
+    undo(&stage, "run").ok();
+    assert!(!pull.pull().threads[0].resolved && pull.comments().is_empty());
+}

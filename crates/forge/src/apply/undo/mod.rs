@@ -22,11 +22,9 @@ use jiff::Timestamp;
 
 use self::settings::Setting;
 use super::Intent;
+use super::items::REMEMBERED;
 use crate::connect::Forges;
 use crate::{Readers, Result};
-
-/// How many of our newest issues and pull requests are searched for the run's marker.
-const NEWEST: usize = 300;
 
 pub struct Undo<'a> {
     pub forges: &'a Forges,
@@ -98,7 +96,7 @@ impl Undo<'_> {
             let pulls = self.forges.code(project).is_ok().then_some(ItemKind::Pull);
             for kind in [ItemKind::Issue].into_iter().chain(pulls) {
                 let author = Some(us.user.login.clone());
-                let query = Query { author, ..Query::newest(kind, NEWEST) };
+                let query = Query { author, ..Query::newest(kind, REMEMBERED) };
                 let newest = tracker.search(project, &query).await?.into_iter();
                 let opened = newest.filter(|it| self.wrote(&us, &it.author, &it.body));
                 items.extend(opened.map(|issue| issue.item));
