@@ -11,6 +11,8 @@ use proptest::test_runner::{Config, TestRunner};
 /// Far more than any case needs on a busy machine, and far less than a parser takes that has
 /// begun to backtrack.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// The binary parses on its main thread.
+const MAIN_STACK: usize = 8 << 20;
 #[rustfmt::skip]
 const SPLINTERS: [&str; 30] = [
     "\n", "\r", "\t", "\0", " ", "\u{feff}", "é", "İ", "\u{1F980}", "\\", "\"", "%", "%ff", "/", "..",
@@ -56,10 +58,11 @@ pub fn fuzz(cases: u32, samples: &[&str], read: impl Fn(&str) + Send + Sync + 's
             return Ok(());
         }
         let (read, (done, ended)) = (read.clone(), mpsc::channel());
-        std::thread::spawn(move || {
+        let case = move || {
             read(&text);
             done.send(()).ok()
-        });
+        };
+        std::thread::Builder::new().stack_size(MAIN_STACK).spawn(case).unwrap();
         let ended = ended.recv_timeout(PATIENCE);
         hung.set(ended == Err(mpsc::RecvTimeoutError::Timeout));
         ended.map_err(|_| TestCaseError::fail(if hung.get() { "it hangs" } else { "it panics" }))

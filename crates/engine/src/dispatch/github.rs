@@ -249,3 +249,36 @@ fn subject(project: &Project, item: Numbered, on_pull: bool) -> Subject {
         branches,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_payload_is_refused_or_stays_in_its_repository() {
+        let samples = [
+            r#"{"action":"created","repository":{"full_name":"a/b"},"issue":{"number":1,"pull_request":{},"labels":[{"name":"x"}]},"comment":{"id":2,"body":"/fs-fix it","user":{"login":"u"},"created_at":"2026-01-01T00:00:00Z"}}"#,
+            r#"{"action":"labeled","repository":{"full_name":"a/b"},"sender":{"login":"u[bot]"},"label":{"name":"ready-to-code"},"issue":{"number":1,"title":"é"}}"#,
+            r#"{"action":"submitted","repository":{"full_name":"a/b"},"sender":{"login":"u"},"review":{"state":"changes_requested"},"pull_request":{"number":3,"head":{"ref":"h","repo":{"full_name":"c/b"}},"base":{"ref":"m"}}}"#,
+            r#"{"repository":{"full_name":"a/b"},"schedule":"0 9 * * 1","inputs":{"run":"triage","target":"1"}}"#,
+        ];
+        let flows = harness_config::Config::stock().flows().unwrap();
+        harness_testkit::fuzz(2000, &samples, move |text| {
+            for name in ROUTED {
+                let Ok((Delivery::Event(event), _)) = read(name, text, &Env::default()) else {
+                    continue;
+                };
+                let parts: Vec<_> = event.project.path().split('/').collect();
+                assert!(parts.len() == 2 && !parts.iter().any(|it| ["", ".", ".."].contains(it)));
+                assert!(event.subject.is_some() || name == "schedule");
+                if let Some(Subject { item, branches, .. }) = &event.subject {
+                    assert_eq!(item.project, event.project);
+                    let own = branches.as_ref().filter(|it| it.fork == Some(false));
+                    let repo = own.map(|it| it.head_repo.as_deref().unwrap().to_lowercase());
+                    assert!(repo.is_none_or(|it| it == event.project.path().to_lowercase()));
+                }
+                harness_model::route::screen(&flows, &event);
+            }
+        });
+    }
+}

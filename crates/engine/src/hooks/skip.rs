@@ -75,3 +75,20 @@ fn parse(text: &str) -> Result<BTreeMap<String, String>, String> {
     }
     Ok(keys)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_a_script_said_is_relayed_as_one_line_a_key() {
+        let samples =
+            ["skipped=true\r\nreason = it is done\n", "\u{feff}# x\nmy-key=a=b\n\n_2=<<EOF\n"];
+        harness_testkit::fuzz(2000, &samples, |text| {
+            let Ok(keys) = super::parse(text) else { return };
+            assert!(["true", "false"].contains(&&*keys["skipped"]));
+            let lines: Vec<_> = keys.iter().map(|(key, value)| format!("{key}={value}")).collect();
+            assert!(!lines.concat().contains(char::is_control));
+            assert!(keys.keys().all(|key| !key.contains(['<', ' '])));
+            assert_eq!(super::parse(&lines.join("\n")), Ok(keys));
+        });
+    }
+}

@@ -1,6 +1,7 @@
 //! Properties and fuzzing of the parsers that can be called from outside their crates.
 
 use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 
 use harness_config::{Config, Layer, Trust, policy, registries};
 use harness_model::agent::RuntimeKind;
@@ -9,7 +10,7 @@ use harness_model::grant::{self, Grant};
 use harness_model::marker::Marker;
 use harness_model::network::{Glob, HostPattern};
 use harness_model::target::Servers;
-use harness_model::{Env, ForgeKind};
+use harness_model::{Env, Files, ForgeKind};
 use harness_runtime::Decoder;
 use harness_testkit::fuzz;
 use proptest::prelude::*;
@@ -171,6 +172,39 @@ fn a_damaged_configuration_file_gives_diagnostics() {
             {
                 assert!(problems.is_empty() || problems.to_string().contains(".y"), "{problems}");
             }
+        });
+    }
+}
+
+#[test]
+fn a_damaged_file_of_another_product_gives_diagnostics_that_name_a_file() {
+    for (example, damaged) in [
+        ("ethpandaops", "agents/reviewer/agent.json"),
+        ("ethpandaops", "toolsets.json"),
+        ("flipt", ".agents/personas/operator.md"),
+        ("flipt", ".agents/skills/code-review/SKILL.md"),
+        ("fluxy", ".fluxy/workflow.yaml"),
+        ("fluxy-browser", ".fluxy/workflow.yaml"),
+        ("fullsend", ".fullsend/config.yaml"),
+        ("fullsend", ".fullsend/harness/reproduce.yaml"),
+        ("fullsend", ".fullsend/policies/offline.yaml"),
+        ("llm-augmented-workflows", ".github/llmaw/flows.yml"),
+    ] {
+        let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(example);
+        let read = |path: PathBuf| {
+            let name = path.strip_prefix(&top).unwrap().to_str().unwrap().to_owned();
+            (name, Cow::Owned(std::fs::read(path).unwrap()))
+        };
+        let files: Files = crate::record::files_below(&top).into_iter().map(read).collect();
+        let sample = String::from_utf8(files[damaged].to_vec()).unwrap();
+        fuzz(10, &[&sample], move |text| {
+            let mut files = files.clone();
+            files.insert(damaged.to_owned(), Cow::Owned(text.into()));
+            let config = Config::from_repository(files, Trust::Trusted);
+            let problems = config.map_or_else(|problems| problems, |it| it.validate().problems);
+            let said = problems.to_string();
+            let names_a_file = [".y", ".json", ".md"].iter().any(|end| said.contains(end));
+            assert!(!problems.has_errors() || names_a_file, "{damaged}: {said}");
         });
     }
 }
