@@ -12,7 +12,7 @@ use harness_config::Config;
 use harness_engine::git::Laptop;
 use harness_engine::{Error, Host, Options, Report};
 use harness_model::flow::Action;
-use harness_model::{Env, text};
+use harness_model::{Env, ForgeKind, text};
 
 use crate::session::with_host;
 use crate::summary;
@@ -129,6 +129,11 @@ impl Run {
         }
         let is_scribes = name == "scribe" && harness_stock::scribe::target_from(&env).is_some();
         if target.is_none() && !is_scribes && !(name == "fluxy" && proposes(&env, &options)) {
+            if prompt.is_none()
+                && let Ok(config) = nearby(&options)
+            {
+                require_known(&config, &name, &env)?;
+            }
             let laptop = Laptop::new(&env)?;
             let work = async |host: &Arc<Host>| laptop.run(host, &name, prompt, &options).await;
             let (report, printout) = with_host(env, Some(laptop.forge()), work)?;
@@ -154,6 +159,15 @@ fn nearby(options: &Options) -> Result<Config, Error> {
         Some(dir) => Config::from_dir(dir)?,
         None => Config::from_checkout(&checkout(options))?,
     })
+}
+
+/// A misspelt name is told before a missing target is.
+fn require_known(config: &Config, name: &str, env: &Env) -> Result<(), Error> {
+    let is_agent = config.agent_names().iter().any(|agent| agent == name);
+    if !is_agent && config.flows()?.by_hand(name).is_none() {
+        config.agent(name, ForgeKind::Local, env)?;
+    }
+    Ok(())
 }
 
 /// Fluxy takes no target: a workflow with `git-pr` opens a pull request where the checkout came from.

@@ -99,6 +99,8 @@ fn review_prints_its_findings_on_the_current_branch() {
 fn with_no_target_there_must_be_a_task_and_a_checkout() {
     laptop().0.run(&["run", "code"]).exits(2).says("--prompt");
     crate::world().run(&["run", "review"]).exits(2).says("git checkout");
+    let misspelt = crate::world().run(&["run", "triag"]).exits(2);
+    misspelt.says("there is no agent `triag`").says("triage").never_says("target");
 }
 
 #[test]
