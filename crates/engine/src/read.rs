@@ -120,14 +120,8 @@ impl ReadService {
             What::Diff(name) => {
                 let pull = self.item(named, ItemKind::Pull, &name).await?;
                 let diff = forges.code(&pull.project)?.diff(&pull).await?;
-                let mut patches = String::new();
-                for file in &diff.files {
-                    let old = file.old_path.as_ref().unwrap_or(&file.path);
-                    let patch = file.patch.as_deref().unwrap_or("[binary, or too large to show]");
-                    let _ = writeln!(patches, "--- a/{old}\n+++ b/{}\n{patch}", file.path);
-                }
                 let more = if diff.complete { "" } else { "The forge left some files out.\n" };
-                Ok(render::untrusted("by=\"its author\"", &patches) + more)
+                Ok(render::untrusted("by=\"its author\"", &render::diff(&diff.files)) + more)
             }
             What::Checks(name) => {
                 let pull = self.item(named, ItemKind::Pull, &name).await?;
@@ -205,13 +199,7 @@ impl ReadService {
                 &review.body,
             );
         }
-        for thread in threads {
-            let state = if thread.resolved { "resolved" } else { "open" };
-            let line = thread.line.unwrap_or(0);
-            let _ = writeln!(text, "Thread on {:?}, line {line} ({state}):", thread.path);
-            text += &render::comments(&thread.comments, &us);
-        }
-        Ok(text)
+        Ok(text + &render::threads(&threads, &us))
     }
 
     /// Takes a number, a Jira key or a web address.

@@ -5,6 +5,11 @@ use std::fmt;
 
 use crate::Secret;
 
+/// The runner's own credentials, for which there is no placeholder.
+pub fn is_never_read(name: &str) -> bool {
+    ["ACTIONS_", "HARNESS_APP_"].iter().any(|prefix| name.starts_with(prefix))
+}
+
 #[derive(Clone, Default)]
 pub struct Env(BTreeMap<String, String>);
 

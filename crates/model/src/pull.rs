@@ -46,6 +46,24 @@ pub enum Verdict {
     Comment,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+impl Severity {
+    pub const ALL: [Self; 5] = [Self::Info, Self::Low, Self::Medium, Self::High, Self::Critical];
+
+    pub fn name(self) -> &'static str {
+        ["info", "low", "medium", "high", "critical"][self as usize]
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Review {
     pub id: u64,

@@ -1,8 +1,7 @@
 //! Putting together a first message and its context folder.
 
-use harness_model::pull::Thread;
 use harness_model::text::{self, ClosingProject};
-use harness_model::tracker::{Identity, Issue};
+use harness_model::tracker::Issue;
 use harness_model::{Files, Item};
 
 use crate::{Checkout, Context, Run, render};
@@ -48,17 +47,6 @@ pub(crate) fn instruction(run: Run<'_>) -> String {
     asked
         .map(|text| format!("\nThe person who started this run asks:\n{text}\n"))
         .unwrap_or_default()
-}
-
-/// The discussions on a diff.
-pub(crate) fn threads(threads: &[Thread], us: &Identity) -> String {
-    let one = |Thread { id, path, line, resolved, comments }: &Thread| {
-        let line = line.map(|line| format!(" line {line}")).unwrap_or_default();
-        let state = if *resolved { "resolved" } else { "open" };
-        let place = render::untrusted("by=\"the author\"", &format!("{path}{line}"));
-        format!("Thread {id}, {state}, on:\n{place}{}", render::comments(comments, us))
-    };
-    threads.iter().map(one).collect()
 }
 
 /// The first few issues of its own project that a pull request names, those it closes first.

@@ -1,17 +1,7 @@
-//! A pull request's diff: as text for a model, and as the places where a comment can go.
+//! The places in a pull request's diff where a comment can go.
 
-use harness_model::pull::{ChangedFile, Diff, DiffLine, InlineComment};
+use harness_model::pull::{Diff, DiffLine, InlineComment};
 use harness_model::text;
-
-/// The files as one unified diff.
-pub(crate) fn unified<'a>(files: impl IntoIterator<Item = &'a ChangedFile>) -> String {
-    let one = |file: &ChangedFile| {
-        let old = file.old_path.as_ref().unwrap_or(&file.path);
-        let patch = file.patch.as_deref().unwrap_or("(binary or too large: use git to see it)");
-        format!("--- a/{old}\n+++ b/{}\n{}\n", file.path, patch.trim_end_matches('\n'))
-    };
-    files.into_iter().map(one).collect()
-}
 
 /// A comment on a line of the new file, or on the whole file if no hunk shows that line. `None` if
 /// the file is not in the diff.

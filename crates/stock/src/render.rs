@@ -6,6 +6,7 @@
 use std::fmt::Write;
 
 use harness_model::marker::Marker;
+use harness_model::pull::{ChangedFile, Thread};
 use harness_model::target::Servers;
 use harness_model::text;
 use harness_model::tracker::{Comment, Identity, Issue, Label, State, User};
@@ -50,6 +51,27 @@ pub fn comment(comment: &Comment, us: &Identity) -> String {
 
 pub fn comments(comments: &[Comment], us: &Identity) -> String {
     comments.iter().map(|one| comment(one, us)).collect()
+}
+
+/// The discussions on a diff.
+pub fn threads(threads: &[Thread], us: &Identity) -> String {
+    let one = |Thread { id, path, line, resolved, comments }: &Thread| {
+        let line = line.map(|line| format!(" line {line}")).unwrap_or_default();
+        let state = if *resolved { "resolved" } else { "open" };
+        let place = untrusted("by=\"the author\"", &format!("{path}{line}"));
+        format!("Thread {id}, {state}, on:\n{place}{}", self::comments(comments, us))
+    };
+    threads.iter().map(one).collect()
+}
+
+/// The files as one unified diff.
+pub fn diff<'a>(files: impl IntoIterator<Item = &'a ChangedFile>) -> String {
+    let one = |file: &ChangedFile| {
+        let old = file.old_path.as_ref().unwrap_or(&file.path);
+        let patch = file.patch.as_deref().unwrap_or("(binary or too large: use git to see it)");
+        format!("--- a/{old}\n+++ b/{}\n{}\n", file.path, patch.trim_end_matches('\n'))
+    };
+    files.into_iter().map(one).collect()
 }
 
 /// A line for each item, with the start of its description if `excerpt` is not zero.

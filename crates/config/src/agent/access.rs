@@ -15,8 +15,6 @@ use crate::{Config, Diagnostic, Diagnostics, policy};
 /// Variables that the sandbox sets itself, or that change how every program starts.
 const RESERVED: [&str; 8] =
     ["BASH_ENV", "ENV", "HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "SHELL", "TMPDIR"];
-/// The runner's own credentials, for which there is no placeholder.
-const NEVER_READ: [&str; 2] = ["ACTIONS_", "HARNESS_APP_"];
 
 /// Faults that only the host's variables could mend.
 const UNSET: [&str; 2] = ["missing-variable", "missing-credential"];
@@ -135,7 +133,7 @@ impl Reader<'_> {
                 .help("write ${NAME}"));
         }
         text.place.require_trust("read a variable")?;
-        if NEVER_READ.iter().any(|prefix| name.starts_with(prefix)) {
+        if harness_model::env::is_never_read(name) {
             let problem = text.error("invalid-value", format!("{name} is never passed on"));
             return Err(problem.help("give the agent a credential of its own"));
         }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use harness_config::yaml::OneOrMany;
 use harness_model::effect::EffectKind;
+use harness_model::pull::Severity;
 use harness_model::tracker::State;
 use serde::Deserialize;
 use serde_json::Value;
@@ -72,16 +73,6 @@ pub(crate) struct Finding {
     pub severity: Option<Severity>,
     #[serde(default)]
     pub mentions: Phrases,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
-    Info,
-    Low,
-    Medium,
-    High,
-    Critical,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]

@@ -5,12 +5,13 @@ use std::fmt::Debug;
 
 use harness_config::yaml::OneOrMany;
 use harness_engine::{Error, Report, Status};
+use harness_model::pull::Severity;
 use harness_model::{ItemKind, labels, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::STATUS;
-use super::expect::{Expect, Finding, Labels, Phrases, Range, Severity, Texts};
+use super::expect::{Expect, Finding, Labels, Phrases, Range, Texts};
 use crate::evidence::{Evidence, text_of};
 use crate::results::Judgement;
 

@@ -8,7 +8,7 @@ use harness_model::tracker::{Permission, Query, State};
 use harness_model::{Item, ItemKind, Project, Target};
 
 use crate::briefing::{self, Briefing};
-use crate::{Checkout, Context, Error, Gathered, Run, authority, diff, render};
+use crate::{Checkout, Context, Error, Gathered, Run, authority, render};
 
 const LISTED: usize = 100;
 
@@ -93,8 +93,8 @@ async fn thread(run: Run<'_>, item: &Item, brief: &mut Briefing) -> Result<Optio
     let (_, code) = run.code()?;
     let (pull, diff, threads) = try_join!(code.pull(item), code.diff(item), code.threads(item))?;
     let cut = if diff.complete { "" } else { "The forge left some files out; git has them all.\n" };
-    let patch = render::untrusted("by=\"the author\"", &diff::unified(&diff.files)) + cut;
+    let patch = render::untrusted("by=\"the author\"", &render::diff(&diff.files)) + cut;
     brief.add("Diff", "diff.md", patch, 12_000);
-    brief.add("Review threads", "threads.md", briefing::threads(&threads, &us), 6_000);
+    brief.add("Review threads", "threads.md", render::threads(&threads, &us), 6_000);
     Ok(Some(pull))
 }

@@ -166,13 +166,12 @@ fn findings(
 }
 
 fn open_threads(threads: &[Thread], us: &Identity, heard: &Heard) -> String {
-    let render = |Thread { id, path, line, comments, .. }: &Thread| {
-        let said = comments.iter().filter(|comment| has_a_say(heard, &comment.author));
-        let said: String = said.map(|comment| render::comment(comment, us)).collect();
-        let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
-        (!said.is_empty()).then(|| format!("Thread {id} on {path:?}{line}\n{said}"))
-    };
-    threads.iter().filter(|thread| !thread.resolved).filter_map(render).collect()
+    let mut open: Vec<Thread> = threads.iter().filter(|it| !it.resolved).cloned().collect();
+    open.retain_mut(|thread| {
+        thread.comments.retain(|comment| has_a_say(heard, &comment.author));
+        !thread.comments.is_empty()
+    });
+    render::threads(&open, us)
 }
 
 /// The end of each failed check's log. The whole logs go into `files`.

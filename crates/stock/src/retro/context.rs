@@ -79,8 +79,7 @@ async fn timeline(run: Run<'_>, issue: &Issue, us: &Identity) -> Result<String, 
         let checks = code.checks(project, &pull.head_sha).await;
         let checks =
             checks.map_or("They could not be read.\n".to_owned(), |checks| list_checks(&checks));
-        after =
-            format!("{}Checks on {}:\n{checks}", briefing::threads(&threads, us), pull.head_sha);
+        after = format!("{}Checks on {}:\n{checks}", render::threads(&threads, us), pull.head_sha);
     }
     entries.sort_by_key(|(at, _)| *at);
     let entries: String = entries.into_iter().map(|(_, entry)| entry).collect();

@@ -11,7 +11,7 @@ use harness_model::tracker::{Comment, Identity, Part, State};
 
 use super::{HEAD, Review, SLOT, plan, report};
 use crate::briefing::{self, Briefing};
-use crate::{Checkout, Context, Error, Gathered, Run, diff, render};
+use crate::{Checkout, Context, Error, Gathered, Run, render};
 
 /// Files and changed lines: up to the first pair one diff is read whole, up to the second by file.
 const WHOLE: (usize, u64) = (49, 2_999);
@@ -55,15 +55,15 @@ pub(super) async fn gather(run: Run<'_>, settings: &Review) -> Result<Gathered, 
     brief.add("Changed files", "files.md", file_list(&diff, settings), 3_000);
     let (reviews, talk): (Vec<_>, Vec<_>) = comments.into_iter().partition(is_review);
     brief.add("Earlier review", "earlier-review.md", earlier_review(&reviews, &us), 4_000);
-    let talk = render::comments(&talk, &us) + &briefing::threads(&threads, &us);
+    let talk = render::comments(&talk, &us) + &render::threads(&threads, &us);
     brief.add("Discussion", "discussion.md", talk, 2_000);
     brief.add("Labels you may use", "labels.md", render::labels(&labels), 800);
     if is_small(&diff) {
-        let whole = render::untrusted("by=\"the author\"", &diff::unified(&diff.files));
+        let whole = render::untrusted("by=\"the author\"", &render::diff(&diff.files));
         brief.add("Diff", "diff.md", whole, 6_000);
     } else if !is_too_large(&diff) {
         for (index, file) in diff.files.iter().enumerate().filter(|(_, f)| !is_generated(f)) {
-            brief.file(format!("diffs/{}.patch", index + 1), diff::unified([file]));
+            brief.file(format!("diffs/{}.patch", index + 1), render::diff([file]));
         }
     }
     let pins =

@@ -11,12 +11,13 @@ use harness_model::agent::AgentDef;
 use harness_model::change::Failure;
 use harness_model::marker::REVIEW_SLOT as SLOT;
 use harness_model::plan::Plan;
+use harness_model::pull::Severity;
 use harness_model::{ItemKind, text};
 use jiff::Timestamp;
 
 use crate::knobs::{Knobs, split_list};
 use crate::{Agent, Error, Gathered, Planner, Run, Work, fixed};
-use result::{ReviewResult, Severity};
+use result::ReviewResult;
 
 /// The facts in a review's marker.
 const VERDICT: &str = "verdict";

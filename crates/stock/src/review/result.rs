@@ -1,5 +1,6 @@
 //! What the review agent returns.
 
+use harness_model::pull::Severity;
 use serde::Deserialize;
 
 use crate::label_actions::LabelActions;
@@ -54,24 +55,5 @@ pub(super) struct Finding {
 impl Finding {
     pub(super) fn bars_approval(&self) -> bool {
         self.severity >= Severity::High || self.category.eq_ignore_ascii_case("protected-path")
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Severity {
-    Info,
-    Low,
-    Medium,
-    High,
-    Critical,
-}
-
-impl Severity {
-    pub(super) const ALL: [Self; 5] =
-        [Self::Info, Self::Low, Self::Medium, Self::High, Self::Critical];
-
-    pub(super) fn name(self) -> &'static str {
-        ["info", "low", "medium", "high", "critical"][self as usize]
     }
 }
