@@ -1,14 +1,16 @@
 //! The mirrors and repositories in Maven's `settings.xml`.
 
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 
 use super::{Found, read};
 use crate::policy::substitute;
 
 pub(super) fn discover(found: &mut Found<'_>) {
     let Some(text) = read(found.in_home(".m2/settings.xml")) else { return };
+    // Some editors add a DOCTYPE. Nothing that it names is read.
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
     // Maven itself will say what is wrong with it.
-    let Ok(settings) = Document::parse(text.trim_start()) else { return };
+    let Ok(settings) = Document::parse_with_options(text.trim_start(), options) else { return };
     let mut servers = String::new();
     let mut section = |tag: &str| -> String {
         let entries = settings.descendants().filter(|node| node.has_tag_name(tag));

@@ -25,7 +25,7 @@ fn each_tools_registry_is_opened_read_only_with_its_secret_outside() {
         (".cargo/credentials.toml", "[registries.corp]\ntoken = 'canary-cargo'".into()),
         (".netrc", "machine other.test login a password canary-other\nmachine 127.0.0.1 login me password canary-go".into()),
         (".m2/settings.xml", format!(
-            "<settings xmlns='http://maven.apache.org/SETTINGS/1.2.0'><!-- <mirror><id>old</id><url>http://{unnamed}</url></mirror> -->\
+            "<!DOCTYPE xml><settings xmlns='http://maven.apache.org/SETTINGS/1.2.0'><!-- <mirror><id>old</id><url>http://{unnamed}</url></mirror> -->\
              <mirrors><mirror><id>corp</id><url>http://{maven}/m</url><mirrorOf>*</mirrorOf></mirror></mirrors>\
              <servers><server><id>corp</id><username>me</username><password><![CDATA[canary-maven]]></password></server></servers></settings>"
         )),
