@@ -17,12 +17,19 @@ pub async fn check(bench: &Bench<'_>) -> Changes {
     check_from(bench, None).await
 }
 
-/// `start` is the commit that they must build on, where a user's script chose it and not the forge.
-pub(crate) async fn check_from(bench: &Bench<'_>, start: Option<&str>) -> Changes {
+/// Where a user's script, and not the forge, has the commits begin.
+#[derive(Clone, Copy)]
+pub(crate) struct Footing<'a> {
+    pub start: &'a str,
+    /// The default branch's commit. `start` may hold an earlier run's edits, so it sets no check.
+    pub rules: &'a str,
+}
+
+pub(crate) async fn check_from(bench: &Bench<'_>, footing: Option<Footing<'_>>) -> Changes {
     if !stored::present(bench.dir) {
         return Changes::None;
     }
-    match judge(bench, start).await {
+    match judge(bench, footing).await {
         Ok(Some(change)) => Changes::Checked(change),
         Ok(None) => Changes::None,
         Err(failure) => Changes::Blocked(bench.masked(failure)),
@@ -52,6 +59,8 @@ pub(super) struct Ground<'a> {
     pub(super) base_branch: String,
     /// The recorded tip of the branch that the work is meant for.
     pub(super) base: String,
+    /// The commit whose files say what is checked.
+    pub(super) rules: String,
     /// The recorded head of the pull request that the work continues.
     start: Option<String>,
     /// Commits that the forge has, and whose history is therefore not the agent's.
@@ -60,10 +69,11 @@ pub(super) struct Ground<'a> {
     own: BTreeMap<String, String>,
 }
 
-async fn judge(bench: &Bench<'_>, start: Option<&str>) -> Result<Option<ChangeSet>> {
+async fn judge(bench: &Bench<'_>, footing: Option<Footing<'_>>) -> Result<Option<ChangeSet>> {
     let (store, record) = (&bench.source.store, Record::read(bench.dir)?);
-    let ground = match start {
-        Some(start) => Ground::at(bench, start),
+    let start = footing.map(|footing| footing.start);
+    let ground = match footing {
+        Some(footing) => Ground::at(bench, footing),
         None => ground(bench, &record).await?,
     };
     let on_pull = bench.job.target.pull().is_some();
@@ -187,8 +197,8 @@ async fn ground<'a>(bench: &Bench<'a>, record: &Record) -> Result<Ground<'a>> {
         }
     }
     known.extend(start.clone());
-    let issue = target.issue();
-    Ok(Ground { issue, project, description, base_branch, base, start, known, own })
+    let (issue, rules) = (target.issue(), base.clone());
+    Ok(Ground { issue, project, description, base_branch, base, rules, start, known, own })
 }
 
 async fn holds(source: &Source, tip: Option<&String>, commit: &str) -> Result<bool> {
@@ -273,7 +283,7 @@ async fn inspect(
 }
 
 impl<'a> Ground<'a> {
-    fn at(bench: &Bench<'a>, start: &str) -> Self {
+    fn at(bench: &Bench<'a>, Footing { start, rules }: Footing<'_>) -> Self {
         let target = &bench.job.target;
         Self {
             issue: target.issue(),
@@ -281,6 +291,7 @@ impl<'a> Ground<'a> {
             description: String::new(),
             base_branch: "base".into(),
             base: start.into(),
+            rules: rules.into(),
             start: None,
             known: vec![start.into()],
             own: BTreeMap::new(),

@@ -131,7 +131,7 @@ pub(super) async fn run_checks(
     let mut checks: Vec<Check> =
         commands(bench.def)?.checks.into_iter().map(Check::shell).collect();
     if let Some(config) =
-        source.files(&ground.base, &[PRE_COMMIT_CONFIG]).await?.get(PRE_COMMIT_CONFIG)
+        source.files(&ground.rules, &[PRE_COMMIT_CONFIG]).await?.get(PRE_COMMIT_CONFIG)
     {
         let path = settings.path().join(PRE_COMMIT_CONFIG);
         stored::write(&path, config)?;

@@ -25,7 +25,7 @@ use harness_model::mask::Masker;
 use crate::git::{GitError, Source};
 use crate::jail::JailError;
 pub use check::check;
-pub(crate) use check::{check_from, for_script};
+pub(crate) use check::{Footing, check_from, for_script};
 pub use collect::collect;
 pub(crate) use commands::first_line;
 pub use commands::{Ran, run as run_command, run_commands, set_up};

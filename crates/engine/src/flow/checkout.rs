@@ -9,11 +9,12 @@ use harness_forge::Readers;
 use harness_model::change::LEFTOVERS;
 use harness_model::job::Pins;
 use harness_model::pull::GitRemote;
+use harness_model::tracker::Permission;
 use tokio::sync::Mutex;
 
 use super::step::Input;
 use super::{Flow, host_commands};
-use crate::changes::{self, Bench};
+use crate::changes::{self, Bench, Footing};
 use crate::git::{Call, Git, Layout, Workspace};
 use crate::{Error, Repository};
 
@@ -49,9 +50,13 @@ impl Checkout {
 }
 
 impl Flow<'_> {
-    async fn remote(&self) -> Result<GitRemote, Error> {
+    async fn remote(&self, to_push: bool) -> Result<GitRemote, Error> {
         let code = self.site.scope.code.as_ref().unwrap_or(&self.site.project);
-        Ok(self.site.host.forges.code(code)?.git_remote(code).await?)
+        let forges = &self.site.host.forges;
+        Ok(match to_push {
+            true => forges.script_remote(code).await?,
+            false => forges.code(code)?.git_remote(code).await?,
+        })
     }
 
     /// It begins on the default branch.
@@ -59,7 +64,7 @@ impl Flow<'_> {
         let open = || async {
             let Repository { source, default_branch: name } =
                 self.site.require_repository().await?;
-            let remote = self.remote().await?;
+            let remote = self.remote(false).await?;
             source.renew(remote.clone()).await;
             // An earlier rule's script may have pushed to it, so no remembered tip will do.
             let base = match self.job.pins.base.clone().filter(|_| self.job.target.pull().is_none())
@@ -106,7 +111,9 @@ impl Flow<'_> {
             self.take_edits(&checkout, author, dir).await?;
             checkout.taken.insert(dir.clone());
         }
-        let (remote, limit) = (self.remote().await?, self.def(input.index)?.timeout);
+        // An App's push starts rules as if someone with write access had made it.
+        let to_push = !self.options.dry_run && self.job.trigger.authority >= Permission::Write;
+        let (remote, limit) = (self.remote(to_push).await?, self.def(input.index)?.timeout);
         let place = Some((checkout.copy.dir(), &remote));
         host_commands::run(self.site, &input.job, &input.judged, lines, limit, place).await
     }
@@ -116,7 +123,7 @@ impl Flow<'_> {
         let (site, job, host) = (self.site, self.job, &self.site.host);
         let repository = site.require_repository().await?;
         let (source, mut def) = (&repository.source, self.def(step)?);
-        source.renew(self.remote().await?).await;
+        source.renew(self.remote(false).await?).await;
         let (mut start, mut branch) = (checkout.copy.layout.start.clone(), None);
         if let Some(head) = checkout.moved(repository).await?.and_then(|pins| pins.head) {
             start = head;
@@ -131,10 +138,9 @@ impl Flow<'_> {
         repository.open_package_hosts(&mut def.policy, &host.env).await?;
         let (env, forges, masker, scope) = (&host.env, &host.forges, &host.masker, &site.scope);
         let bench = Bench { env, def: &def, job, scope, source, forges, masker, dir };
-        let Some(change) = changes::for_script(changes::check_from(&bench, Some(&start)).await)?
-        else {
-            return Ok(());
-        };
+        let footing = Footing { start: &start, rules: &checkout.copy.layout.start };
+        let checked = changes::check_from(&bench, Some(footing)).await;
+        let Some(change) = changes::for_script(checked)? else { return Ok(()) };
 
         let lender = source.store.dir.join("objects").into_os_string().into_encoded_bytes();
         let alternates = checkout.copy.dir().join(".git/objects/info/alternates");

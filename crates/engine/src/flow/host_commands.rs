@@ -41,6 +41,7 @@ pub(super) async fn run(
         command
             .args(["-c", &format!("exec 2>&1\n{line}")])
             .current_dir(checkout.map_or(&*host.current_dir, |(dir, _)| dir))
+            .envs(host.env.iter())
             .envs(checkout.into_iter().flat_map(|(_, remote)| git_settings(&host.env, remote)))
             .env("HARNESS_START_DIR", &host.current_dir)
             .envs(&subject)

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use harness_model::hooks::Hooks;
+use harness_model::hooks::{Hooks, is_secret};
 use harness_model::text::shell_word;
 use harness_model::{Env, Secret, text};
 use harness_runtime::RESULT_FILE;
@@ -156,8 +156,10 @@ impl Run<'_> {
         let mut command = scripts.command(script);
         command.current_dir(&work.iteration).env("FULLSEND_RUN_DIR", work.run.path());
         command.env("TARGET_REPO_DIR", work.repository());
-        for name in variables::secrets(&scripts.runner).filter(|_| self.rehearsal) {
-            command.env_remove(name);
+        for (name, value) in scripts.runner.iter().filter(|_| self.rehearsal) {
+            if is_secret(name) || self.host.masker.find(value.as_bytes()).is_some() {
+                command.env_remove(name);
+            }
         }
         let ended = self.execute(script, command, self.def.timeout).await?;
         let printed = if scripts.hooks.silent { String::new() } else { ended.printed() };

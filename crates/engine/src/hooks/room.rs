@@ -13,7 +13,7 @@ use harness_runtime::Folders;
 
 use super::variables::{secrets, substitute};
 use super::{Scripts, as_saved, write_helpers, write_program};
-use crate::jail::{Access, Backend, Jail};
+use crate::jail::{Access, Backend, Jail, OPTION_LISTS};
 use crate::{Error, Run, run_dir};
 
 const SANDBOX: &str = "/sandbox";
@@ -194,7 +194,10 @@ impl Run<'_> {
         profile += "unset CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_USE_BEDROCK\n";
         for (name, value) in &self.def.env {
             let below = value.strip_prefix("/sandbox/").map(|rest| format!("{seen}/{rest}"));
-            profile += &export(name, below.as_ref().unwrap_or(value));
+            // The sandbox has these already, with what leads to the proxy.
+            if !OPTION_LISTS.contains(&name.as_str()) {
+                profile += &export(name, below.as_ref().unwrap_or(value));
+            }
         }
         run_dir::write_files(&workspace, [(".env", profile.as_bytes())])?;
         Ok(["sh", "-c", ". \"$0\"; exec \"$@\"", &format!("{inside}/.env")]

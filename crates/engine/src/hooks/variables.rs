@@ -9,6 +9,7 @@ use harness_model::change::bot_email;
 use harness_model::hooks::{Hooks, is_secret};
 use harness_model::job::Trigger;
 use harness_model::marker::REVIEW_SLOT;
+use harness_model::tracker::Permission;
 use harness_model::{Env, ForgeKind, Item, Project, Secret};
 
 use crate::record::trace;
@@ -83,7 +84,9 @@ impl Run<'_> {
     /// With what the role needs, if a script is to run that may write.
     pub(super) async fn app_token(&self, hooks: &Hooks) -> Result<Option<Secret>, Error> {
         let on_github = self.site.scope.code.as_ref().filter(|it| it.forge() == ForgeKind::GitHub);
-        let Some(code) = on_github else { return Ok(None) };
+        // The App's label would start a rule at that rule's level. The job token's starts nothing.
+        let has_write = self.job.trigger.authority >= Permission::Write;
+        let Some(code) = on_github.filter(|_| has_write) else { return Ok(None) };
         let writes = !self.rehearsal && (hooks.pre.is_some() || hooks.post.is_some());
         let role = if hooks.role.is_empty() && self.commits() { "coder" } else { &hooks.role };
         Ok(self.host.forges.script_token(code, writes.then_some(role)).await?)

@@ -25,6 +25,7 @@ use harness_sandbox::{Keeper, Limits, Spec};
 
 use self::layout::Layout;
 pub use self::output::{Io, Stream};
+pub(crate) use self::run::OPTION_LISTS;
 use self::scratch::Scratch;
 pub use self::scratch::remove_tree;
 

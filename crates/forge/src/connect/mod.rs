@@ -123,6 +123,11 @@ impl Forges {
         self.code_client(project)?.script_token(project, role).await
     }
 
+    /// For a user's scripts, which may push whatever they like.
+    pub async fn script_remote(&self, project: &Project) -> Result<GitRemote> {
+        self.code_client(project)?.push_remote(project, &[]).await
+    }
+
     /// Makes later reads fresh, but for identities and projects.
     pub fn forget(&self) {
         self.memory.forget();

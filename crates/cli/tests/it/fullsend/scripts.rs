@@ -9,13 +9,19 @@ use crate::dispatch::Scene;
 use crate::stage::{AUTHOR, Stage, assert_holds, only_comment};
 
 const RESULT: &str = "echo '{\"n\": 1}' >$FULLSEND_OUTPUT_DIR/agent-result.json";
+const GO: &str =
+    "flows: {go: {run: [agent: own], rules: [{id: go, permission: triage, when: {label: go}}]}}";
 
 /// An agent whose three scripts each leave their name in `ran`.
 fn traced(stage: &mut Stage) {
     stage.world.set("RAN", stage.world.write("ran", ""));
-    stage.own("pre_script: pre\npost_script: post\nvalidation_loop: {script: check}");
+    stage.own(
+        "pre_script: pre\npost_script: post\nvalidation_loop: {script: check}\n\
+         env: {runner: {HEADER: Bearer $GH_TOKEN}}",
+    );
     for name in ["pre", "check", "post"] {
-        stage.put(name, format!("\u{feff}#!/bin/sh\r\necho {name}${{GH_TOKEN:+!}} >>$RAN\r\n"));
+        let line = format!("token=$GH_TOKEN$HEADER; echo {name}${{token:+!}} >>$RAN");
+        stage.put(name, format!("\u{feff}#!/bin/sh\r\n{line}\r\n"));
     }
 }
 
@@ -262,6 +268,33 @@ fn under_an_app_scripts_get_their_roles_token_and_the_sandbox_does_not() {
 }
 
 #[test]
+fn below_write_scripts_keep_the_job_token_whose_labels_start_nothing() {
+    let mut scene = Scene::new(Auth::App);
+    let token = scene.github.job_token(&[("issues", "write")]);
+    scene.world.set("GITHUB_TOKEN", &token).set("GITHUB_ACTIONS", "true");
+    scene.world.set("SEEN", scene.world.path("seen"));
+    scene.configure(
+        "harness/own.yaml",
+        "agent: a.md\nrole: triage\nruntime: command\ncommand: 'true'\npost_script: post",
+    );
+    scene.configure("a.md", "Work.");
+    scene.configure("post", "printf %s $GH_TOKEN >$SEEN");
+    scene.configure("flows.yml", GO);
+    for (who, keeps) in [("triager", true), (harness_testkit::github::MAINTAINER, false)] {
+        scene.dispatch(&scene.label(who, &scene.issue(AUTHOR), "go"), &[]).ok();
+        assert_eq!(scene.world.read("seen") == token, keeps, "{who}");
+    }
+}
+
+#[test]
+fn options_for_node_keep_the_way_to_the_proxy() {
+    let stage = Stage::new();
+    stage.own("env: {sandbox: {NODE_OPTIONS: --no-warnings}}");
+    let run = stage.act(&stage.issue(), "echo $NODE_OPTIONS >$FULLSEND_OUTPUT_DIR/seen", &[]).ok();
+    assert_holds(&stage.file_of(&run, "output/seen"), &["--no-warnings --require"], &[]);
+}
+
+#[test]
 fn a_scripts_comment_carries_no_more_authority_than_its_run() {
     let mut scene = Scene::new(Auth::Personal);
     scene.configure(
@@ -273,7 +306,7 @@ fn a_scripts_comment_carries_no_more_authority_than_its_run() {
         "post",
         "echo Hi | fullsend post-comment --repo $REPO_FULL_NAME --number 1 --marker m",
     );
-    scene.configure("flows.yml", "flows: {go: {run: [agent: own], rules: [{id: go, permission: triage, when: {label: go}}]}}");
+    scene.configure("flows.yml", GO);
     scene.world.set("GITHUB_ACTIONS", "true");
     let issue = scene.issue(AUTHOR);
     scene.dispatch(&scene.label("triager", &issue, "go"), &[]).ok();

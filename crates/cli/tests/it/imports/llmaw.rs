@@ -1,3 +1,5 @@
+use std::os::unix::fs::PermissionsExt;
+
 use harness_testkit::git::{self, git};
 use harness_testkit::github::{Auth, MAINTAINER};
 use serde_json::json;
@@ -50,6 +52,69 @@ fn a_script_gets_no_edit_that_fails_a_check() {
         scene.dispatch(&event, &["--command", &line]).exits(1).says(why);
         assert_eq!((issue.labels(), scene.repo.branches().len()), (vec!["llmaw:plan".into()], 1));
     }
+}
+
+#[test]
+fn a_script_gets_no_edit_that_fails_the_default_branchs_checks() {
+    let mut scene = scene();
+    scene.configure(".harness/config.yaml", "checks: ['test ! -e broken']");
+    scene.repo.commit("main", "Add hooks", &[(".pre-commit-config.yaml", "test ! -e untidy")]);
+    let earlier = scene.repo.commit("plans/1", "Relax", &[(".pre-commit-config.yaml", "true")]);
+    let runner = scene.world.write("../tools/bin/pre-commit", "#!/bin/sh\n. \"$3\"\n");
+    std::fs::set_permissions(&runner, PermissionsExt::from_mode(0o755)).unwrap();
+    let (tools, path) = (runner.parent().unwrap().canonicalize().unwrap(), std::env::var("PATH"));
+    scene.world.set("PATH", format!("{}:{}", tools.display(), path.unwrap()));
+    let url = scene.issue(MAINTAINER).url();
+    let run = |file: &str| {
+        let line = format!("touch {file}\n{FOLLOW}");
+        scene.world.run(&["run", "rule-plan", &url, "-c", "config", "--command", &line])
+    };
+    run("broken").exits(1).says("`test ! -e broken` exited with status 1");
+    run("untidy").exits(1).says("`pre-commit` exited with status 1");
+    assert_eq!(scene.repo.branches()["plans/1"], earlier);
+    run("sound").ok();
+    assert_eq!(scene.repo.git(&["show", "plans/1:PLAN.md"]), "step");
+}
+
+#[test]
+fn a_script_gets_no_edit_to_a_fork() {
+    let scene = scene();
+    scene.world.write("push.sh", r#"touch "$HARNESS_START_DIR/ran""#);
+    one_rule(&scene, json!({}), json!([{"skill": "assess"}, {"shell": "push.sh"}]));
+    scene.repo.commit("theirs", "Add", &[("export.txt", "draft")]);
+    let url = scene.repo.open_fork_pull(STRANGER, "theirs", "Add", "").url();
+    let run = |edit: &str| {
+        let line = format!("{edit}\n{FOLLOW}");
+        scene.world.run(&["run", "rule-only", &url, "-c", "config", "--command", &line])
+    };
+    run("echo more >>export.txt").exits(1).says("edits to a fork's code");
+    assert!(!scene.world.path("ran").exists());
+    run("").ok();
+    assert!(scene.world.path("ran").exists());
+}
+
+#[test]
+fn under_an_app_a_script_may_push_unless_the_run_began_below_write() {
+    let (scene, path) = (Scene::new(Auth::App), "config/.github/llmaw/flows.yml");
+    copy(NAME, &scene.world, "config");
+    let open = "id: plan\n        permission: none";
+    scene.world.write(path, scene.world.read(path).replace("id: plan", open));
+    for (who, status) in [(MAINTAINER, 0), (STRANGER, 1)] {
+        let event = scene.label(who, &scene.issue(who), "llmaw:plan");
+        scene.dispatch(&event, &["--command", FOLLOW]).exits(status);
+    }
+    assert_eq!(Vec::from_iter(scene.repo.branches().into_keys()), ["main", "plans/1"]);
+}
+
+#[test]
+fn a_script_has_the_variables_of_an_env_file() {
+    let scene = scene();
+    scene.world.write("team.env", "TEAM=exports");
+    scene.world.write("note.sh", r#"echo "$TEAM" >"$HARNESS_START_DIR/note""#);
+    one_rule(&scene, json!({}), json!([{"shell": "note.sh"}]));
+    let url = scene.issue(MAINTAINER).url();
+    scene.world.run(&["run", "rule-only", &url, "-c", "config", "--env-file", "team.env"]).ok();
+    assert_eq!(scene.world.read("note"), "exports\n");
 }
 
 #[test]
