@@ -36,8 +36,6 @@ const CREDENTIAL_FILES: [&str; 10] = [
 /// Keys that mark a JSON file as a cloud's credentials, whatever it is called.
 const CREDENTIAL_KEYS: [&str; 5] =
     ["private_key", "refresh_token", "client_secret", "credential_source", "source_credentials"];
-/// The runner's own credentials, for which there is no placeholder.
-const NEVER_READ: [&str; 2] = ["ACTIONS_", "HARNESS_APP_"];
 
 /// A copy of the root folder, as far as it holds files for the sandbox.
 pub(crate) struct Room {
@@ -208,7 +206,7 @@ impl Run<'_> {
 
 fn readable(scripts: &Scripts) -> harness_model::Env {
     let variables = scripts.variables.iter();
-    variables.filter(|(name, _)| !NEVER_READ.iter().any(|never| name.starts_with(never))).collect()
+    variables.filter(|(name, _)| !harness_model::env::is_never_read(name)).collect()
 }
 
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {

@@ -179,3 +179,15 @@ impl Run<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_value_is_never_substituted_again() {
+        harness_testkit::fuzz(2000, &["a ${B}/$C_1 $$ ${} ${é} $", "${A${B}}$D{"], |text| {
+            let with = |value: &str| super::substitute(text, |_| Some(value.to_owned())).unwrap();
+            let mark = "\u{e000}\u{e001}";
+            assert_eq!(with("${B}"), with(mark).replace(mark, "${B}"));
+        });
+    }
+}
