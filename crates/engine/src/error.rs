@@ -30,6 +30,10 @@ impl Error {
         Self::failed("the run was told to stop; its work so far is in the run directory")
     }
 
+    pub(crate) fn stopped_early() -> Self {
+        Self::failed("the run was told to stop before it began; start it again")
+    }
+
     pub(crate) fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
         let full =
             matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);

@@ -56,7 +56,7 @@ impl Site {
         // The agent's first reads are remembered, so they can overlap with fetching.
         let (opened, found) = tokio::select! {
             both = async { join!(opened, read_ahead(host, target)) } => both,
-            () = host.stopping() => return Err(Error::failed("it was told to stop before it began")),
+            () = host.stopping() => return Err(Error::stopped_early()),
         };
         found?;
         opened

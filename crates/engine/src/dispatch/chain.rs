@@ -31,16 +31,21 @@ impl Router<'_> {
         let mut started: BTreeSet<String> =
             matches.iter().map(|found| found.job.run.clone()).collect();
         let (mut queue, mut reports) = (VecDeque::from(matches), Vec::new());
-        while let Some(found) = queue.pop_front().filter(|_| !self.site.host.is_stopping()) {
+        while let Some(found) = queue.pop_front() {
+            let failed = |error: Error| {
+                let (agent, target) = (Some(found.job.agent.clone()), Some(found.url.clone()));
+                Report { agent, target, ..Report::from_error(&error) }
+            };
+            if self.site.host.is_stopping() {
+                reports.push(failed(Error::stopped_early()));
+                continue;
+            }
             let writes = request.stage != Some(Stage::Agent);
             if writes {
                 self.announce(&found.job, command).await;
             }
             let ran = self.run_one(&found, request).await;
-            let mut ran = ran.unwrap_or_else(|error| {
-                let (agent, target) = (Some(found.job.agent.clone()), Some(found.url.clone()));
-                Ran { report: Report { agent, target, ..Report::from_error(&error) }, review: None }
-            });
+            let mut ran = ran.unwrap_or_else(|error| Ran { report: failed(error), review: None });
             self.site.host.forges.forget();
             if writes && ran.report.status != Status::Failed {
                 match self.follow(&found, &ran, request, &mut started).await {

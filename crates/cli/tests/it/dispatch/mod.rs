@@ -112,7 +112,7 @@ impl Scene {
         )
     }
 
-    fn command(&self, (name, payload): &Event, flags: &[&str]) -> std::process::Command {
+    pub(crate) fn command(&self, (name, payload): &Event, flags: &[&str]) -> std::process::Command {
         self.world.write("event.json", payload.to_string());
         let fixed = [
             "dispatch",

@@ -5,11 +5,13 @@ use std::process::{Command, Stdio};
 
 use harness_testkit::Output;
 use harness_testkit::git::git;
-use harness_testkit::traffic::Fault;
+use harness_testkit::github::{Auth, MAINTAINER};
+use harness_testkit::traffic::{Call, Fault};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::code::rig::{CHANGE, Rig, done};
+use crate::dispatch::Scene;
 use crate::sandbox::runner::not_shown;
 use crate::stage::merged;
 use crate::triage::{submit, verdict};
@@ -125,6 +127,20 @@ fn sigterm_ends_a_run_that_is_still_waiting_for_the_forge() {
     let said = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
     assert!(said.contains("told to stop before it began"), "{said}");
     assert_eq!(rig.world.root().join("tmp").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn sigterm_while_an_event_is_routed_fails_the_job_and_loses_no_command() {
+    let (scene, (started, has_started)) = (Scene::new(Auth::Job), std::sync::mpsc::channel());
+    let event = scene.comment(MAINTAINER, &scene.issue(MAINTAINER), "/fs-triage");
+    let cancel = move || kill(has_started.recv().unwrap(), Signal::SIGTERM).unwrap();
+    let routing = |call: &Call| call.is_for(&["/permission"]);
+    scene.github.traffic().once(routing, Fault::Then(Box::new(cancel)));
+    let mut command = scene.command(&event, &[]);
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    started.send(Pid::from_raw(child.id().try_into().unwrap())).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    scene.dispatch(&event, &["--stage", "route"]).ok().says("matched triage");
 }
 
 #[test]
