@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cel::common::ast::{Expr, IdedExpr};
+use cel::common::ast::{EntryExpr, Expr, IdedExpr, operators};
 use cel::parser::Parser;
 use cel::{Context, Env, ExecutionError, RuntimeOptions, Value};
 use serde_json::{Value as Json, json};
@@ -15,6 +15,8 @@ const MAX_SOURCE_CHARS: usize = 2000;
 /// The parser recurses, and takes about 130 KB of stack a level in a debug build.
 const MAX_DEPTH: u16 = 32;
 const MAX_ITERATIONS: u64 = 10_000;
+/// Each can double a text or a list, when loops feed one to the next.
+const MAX_ADDITIONS: usize = 8;
 const MAX_BODY_CHARS: usize = 4096;
 
 #[derive(Debug, Clone)]
@@ -69,12 +71,36 @@ fn program(source: &str) -> Result<IdedExpr, String> {
     if source.chars().count() > MAX_SOURCE_CHARS {
         return Err(format!("it is longer than {MAX_SOURCE_CHARS} characters"));
     }
-    Parser::new().max_recursion_depth(MAX_DEPTH).parse(source).map_err(|failure| {
-        if failure.to_string().contains("Recursion limit") {
-            return format!("it is nested more than {MAX_DEPTH} levels deep");
-        }
-        failure.errors.first().map(|error| error.msg.clone()).unwrap_or_default()
-    })
+    let program =
+        Parser::new().max_recursion_depth(MAX_DEPTH).parse(source).map_err(|failure| {
+            if failure.to_string().contains("Recursion limit") {
+                return format!("it is nested more than {MAX_DEPTH} levels deep");
+            }
+            failure.errors.first().map(|error| error.msg.clone()).unwrap_or_default()
+        })?;
+    if additions(&program) > MAX_ADDITIONS {
+        return Err(format!("it uses `+`, `map` and `filter` more than {MAX_ADDITIONS} times"));
+    }
+    Ok(program)
+}
+
+/// The macros that build a list count too, since the parser writes them with `+`.
+fn additions(part: &IdedExpr) -> usize {
+    let inner: Vec<&IdedExpr> = match &part.expr {
+        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
+        Expr::Comprehension(it) => vec![&it.iter_range, &it.loop_step],
+        Expr::List(list) => list.elements.iter().collect(),
+        Expr::Select(select) => vec![&select.operand],
+        Expr::Map(map) => (map.entries.iter())
+            .flat_map(|entry| match &entry.expr {
+                EntryExpr::MapEntry(pair) => vec![&pair.key, &pair.value],
+                EntryExpr::StructField(field) => vec![&field.value],
+            })
+            .collect(),
+        _ => Vec::new(),
+    };
+    let is_one = matches!(&part.expr, Expr::Call(call) if call.func_name == operators::ADD);
+    usize::from(is_one) + inner.into_iter().map(additions).sum::<usize>()
 }
 
 fn context(variables: &[(&str, Json)]) -> Result<Context<'static, 'static>, String> {

@@ -134,4 +134,7 @@ fn a_trigger_is_refused_before_it_exhausts_the_stack_or_the_clock() {
     }
     validate("(", "true", ")", 32).ok();
     validate("[0,1,2,3,4,5,6,7,8,9].all(a,", "true", ")", 12).says("10000 times");
+    let growing = |times| format!("[\"text\"]{} != []", ".map(a, a + a + a)".repeat(times));
+    validate("", &growing(2), "", 0).ok();
+    validate("", &growing(20), "", 0).exits(2).says("more than 8 times");
 }
