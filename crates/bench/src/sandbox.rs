@@ -94,7 +94,7 @@ pub(crate) fn run(binary: &Path) {
     start_up(&world, &bubblewrap, &ours("inspect"), &ours("allowlist"));
     overhead(&world, &ours("inspect"));
     for sandbox in ours("inspect") {
-        memory(&world, &sandbox, "as the binary is cached now", Goal::None);
+        memory(&world, &sandbox, "as the binary is cached now", Goal::AtMost(13.0));
     }
     forget_cached_pages(&world);
     for sandbox in ours("inspect") {

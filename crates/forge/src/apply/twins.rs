@@ -8,11 +8,15 @@ use harness_model::plan::Subject;
 use harness_model::pull::{Review, Thread, Verdict};
 use harness_model::tracker::{Issue, State};
 use harness_model::{ForgeKind, Item};
+use jiff::SignedDuration;
 
 use super::intent::digest;
 use super::{Applier, Signature};
 use crate::common::found;
 use crate::{Readers, Result, inline};
+
+/// How long before or after its review an inline comment may have been stored.
+const STRAGGLING: SignedDuration = SignedDuration::from_mins(5);
 
 impl Applier<'_> {
     /// For a step that an earlier `apply` finished, and that is therefore not applied again.
@@ -72,8 +76,8 @@ impl Applier<'_> {
     }
 
     /// Only on GitLab, where it is a note, can a review be deleted; elsewhere a twin is withdrawn
-    /// and hidden. A thread carries no marker: its twin is one of ours that says what this review
-    /// sent, in the same place, with no answer.
+    /// and hidden. A thread carries no marker: its twin is one of ours from this review that says
+    /// the same in the same place, with no answer.
     pub(super) async fn withdraw_twins(
         &self,
         ours: &Signature,
@@ -109,7 +113,10 @@ impl Applier<'_> {
                     && (&other.path, other.line, &elder.body)
                         == (&thread.path, thread.line, &start.body)
             });
-            if repeats && sent.contains(&digest(&start.body)) {
+            // A plan that is derived again leaves out the findings that already have a thread.
+            let came_with_it = thread.line.is_some()
+                && start.created_at.duration_since(first.submitted_at).abs() <= STRAGGLING;
+            if repeats && (came_with_it || sent.contains(&digest(&start.body))) {
                 found(code.delete_reply(pull, start.id).await)?;
             }
         }

@@ -94,6 +94,18 @@ fn applying_a_review_again_deletes_nothing_that_the_tokens_owner_wrote() {
 }
 
 #[test]
+fn applying_a_review_again_removes_an_inline_comment_that_was_stored_twice() {
+    let (world, github) = planned_review();
+    let pull = github.repo().item(1);
+    world.run(&["apply", "run"]).ok();
+    let placed = pull.pull().threads;
+    let (first, said) = (&placed[0], &placed[0].comments[0].body);
+    pull.thread(Auth::Personal.login(), &first.path, first.line.unwrap(), said);
+    world.run(&["apply", "run"]).ok();
+    assert_eq!(pull.pull().threads.len(), placed.len());
+}
+
+#[test]
 fn only_the_first_claim_starts_a_workflow() {
     let (mut world, github) = (crate::world(), GitHub::start());
     github.connect(&mut world, Auth::Personal);
