@@ -10,7 +10,7 @@ cd /scratch
 user=54321
 subtree=/sys/fs/cgroup/user
 mkdir -p $subtree/job
-for level in /sys/fs/cgroup $subtree; do echo '+pids +memory' >$level/cgroup.subtree_control; done
+for level in /sys/fs/cgroup $subtree; do echo '+pids +memory' >"$level/cgroup.subtree_control"; done
 echo $$ >$subtree/job/cgroup.procs
 install -d -o $user work
 chown $user $subtree $subtree/cgroup.procs
