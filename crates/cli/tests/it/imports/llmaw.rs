@@ -32,6 +32,8 @@ fn a_label_runs_the_chain_through_outcome_files_and_a_script() {
         scene.repo.git(&["log", "--format=%an: %s", "main..plans/1"]),
         "planner: Plan for acme/widgets#1 (llmaw:plan): It's $(touch ran)"
     );
+    // The same label in the same second would be the event that was just handled.
+    scene.github.state().clock_offset += 60;
     scene.dispatch(&scene.label(MAINTAINER, &issue, "llmaw:plan"), &["--command", FOLLOW]).ok();
     assert_eq!(scene.repo.git(&["show", "plans/1:PLAN.md"]), "step\nstep");
 }
