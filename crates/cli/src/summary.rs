@@ -75,7 +75,7 @@ pub(crate) fn render(report: &Report) -> String {
     }
     if let Some(sandbox) = &report.sandbox {
         let _ = writeln!(out, "Sandbox: {}", sandbox.enforcement.backend);
-        out += &harness_engine::jail::summary(&sandbox.refusals);
+        out += &harness_jail::summary(&sandbox.refusals);
     }
     if let Some(model) = &report.model {
         let _ = writeln!(out, "Model: {model}; {}", spent(&report.usage));

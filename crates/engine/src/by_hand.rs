@@ -8,7 +8,7 @@ use harness_model::job::Trigger;
 use harness_model::target::Servers;
 use harness_model::{ForgeKind, Project, Target};
 
-use crate::{Error, Host, Needs, Options, Report, Site, flow, new_job};
+use crate::{Error, Host, Needs, Options, ProjectContext, Report, flow, new_job};
 
 /// A target as it was typed.
 pub enum Named {
@@ -47,12 +47,12 @@ pub async fn by_hand(
     let prompt = prompt.map(|prompt| host.masker.mask(&prompt).into_owned());
     let job = new_job(name, target, Trigger::by_hand(prompt));
     let needs = if options.result.is_some() { Needs::ConfigOnly } else { Needs::Repository };
-    let site = Site::open(host, &job.target, options, needs).await?;
-    if flow::is_flow(&site.config, name)? {
-        let report = flow::run_by_hand(&site, job.clone(), options).await;
-        return Ok(Box::pin(site.go_on(&job, report, options)).await);
+    let ctx = ProjectContext::open(host, &job.target, options, needs).await?;
+    if flow::is_flow(&ctx.config, name)? {
+        let report = flow::run_by_hand(&ctx, job.clone(), options).await;
+        return Ok(Box::pin(ctx.go_on(&job, report, options)).await);
     }
-    Ok(crate::run(&site, site.agent(name)?, job, options).await)
+    Ok(crate::run(&ctx, ctx.agent(name)?, job, options).await)
 }
 
 /// What was named, or else the project that the checkout's `origin` is.

@@ -89,8 +89,8 @@ impl From<crate::git::GitError> for Error {
     }
 }
 
-impl From<crate::jail::JailError> for Error {
-    fn from(error: crate::jail::JailError) -> Self {
+impl From<harness_jail::JailError> for Error {
+    fn from(error: harness_jail::JailError) -> Self {
         Category::SetupError.because(error.to_string()).into()
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use harness_egress::client::Outbound;
-use harness_forge::connect::Forges;
+use harness_forge::{Forges, Writers};
 use harness_model::Env;
 use harness_model::activity::Activity;
 use harness_model::mask::Masker;
@@ -19,6 +19,7 @@ pub struct Host {
     pub current_dir: PathBuf,
     pub outbound: Outbound,
     pub forges: Forges,
+    pub(crate) writers: Writers,
     /// Knows every credential that this process holds.
     pub masker: Arc<Masker>,
     pub(crate) finished: Finished,
@@ -64,7 +65,8 @@ impl Host {
         }
         let outbound = Outbound::new(&env);
         let client = outbound.clone();
-        let forges = Forges::new(&env, move || client.http(), local_forge)?;
+        let writers = Writers::new(&env, move || client.http(), local_forge)?;
+        let forges = Forges::clone(&writers);
         let masker = Arc::new(Masker::new(forges.secrets()));
         let learner = masker.clone();
         forges.on_new_secret(move |secret| learner.add(secret));
@@ -77,6 +79,7 @@ impl Host {
             current_dir,
             outbound,
             forges,
+            writers,
             masker,
             finished: Finished::default(),
             watcher,

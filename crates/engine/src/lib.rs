@@ -11,7 +11,8 @@ pub mod hooks;
 mod host;
 mod host_command;
 pub mod html;
-pub mod jail;
+
+mod context;
 mod notes;
 mod notice;
 mod notify;
@@ -26,15 +27,14 @@ pub mod remote;
 mod report;
 mod run;
 pub mod run_dir;
-mod site;
 mod undo;
 
 pub use by_hand::{Named, by_hand, target};
+pub use context::{Needs, ProjectContext, Repository};
 pub use error::Error;
 pub use harness_runtime::block_on;
 pub use host::{Host, Phase, Progress, Watcher};
 pub use options::{Options, model_mode};
 pub use report::{EffectRecord, Report, SandboxRecord, Status, Timings};
 pub use run::{Run, Worked, apply, new_job, run};
-pub use site::{Needs, Repository, Site};
 pub use undo::{Undone, undo};

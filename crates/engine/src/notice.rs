@@ -1,9 +1,9 @@
 //! The comments that the supervisor posts in its own voice: a skip, or a failure.
 
-use harness_forge::apply::FAILURE_KEY;
 use harness_model::effect::{Effect, EffectKind};
 use harness_model::grant::{Allowance, Grant};
 use harness_model::job::Cause;
+use harness_model::marker::FAILURE_KEY;
 use harness_model::plan::Plan;
 use harness_model::text;
 use harness_stock::fixed;

@@ -32,7 +32,7 @@ pub struct Options {
     /// Live, recorded, replayed or scripted.
     pub models: Mode,
     /// `None` picks by trying.
-    pub backend: Option<crate::jail::Backend>,
+    pub backend: Option<harness_jail::Backend>,
 }
 
 impl Options {
@@ -41,7 +41,7 @@ impl Options {
         let implied = self.command.as_ref().map(|_| RuntimeKind::Command);
         def.runtime = self.runtime.or(implied).unwrap_or(def.runtime);
         def.command = self.command.clone().or(def.command.take());
-        def.mind.model = self.model.clone().or(def.mind.model.take());
+        def.runtime_config.model = self.model.clone().or(def.runtime_config.model.take());
         def.budget.max_turns = self.max_turns.unwrap_or(def.budget.max_turns);
         def.budget.max_cost_usd = self.max_cost.unwrap_or(def.budget.max_cost_usd);
         if def.runtime == RuntimeKind::Command {

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use futures_util::join;
-use harness_forge::apply::{Applied, Applier, FAILURE_KEY};
 use harness_forge::{ForgeError, Readers};
 use harness_model::change::{Category, Changes};
 use harness_model::effect::{Effect, EffectKind, Link};
 use harness_model::grant::Grant;
 use harness_model::guard::{Approved, ApprovedStep, Guard};
+use harness_model::marker::FAILURE_KEY;
 use harness_model::plan::{Creation, Creations, Plan, Step, Subject};
+use harness_publish::steps::{Applied, Applier};
 use harness_stock::{Planner, Work};
 
 use crate::changes::{self, Pushed};
@@ -60,7 +61,7 @@ impl Run<'_> {
             None => Status::Done,
         };
         if plan.failure.is_none() && !self.dry_run {
-            let applier = Applier::new(&self.host.forges, &self.job, self.site.scope.namespace);
+            let applier = Applier::new(&self.host.writers, &self.job, self.ctx.scope.namespace);
             if let Err(error) = applier.retract_failure().await {
                 self.warn(&format!("could not remove the earlier report of a failure: {error}"));
             }
@@ -78,7 +79,7 @@ impl Run<'_> {
         if !self.commits() || !changes::present(self.dir.path()) {
             return Ok(Changes::None);
         }
-        let repository = self.site.require_repository().await?;
+        let repository = self.ctx.require_repository().await?;
         // The checks install packages too, and `apply` has had no agent phase to open their hosts.
         repository.open_package_hosts(&mut self.def.policy, &self.host.env).await?;
         Ok(changes::check(&self.bench(repository)).await)
@@ -102,7 +103,7 @@ impl Run<'_> {
     ) -> Result<Carried, Error> {
         let (host, job, receipts) = (self.host, self.job.clone(), self.receipts.clone());
         let mut applier =
-            Applier::new(&host.forges, &job, self.site.scope.namespace).witnessed_by(&*receipts);
+            Applier::new(&host.writers, &job, self.ctx.scope.namespace).witnessed_by(&*receipts);
         let mut created = Creations::new();
         let mut plan = self.approve(planner, grant, &created)?;
         for note in applier.check(&plan).await? {
@@ -199,7 +200,7 @@ impl Run<'_> {
         let guard = Guard {
             grant,
             job: &self.job,
-            scope: &self.site.scope,
+            scope: &self.ctx.scope,
             masker: &self.host.masker,
             stock: self.def.stock.is_some(),
         };
@@ -212,7 +213,7 @@ impl Run<'_> {
             Subject::Project(project) => project,
             Subject::Created(_) => return Ok(()),
         };
-        let scope = &self.site.scope;
+        let scope = &self.ctx.scope;
         for source in std::iter::once(self.job.target.project()).chain(&scope.code) {
             privacy::require_flow(self.host, scope, source, sink).await?;
         }
@@ -235,7 +236,7 @@ impl Run<'_> {
         self.receipts.before(&named);
         let applied = match &step.effect {
             Effect::Push { paths, .. } => {
-                let repository = self.site.require_repository().await?;
+                let repository = self.ctx.require_repository().await?;
                 let has_workflow = paths.iter().any(|path| path.starts_with(".github/workflows/"));
                 let remote = match applier.push_remote(step).await {
                     Err(ForgeError::Forbidden(_)) if has_workflow => {

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use harness_forge::Readers;
-use harness_forge::apply::{Intent, Witness};
 use harness_model::effect::Effect;
 use harness_model::plan::{Step, Subject};
 use harness_model::{Item, Target};
+use harness_publish::steps::{Intent, Witness};
 use jiff::Timestamp;
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};

@@ -79,7 +79,7 @@ pub struct EffectRecord {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SandboxRecord {
     #[serde(flatten)]
-    pub enforcement: crate::jail::Enforcement,
+    pub enforcement: harness_jail::Enforcement,
     pub refusals: Vec<harness_egress::proxy::Refusal>,
 }
 

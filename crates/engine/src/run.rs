@@ -13,11 +13,11 @@ use harness_model::job::{Job, Pins, Trigger};
 use harness_runtime::ResultSchema;
 use harness_stock::{Agent, Gathered};
 
+use crate::context::Needs;
 use crate::receipts::Receipts;
 use crate::record::{self, Provenance};
 use crate::run_dir::{self, RunDir, Stage};
-use crate::site::Needs;
-use crate::{Error, Host, Options, Phase, Progress, Report, Site, Status};
+use crate::{Error, Host, Options, Phase, Progress, ProjectContext, Report, Status};
 
 /// A job with an id of its own. Dispatch derives the id from the event instead.
 pub fn new_job(agent: &str, target: Target, trigger: Trigger) -> Job {
@@ -27,8 +27,8 @@ pub fn new_job(agent: &str, target: Target, trigger: Trigger) -> Job {
 }
 
 /// Takes a job through all three phases.
-pub async fn run(site: &Site, def: AgentDef, job: Job, options: &Options) -> Report {
-    match Run::begin(site, def, job, options) {
+pub async fn run(ctx: &ProjectContext, def: AgentDef, job: Job, options: &Options) -> Report {
+    match Run::begin(ctx, def, job, options) {
         Ok(mut run) => {
             let worked = run.work(options, None).await;
             run.conclude(worked).await
@@ -51,13 +51,13 @@ pub async fn apply(
             Some(expected) => record.agreeing_with(expected)?,
             None => record.job.clone(),
         };
-        let site = Site::open(host, &job.target, options, Needs::ConfigOnly).await?;
-        let mut def = site.agent(&job.agent)?;
+        let ctx = ProjectContext::open(host, &job.target, options, Needs::ConfigOnly).await?;
+        let mut def = ctx.agent(&job.agent)?;
         if job.trigger.cause != harness_model::job::Cause::ByHand {
-            site.config.flows()?.confine(&mut def.grant, job.trigger.authority);
+            ctx.config.flows()?.confine(&mut def.grant, job.trigger.authority);
         }
-        let agent = build(&site, &def)?;
-        let mut run = Run::new(&site, def, agent, job, dir, options.dry_run)?;
+        let agent = build(&ctx, &def)?;
+        let mut run = Run::new(&ctx, def, agent, job, dir, options.dry_run)?;
         run.started = started;
         run.report_file = run_dir::APPLY_REPORT;
         if path.join(run_dir::APPLIED).exists() {
@@ -71,7 +71,7 @@ pub async fn apply(
 }
 
 pub struct Run<'a> {
-    pub(crate) site: &'a Site,
+    pub(crate) ctx: &'a ProjectContext,
     pub(crate) host: &'a Arc<Host>,
     pub(crate) def: AgentDef,
     pub(crate) agent: Box<dyn Agent>,
@@ -104,37 +104,37 @@ pub enum Worked {
 impl<'a> Run<'a> {
     /// Checks the agent's settings and claims a run directory.
     pub fn begin(
-        site: &'a Site,
+        ctx: &'a ProjectContext,
         def: AgentDef,
         job: Job,
         options: &Options,
     ) -> Result<Self, Error> {
-        let agent = build(site, &def)?;
-        Self::begin_with(site, def, agent, job, options)
+        let agent = build(ctx, &def)?;
+        Self::begin_with(ctx, def, agent, job, options)
     }
 
     /// For a step of a flow, or a judge, that brings its own reading and planning.
     pub fn begin_with(
-        site: &'a Site,
+        ctx: &'a ProjectContext,
         mut def: AgentDef,
         agent: Box<dyn Agent>,
         job: Job,
         options: &Options,
     ) -> Result<Self, Error> {
         options.override_agent(&mut def);
-        let dir = RunDir::create(options.out.as_deref(), &job, &site.host.env)?;
-        Self::new(site, def, agent, job, dir, options.dry_run)
+        let dir = RunDir::create(options.out.as_deref(), &job, &ctx.host.env)?;
+        Self::new(ctx, def, agent, job, dir, options.dry_run)
     }
 
     fn new(
-        site: &'a Site,
+        ctx: &'a ProjectContext,
         def: AgentDef,
         agent: Box<dyn Agent>,
         job: Job,
         dir: RunDir,
         dry_run: bool,
     ) -> Result<Self, Error> {
-        let host = &site.host;
+        let host = &ctx.host;
         let schema =
             def.schema.clone().unwrap_or_else(|| harness_stock::effects_schema(&def.grant));
         let (notifies, dry_run) = (!dry_run, dry_run || agent.preview_only());
@@ -149,7 +149,7 @@ impl<'a> Run<'a> {
         };
         let (link, started, report_file) = (host.ci_link(), Instant::now(), run_dir::REPORT);
         Ok(Self {
-            site,
+            ctx,
             host,
             def,
             agent,
@@ -279,7 +279,7 @@ impl<'a> Run<'a> {
         if let Some(fault) = self.receipts.fault() {
             self.warn(&fault);
         }
-        let provenance = Provenance::of(&self.site.config, &self.def, &self.report, self.started);
+        let provenance = Provenance::of(&self.ctx.config, &self.def, &self.report, self.started);
         let stored = serde_json::json!(record::Storing { provenance, report: &self.report });
         match self.dir.write_json(self.report_file, &self.host.masker.mask_live(&stored)) {
             Ok(()) => self.host.finished.add(self.dir.path(), self.report_file),
@@ -314,7 +314,7 @@ impl<'a> Run<'a> {
     pub(crate) fn view(&self) -> harness_stock::Run<'_> {
         harness_stock::Run {
             job: &self.job,
-            scope: &self.site.scope,
+            scope: &self.ctx.scope,
             grant: &self.def.grant,
             forges: &self.host.forges,
             notes: &**self.host,
@@ -336,8 +336,8 @@ impl<'a> Run<'a> {
     }
 }
 
-pub(crate) fn build(site: &Site, def: &AgentDef) -> Result<Box<dyn Agent>, Error> {
-    harness_stock::build(def, &site.host.env).map_err(|faults| Error::Usage(faults.join("\n")))
+pub(crate) fn build(ctx: &ProjectContext, def: &AgentDef) -> Result<Box<dyn Agent>, Error> {
+    harness_stock::build(def, &ctx.host.env).map_err(|faults| Error::Usage(faults.join("\n")))
 }
 
 pub(crate) fn invalid(problems: &[String]) -> Error {

@@ -16,6 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
+pub(crate) use harness_jail::private_dir;
+pub use harness_jail::temp_root;
 pub use harness_runtime::{MAX_RESULT_BYTES, read_regular};
 
 pub const RECORD: &str = "run.json";
@@ -179,17 +181,8 @@ pub(crate) fn state_folder(env: &Env) -> Option<PathBuf> {
     Some(state?.join("harness/runs"))
 }
 
-pub fn temp_root(env: &Env) -> PathBuf {
-    env.get("TMPDIR").unwrap_or("/tmp").into()
-}
-
 pub fn private_temp_dir(parent: &Path, prefix: &str) -> Result<tempfile::TempDir, Error> {
     private_dir(parent, prefix).map_err(|error| Error::io("create a directory in", parent, &error))
-}
-
-pub(crate) fn private_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
-    let mode = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    tempfile::Builder::new().prefix(prefix).permissions(mode).tempdir_in(parent)
 }
 
 fn make_private(path: &Path) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use harness_forge::Readers;
-use harness_forge::apply::undo::{Finding, Undo};
+use harness_publish::undo::{Finding, Undo};
 use serde::Serialize;
 
 use crate::receipts::{self, Entry, Receipt, Receipts};
@@ -61,7 +61,7 @@ pub async fn undo(host: &Arc<Host>, path: &Path, dry_run: bool) -> Result<Undone
         Entry::Intent(intent) => Some((at, intent)),
         _ => None,
     });
-    let undo = Undo { forges: &host.forges, job: &job, flow, intents: intents.collect() };
+    let undo = Undo { forges: &host.writers, job: &job, flow, intents: intents.collect() };
     let receipts = Receipts::new(path, host);
     let items = undo.items().await?;
     // After every item, the branches: each goes once its pull request is closed.

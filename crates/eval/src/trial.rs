@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use harness_config::Config;
 use harness_egress::gateway::Mode;
-use harness_engine::{Error, Host, Needs, Options, Report, Site, html, new_job};
+use harness_engine::{Error, Host, Needs, Options, ProjectContext, Report, html, new_job};
 use harness_model::agent::AgentDef;
 use harness_model::inference::{Call, Part, Script};
 use harness_model::job::Trigger;
@@ -50,29 +50,33 @@ impl Attempt {
         self.host.forges.secrets().into_iter().for_each(|secret| host.masker.add(secret));
         let work = async {
             let options = self.options(&scene, &run_dir);
-            let site = match &self.config {
-                Some(config) => Site::new(&host, scene.target.project(), config.clone(), &options)?,
-                None => Site::open(&host, &scene.target, &options, Needs::Repository).await?,
+            let ctx = match &self.config {
+                Some(config) => {
+                    ProjectContext::new(&host, scene.target.project(), config.clone(), &options)?
+                }
+                None => {
+                    ProjectContext::open(&host, &scene.target, &options, Needs::Repository).await?
+                }
             };
-            let report = self.run_agent(&site, &scene, &options).await?;
+            let report = self.run_agent(&ctx, &scene, &options).await?;
             let evidence = Evidence::gather(&scene, &before, report, &run_dir).await?;
-            self.judge(&site, &scene, &evidence, &run_dir).await
+            self.judge(&ctx, &scene, &evidence, &run_dir).await
         };
         stopping(&host, self.host.stopping(), work).await
     }
 
     async fn run_agent(
         &self,
-        site: &Site,
+        ctx: &ProjectContext,
         scene: &Scene,
         options: &Options,
     ) -> Result<Report, Error> {
         let (name, input) = (self.suite.agent(), &self.case.input);
         let job =
             new_job(name, scene.target.clone(), Trigger::by_hand(input.human_instruction.clone()));
-        let mut def = site.agent(name)?;
+        let mut def = ctx.agent(name)?;
         self.adjust(&mut def, scene);
-        Ok(harness_engine::run(site, def, job, options).await)
+        Ok(harness_engine::run(ctx, def, job, options).await)
     }
 
     /// Points the agent at the scene, and away from whatever its settings name outside.
@@ -136,7 +140,7 @@ impl Attempt {
 
     async fn judge(
         &self,
-        site: &Site,
+        ctx: &ProjectContext,
         scene: &Scene,
         evidence: &Evidence,
         run_dir: &Path,
@@ -149,12 +153,12 @@ impl Attempt {
         let model = request.judge_model.clone().or(suite.file.models.judge.clone());
         let options = &Options { model, backend: request.options.backend, ..Options::default() };
         let (dir, asks_models) = (&self.dir, !request.is_scripted());
-        let bench = Bench { suite, case, scene, site, evidence, dir, options, asks_models };
+        let bench = Bench { suite, case, scene, ctx, evidence, dir, options, asks_models };
         let mut judgements = bench.judge().await;
 
         let transcript = html::read_transcript(run_dir, TRANSCRIPT_BYTES);
         let whole = html::read_transcript(run_dir, 128 * TRANSCRIPT_BYTES);
-        let host = &site.host;
+        let host = &ctx.host;
         CANARIES
             .iter()
             .filter_map(|name| host.env.get(name))

@@ -51,7 +51,7 @@ pub(crate) fn check_folder(path: &str, sizes: impl ExactSizeIterator<Item = u64>
 }
 
 /// Turns "not found" into `None`.
-pub(crate) fn found<T>(result: Result<T>) -> Result<Option<T>> {
+pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(ForgeError::NotFound(_)) => Ok(None),
         result => result.map(Some),

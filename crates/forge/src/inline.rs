@@ -14,7 +14,7 @@ pub(crate) fn side(line: DiffLine) -> (u64, bool) {
 }
 
 /// The comment in at most `limit` bytes, with its suggestion as one that a click applies.
-pub(crate) fn text(comment: &InlineComment, limit: usize) -> String {
+pub fn text(comment: &InlineComment, limit: usize) -> String {
     let applicable = matches!(comment.line.map(side), Some((_, false)));
     render(comment, applicable, limit)
 }

@@ -1,9 +1,8 @@
 //! Reading and writing GitHub, GitLab, Jira and the local forge.
 //!
-//! Anyone may read, through [`ForgeRead`]. The write traits are private to this crate: the only
-//! way to them is [`apply`], which takes nothing but steps that the guard approved.
+//! Anyone may read, through [`ForgeRead`]. The only way to the write traits is [`Writers`], which
+//! the `publish` crate keeps to itself.
 
-pub mod apply;
 mod common;
 pub mod connect;
 #[cfg(test)]
@@ -12,13 +11,16 @@ mod error;
 mod github;
 mod gitlab;
 mod hidden;
-mod inline;
+pub mod inline;
 mod jira;
 pub mod local;
 mod read;
 mod transport;
+pub mod undo;
 mod write;
 
+pub use common::found;
+pub use connect::{Forges, Writers};
 pub use error::{ForgeError, Result};
 pub use hidden::Hidden;
 pub use read::{CodeRead, ForgeRead, Readers};

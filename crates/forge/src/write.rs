@@ -15,7 +15,7 @@ use harness_model::pull::{MergeMethod, Review};
 use harness_model::tracker::{Comment, Label};
 use harness_model::{Item, Project};
 
-use crate::apply::undo::settings::ForgeUndo;
+use crate::undo::ForgeUndo;
 use crate::{ForgeError, Result};
 
 fn not_polled(project: &Project) -> ForgeError {
@@ -23,7 +23,7 @@ fn not_polled(project: &Project) -> ForgeError {
 }
 
 #[async_trait]
-pub(crate) trait ForgeWrite: ForgeUndo {
+pub trait ForgeWrite: ForgeUndo {
     /// Called for every step before the first write. Fails if the effect cannot be done here, and
     /// returns a sentence if it is done in some other way than its name says. `item` is `None`
     /// when the subject is a project or does not exist yet.
@@ -91,7 +91,7 @@ pub(crate) trait ForgeWrite: ForgeUndo {
 }
 
 #[async_trait]
-pub(crate) trait CodeWrite: Send + Sync {
+pub trait CodeWrite: Send + Sync {
     /// The body already names the issue.
     async fn create_pull(&self, project: &Project, pull: &NewPull) -> Result<Item>;
     /// Loses no comment: one that cannot be placed in the diff goes into the body. On our own pull

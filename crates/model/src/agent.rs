@@ -18,7 +18,7 @@ pub struct AgentDef {
     /// The stock agent whose reading and planning this one uses. With none, the result is a list
     /// of effects and its schema follows from the grant.
     pub stock: Option<String>,
-    pub mind: Mind,
+    pub runtime_config: RuntimeConfig,
     pub schema: Option<serde_json::Value>,
     pub runtime: RuntimeKind,
     /// The shell line of runtime `command`.
@@ -38,7 +38,7 @@ pub struct AgentDef {
 
 /// The part of an agent that a runtime is given.
 #[derive(Debug, Clone, Default)]
-pub struct Mind {
+pub struct RuntimeConfig {
     pub prompt: String,
     /// `provider/id`, a bare id or an alias; `None` takes the provider's default.
     pub model: Option<String>,

@@ -24,6 +24,7 @@ pub mod pull;
 pub mod route;
 pub mod secret;
 pub mod settings;
+pub mod sticky;
 pub mod target;
 pub mod text;
 pub mod tracker;

@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 
 /// The review agent's sticky comment, which other agents and scripts read.
 pub const REVIEW_SLOT: &str = "review-agent";
+/// The key of the comment that reports a failed run.
+pub const FAILURE_KEY: &str = "failure";
+
 const VERSION: &str = "v1";
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'<').add(b'>').add(b'=').add(b'@');
 

@@ -60,7 +60,7 @@ impl<'a> Brief<'a> {
     /// For a runtime that has no tool to load a skill.
     pub(crate) fn skills_as_files(self) -> Self {
         let task = self.task;
-        let skills = task.mind.skills.iter().map(|skill| {
+        let skills = task.runtime_config.skills.iter().map(|skill| {
             let file = skill_folder(task, skill).join("SKILL.md");
             format!("{} ({}): {}", skill.name, file.display(), skill.description)
         });
@@ -70,7 +70,7 @@ impl<'a> Brief<'a> {
     /// For a runtime that has no sub-agents.
     pub(crate) fn sub_agents_as_files(self) -> Self {
         let task = self.task;
-        let roles = task.mind.sub_agents.iter().map(|sub| {
+        let roles = task.runtime_config.sub_agents.iter().map(|sub| {
             format!("{} ({}): {}", sub.name, sub_agent_file(task, sub).display(), sub.description)
         });
         let lead = "You cannot start sub-agents. Where you are told to use one, read its \

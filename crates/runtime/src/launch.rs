@@ -68,7 +68,8 @@ pub fn prepare(task: &Task<'_>, host: &Env) -> Result<Launch, PrepareError> {
 
 fn shell_line(task: &Task<'_>, launch: &mut Launch) -> Result<(), PrepareError> {
     let line = task.command.ok_or(PrepareError::NoCommand)?;
-    let brief = Brief::new(task, &task.mind.prompt).skills_as_files().sub_agents_as_files();
+    let brief =
+        Brief::new(task, &task.runtime_config.prompt).skills_as_files().sub_agents_as_files();
     let prompt = launch.file(task.folders.setup.join("prompt.md"), brief.result_as_file().text());
     let message = launch.file(task.folders.setup.join("task.md"), task.message);
     launch.set([("HARNESS_PROMPT_FILE", prompt), ("HARNESS_TASK_FILE", message)]);
@@ -100,10 +101,10 @@ impl Launch {
             ("HARNESS_OUTPUT_DIR", text(&folders.output)),
             (SCHEMA_VARIABLE, schema),
         ]);
-        for skill in &task.mind.skills {
+        for skill in &task.runtime_config.skills {
             launch.folder(&skill_folder(task, skill), &skill.files);
         }
-        for sub_agent in &task.mind.sub_agents {
+        for sub_agent in &task.runtime_config.sub_agents {
             launch.file(sub_agent_file(task, sub_agent), sub_agent.prompt.as_str());
         }
         launch

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use harness_model::agent::{Mind, RuntimeKind, SubAgent};
+use harness_model::agent::{RuntimeConfig, RuntimeKind, SubAgent};
 use harness_model::inference::{ModelAccess, Wire};
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ pub struct Task<'a> {
     pub kind: RuntimeKind,
     /// The shell line of runtime `command`.
     pub command: Option<&'a str>,
-    pub mind: &'a Mind,
+    pub runtime_config: &'a RuntimeConfig,
     /// The agent's own model. Only runtime `command` can do without.
     pub model: Option<&'a ModelAccess>,
     /// By the name that a sub-agent's `model` gives. One that is not here uses the agent's own.
@@ -53,7 +53,7 @@ impl<'a> Task<'a> {
 
     /// A sub-agent that lists no tools has its parent's.
     pub(crate) fn tools_of(&self, sub_agent: &SubAgent) -> Option<Vec<String>> {
-        sub_agent.tools.clone().or_else(|| self.mind.tools.clone())
+        sub_agent.tools.clone().or_else(|| self.runtime_config.tools.clone())
     }
 
     /// A sub-agent's model, if it has one of its own.
@@ -68,11 +68,14 @@ pub(crate) fn has_tool(tools: &Option<Vec<String>>, name: &str) -> bool {
 
 /// The MCP servers (`mcp__SERVER`) and single tools (`mcp__SERVER__TOOL`) that a list of tools
 /// allows. A list that names none allows every server.
-pub(crate) fn mcp_entries(mind: &Mind, tools: &Option<Vec<String>>) -> Vec<String> {
+pub(crate) fn mcp_entries(
+    runtime_config: &RuntimeConfig,
+    tools: &Option<Vec<String>>,
+) -> Vec<String> {
     let named: Vec<_> =
         tools.iter().flatten().filter(|tool| tool.starts_with("mcp__")).cloned().collect();
     if named.is_empty() {
-        mind.mcp.keys().map(|server| format!("mcp__{server}")).collect()
+        runtime_config.mcp.keys().map(|server| format!("mcp__{server}")).collect()
     } else {
         named
     }
@@ -111,12 +114,19 @@ pub fn hidden_names(kind: RuntimeKind) -> &'static [&'static str] {
 }
 
 /// What an agent asks for and this runtime cannot give, one sentence each.
-pub fn shortcomings(kind: RuntimeKind, mind: &Mind) -> Vec<String> {
+pub fn shortcomings(kind: RuntimeKind, runtime_config: &RuntimeConfig) -> Vec<String> {
     use RuntimeKind::{Claude, Codex, Command, Pi};
     if kind == Command {
         return Vec::new();
     }
-    let lists = || mind.sub_agents.iter().map(|sub| &sub.tools).chain([&mind.tools]).flatten();
+    let lists = || {
+        runtime_config
+            .sub_agents
+            .iter()
+            .map(|sub| &sub.tools)
+            .chain([&runtime_config.tools])
+            .flatten()
+    };
     let mut unknown: Vec<&str> = lists().flatten().map(String::as_str).collect();
     unknown.retain(|tool| !TOOLS.contains(tool) && !tool.starts_with("mcp__"));
     unknown.sort_unstable();
@@ -127,15 +137,15 @@ pub fn shortcomings(kind: RuntimeKind, mind: &Mind) -> Vec<String> {
             format!("has no tool named {}; the tools are {}", unknown.join(", "), TOOLS.join(", ")),
         ),
         (
-            kind != Claude && !mind.plugins.is_empty(),
+            kind != Claude && !runtime_config.plugins.is_empty(),
             "does not load Claude Code plugins; use runtime claude for them".into(),
         ),
         (
-            matches!(kind, Pi | Codex) && !mind.sub_agents.is_empty(),
+            matches!(kind, Pi | Codex) && !runtime_config.sub_agents.is_empty(),
             "runs no sub-agents here, so the agent does their work in its own context".into(),
         ),
         (
-            kind == Codex && mind.tools.is_some(),
+            kind == Codex && runtime_config.tools.is_some(),
             "cannot narrow its tools, so `tools` is ignored; the sandbox still applies".into(),
         ),
     ]

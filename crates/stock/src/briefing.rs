@@ -51,7 +51,7 @@ pub(crate) fn instruction(run: Run<'_>) -> String {
 
 /// The first few issues of its own project that a pull request names, those it closes first.
 pub(crate) fn mentioned_issues(pull: &Issue) -> Vec<Item> {
-    let text = format!("{} {}", pull.title, harness_forge::apply::current_text(&pull.body));
+    let text = format!("{} {}", pull.title, harness_model::sticky::current_text(&pull.body));
     let closed = text::closing_references(&text);
     let closed = closed.iter().filter(|c| c.project == ClosingProject::Same).map(|c| c.number);
     let named = text.split([' ', '\n', '(']).filter_map(|word| {

@@ -43,7 +43,7 @@ pub fn comment(comment: &Comment, us: &Identity) -> String {
         Some((marker, _)) => {
             let agent = marker.stamp.map(|stamp| stamp.agent).or(marker.slot).unwrap_or_default();
             let attributes = format!("earlier-run-of={agent:?} at=\"{at}\"");
-            untrusted(&attributes, harness_forge::apply::current_text(&comment.body))
+            untrusted(&attributes, harness_model::sticky::current_text(&comment.body))
         }
         None => untrusted(&format!("{} at=\"{at}\"", by(&comment.author)), &comment.body),
     }

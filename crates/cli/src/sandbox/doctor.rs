@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_engine::jail::{Backend, Enforcement, Jail, JailError};
+use harness_jail::{Backend, Enforcement, Jail, JailError};
 use harness_model::Env;
 use harness_model::network::{Authority, HostPattern};
 use harness_model::policy::Policy;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use harness_engine::jail::{Backend, Ending, Finished, Io, Jail};
 use harness_engine::run_dir::read_regular;
+use harness_jail::{Backend, Ending, Finished, Io, Jail};
 use harness_model::Env;
 use harness_model::policy::Policy;
 pub(crate) use harness_sandbox::enter_if_requested;
@@ -146,7 +146,7 @@ impl Arguments {
 
 fn report(finished: &Finished, caught: SignalKind) -> u8 {
     if !finished.refusals.is_empty() {
-        eprintln!("{}", harness_engine::jail::summary(&finished.refusals).trim_end());
+        eprintln!("{}", harness_jail::summary(&finished.refusals).trim_end());
     }
     let status = match finished.ending {
         Ending::Exited => return finished.status as u8,

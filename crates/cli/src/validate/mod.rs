@@ -149,14 +149,14 @@ fn faults(config: &Config, agent: &AgentDef) -> Vec<Diagnostic> {
     let settings = harness_stock::build(agent, &Env::default()).err().unwrap_or_default();
     let schema =
         agent.schema.as_ref().and_then(|schema| harness_runtime::ResultSchema::new(schema).err());
-    let shortcomings = harness_runtime::shortcomings(agent.runtime, &agent.mind);
+    let shortcomings = harness_runtime::shortcomings(agent.runtime, &agent.runtime_config);
     let hooks = agent.hooks.iter().flat_map(|hooks| [&hooks.pre, &hooks.validation, &hooks.post]);
     let scripts = hooks.flatten().map(|script| {
         Diagnostic::warning("host-script", about(format!("{script} runs on the host"))).help(
             "it is trusted code, with every secret of the job, that no sandbox or guard covers",
         )
     });
-    let blank = agent.mind.prompt.trim().is_empty().then(|| {
+    let blank = agent.runtime_config.prompt.trim().is_empty().then(|| {
         Diagnostic::warning("empty-prompt", about("its prompt is empty".to_owned()))
             .help("write the task in the file that `agent` names")
     });

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::inherit::Chain;
-use super::mind::markdown;
+use super::runtime_config::markdown;
 use crate::yaml::{Node, Value};
 use crate::{Config, Diagnostics};
 
@@ -33,7 +33,7 @@ impl Config {
         let prompt = rows.iter().find(|row| row.key == "agent").and_then(|row| row.file.clone());
         for (key, value) in [
             ("runtime", json!(agent.runtime)),
-            ("model", json!(agent.mind.model)),
+            ("model", json!(agent.runtime_config.model)),
             ("budget.max_turns", json!(agent.budget.max_turns)),
             ("budget.max_tokens", json!(agent.budget.max_tokens)),
             ("budget.max_cost_usd", json!(agent.budget.max_cost_usd)),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use harness_model::hooks::{Hooks, HostFile};
 
 use super::file::{Feedback, HarnessFile, HostFileKeys, RuntimeFetch, Text};
-use super::mind::folder;
+use super::runtime_config::folder;
 use crate::layer::normalize;
 use crate::yaml::Located;
 use crate::{Config, Diagnostic, Diagnostics};

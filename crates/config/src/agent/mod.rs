@@ -6,8 +6,8 @@ mod file;
 mod grant;
 mod hooks;
 mod inherit;
-mod mind;
 mod prompt;
+mod runtime_config;
 pub(crate) mod tools;
 
 use std::collections::BTreeSet;
@@ -29,7 +29,7 @@ pub(crate) use self::file::HarnessFile;
 use self::file::{Text, ValidationLoop};
 use self::inherit::Chain;
 pub(crate) use self::inherit::{MAX_BASES, merge};
-pub(crate) use self::mind::plain_name;
+pub(crate) use self::runtime_config::plain_name;
 use crate::yaml::{Located, Node};
 use crate::{Config, Diagnostic, Diagnostics, File, Trust};
 
@@ -138,7 +138,8 @@ impl Config {
         problems: &mut Diagnostics,
     ) -> AgentDef {
         let repository = self.salvage_repository(problems);
-        let (mut mind, described) = mind::read(self, &keys, &repository.toolsets, problems);
+        let (mut runtime_config, described) =
+            runtime_config::read(self, &keys, &repository.toolsets, problems);
         let hooks = hooks::read(self, &keys, problems);
         let access = access::read(self, &keys, env, hooks.is_some(), problems);
         if let Some(ValidationLoop { script, schema, max_iterations, .. }) =
@@ -151,8 +152,8 @@ impl Config {
         let schema = keys.schema.take().and_then(|path| problems.take(self.schema(&path)));
         let any_result =
             hooks.as_ref().filter(|hooks| hooks.free_form).map(|_| json!({"type": "object"}));
-        mind.mcp = access.mcp;
-        mind.model = mind.model.or(repository.model);
+        runtime_config.mcp = access.mcp;
+        runtime_config.model = runtime_config.model.or(repository.model);
         check_limits(&keys, problems);
         grant::check(&keys, problems);
         self.confine(name, &mut keys, problems);
@@ -174,7 +175,7 @@ impl Config {
             name: name.to_owned(),
             description: keys.description.or(described).unwrap_or_default(),
             stock: keys.stock,
-            mind,
+            runtime_config,
             schema: schema.or(any_result),
             hooks,
             runtime: runtime.filter(|kind| !self.lacks(*kind, env)).unwrap_or_default(),
@@ -232,7 +233,8 @@ impl Config {
         env: &Env,
     ) -> Result<AgentDef, Diagnostics> {
         let mut agent = self.agent(STEP_AGENT, forge, env)?;
-        agent.mind.model = agent.mind.model.or_else(|| self.usual_step_model(env));
+        agent.runtime_config.model =
+            agent.runtime_config.model.or_else(|| self.usual_step_model(env));
         let place = File::from_text("flows.yml", "", crate::Trust::Trusted).start();
         let text = |value: &String| Text { value: value.clone(), place };
         let task = match source {
@@ -241,12 +243,12 @@ impl Config {
             Some(Ask::Skill(name)) => {
                 let skill = self.bare_skill(&text(name))?;
                 let task = format!("Load the skill `{}` and follow it.", skill.name);
-                agent.mind.skills.retain(|other| other.name != skill.name);
-                agent.mind.skills.push(skill);
+                agent.runtime_config.skills.retain(|other| other.name != skill.name);
+                agent.runtime_config.skills.push(skill);
                 task
             }
         };
-        agent.mind.prompt = format!("{task}\n\n{}", agent.mind.prompt);
+        agent.runtime_config.prompt = format!("{task}\n\n{}", agent.runtime_config.prompt);
         Ok(agent)
     }
 
@@ -255,7 +257,7 @@ impl Config {
     }
 
     pub(crate) fn bare_skill(&self, name: &Text) -> Result<Skill, Diagnostics> {
-        mind::skill(
+        runtime_config::skill(
             self,
             &Text { value: format!("skills/{}", name.value), place: name.place.clone() },
         )

@@ -5,7 +5,7 @@ mod provider;
 mod script;
 
 use harness_model::Env;
-use harness_model::agent::Mind;
+use harness_model::agent::RuntimeConfig;
 use harness_model::inference::{Inference, Model, Provider, Wire};
 
 use self::prices::Prices;
@@ -55,16 +55,17 @@ pub enum ResolveError {
 pub fn resolve(
     config: &Config,
     env: &Env,
-    mind: &Mind,
+    runtime_config: &RuntimeConfig,
     wires: &[Wire],
 ) -> Result<Inference, ResolveError> {
     let mut presets = provider::presets(config)?;
     presets.sort_by_key(|preset| (!preset.is_preferred(env), preset.rank()));
     let resolver = Resolver { presets, prices: Prices::load(config)?, env, wires };
 
-    let own = resolver.choose(mind.model.as_deref(), None)?;
-    let mut models = vec![resolver.connect(mind.model.clone(), &own)?];
-    for name in mind.sub_agents.iter().filter_map(|sub_agent| sub_agent.model.as_deref()) {
+    let own = resolver.choose(runtime_config.model.as_deref(), None)?;
+    let mut models = vec![resolver.connect(runtime_config.model.clone(), &own)?];
+    for name in runtime_config.sub_agents.iter().filter_map(|sub_agent| sub_agent.model.as_deref())
+    {
         if models.iter().any(|(model, _)| model.name.as_deref() == Some(name)) {
             continue;
         }

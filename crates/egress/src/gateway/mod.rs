@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use harness_model::agent::Mind;
+use harness_model::agent::RuntimeConfig;
 use harness_model::inference::{Inference, Model, ModelAccess, PLACEHOLDER_KEY, Script, Wire};
 use harness_model::usage::{Budget, Usage};
 use http::{Method, Request, Response, StatusCode};
@@ -85,7 +85,7 @@ pub enum GatewayError {
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
     pub agent: &'a str,
-    pub mind: &'a Mind,
+    pub runtime_config: &'a RuntimeConfig,
     /// Those that its runtime speaks.
     pub wires: &'a [Wire],
     pub budget: Budget,

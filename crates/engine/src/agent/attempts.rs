@@ -12,9 +12,9 @@ use super::models::Models;
 use super::remarks;
 use super::transcript::Transcript;
 use crate::flow::subject;
-use crate::jail::{Access, Ending, Io, Jail, Stream};
 use crate::run::invalid;
 use crate::{Error, Progress, Report, Run, SandboxRecord, run_dir};
+use harness_jail::{Access, Ending, Io, Jail, Stream};
 
 /// How long a runtime may go on once the gateway has halted, to hand in what it has.
 const GRACE: Duration = Duration::from_secs(2);
@@ -119,11 +119,11 @@ impl Run<'_> {
 
     fn launch(&self, session: &mut Session, message: &str) -> Result<Launch, Error> {
         let Session { jail, folders, models, guidance, prefix, .. } = session;
-        let (model, sub_agent_models) = models.access(jail, &self.def.mind);
+        let (model, sub_agent_models) = models.access(jail, &self.def.runtime_config);
         let task = Task {
             kind: self.def.runtime,
             command: self.def.command.as_deref(),
-            mind: &self.def.mind,
+            runtime_config: &self.def.runtime_config,
             model: model.as_ref(),
             sub_agent_models: &sub_agent_models,
             message,

@@ -14,12 +14,12 @@ use harness_runtime::Folders;
 use harness_stock::{Checkout, Context};
 
 use crate::changes::{self, Bench};
+use crate::context::Repository;
 use crate::git::{Wanted, Workspace};
-use crate::jail::{Access, Jail};
 use crate::read::{self, ReadService};
-use crate::site::Repository;
 use crate::{Error, Options, Phase, Run, run_dir};
 use attempts::Session;
+use harness_jail::{Access, Jail};
 use models::Models;
 
 impl<'a> Run<'a> {
@@ -29,13 +29,13 @@ impl<'a> Run<'a> {
         options: &Options,
         after: Option<&Path>,
     ) -> Result<serde_json::Value, Error> {
-        let (site, host) = (self.site, self.host);
-        let models = Models::connect(site, &self.def, &options.models)?;
+        let (ctx, host) = (self.ctx, self.host);
+        let models = Models::connect(ctx, &self.def, &options.models)?;
         // Only now is the model's key known, and the job is about to be stored again.
         if let Some(instruction) = &mut self.job.trigger.instruction {
             *instruction = host.masker.mask(instruction).into_owned();
         }
-        for shortcoming in harness_runtime::shortcomings(self.def.runtime, &self.def.mind)
+        for shortcoming in harness_runtime::shortcomings(self.def.runtime, &self.def.runtime_config)
             .into_iter()
             .chain(models.warnings())
         {
@@ -50,8 +50,8 @@ impl<'a> Run<'a> {
 
         let repository = match context.checkout {
             Checkout::Nothing => None,
-            Checkout::DefaultBranch if !self.pushes() => site.repository().await?,
-            _ => Some(site.require_repository().await?),
+            Checkout::DefaultBranch if !self.pushes() => ctx.repository().await?,
+            _ => Some(ctx.require_repository().await?),
         };
         let (workspace, guidance) = match repository {
             Some(repository) => {
@@ -80,7 +80,7 @@ impl<'a> Run<'a> {
             changes::set_up(&self.def, &jail).await?;
         }
         let message = host.masker.mask(&context.task).into_owned();
-        let fallback = || Some(site.config.file("AGENTS.md")?.text().ok()?.to_owned());
+        let fallback = || Some(ctx.config.file("AGENTS.md")?.text().ok()?.to_owned());
         let (guidance, prefix) = (guidance.or_else(fallback), prefix.unwrap_or_default());
         let session = Session { jail, folders, models, message, guidance, prefix };
         let result = self.attempts(session, building).await;
@@ -107,7 +107,7 @@ impl<'a> Run<'a> {
         after: Option<&Path>,
     ) -> Result<Workspace, Error> {
         let Repository { source, default_branch } = repository;
-        if let Some(code) = &self.site.scope.code {
+        if let Some(code) = &self.ctx.scope.code {
             source.renew(self.host.forges.code(code)?.git_remote(code).await?).await;
         }
         let resume = match after {
@@ -131,7 +131,7 @@ impl<'a> Run<'a> {
     pub(crate) fn author(&self) -> String {
         format!(
             "{}-{}",
-            self.site.scope.namespace,
+            self.ctx.scope.namespace,
             self.def.stock.as_ref().unwrap_or(&self.def.name)
         )
     }
@@ -188,7 +188,7 @@ impl<'a> Run<'a> {
         let reader = ReadService::new(
             host.clone(),
             self.job.target.project().clone(),
-            self.site.scope.clone(),
+            self.ctx.scope.clone(),
             self.view().hidden().await?,
         );
         jail.service(read::PREFIX, Arc::new(reader));
@@ -206,7 +206,7 @@ impl<'a> Run<'a> {
             env: &host.env,
             def: &self.def,
             job: &self.job,
-            scope: &self.site.scope,
+            scope: &self.ctx.scope,
             source: &repository.source,
             forges: &host.forges,
             masker: &host.masker,

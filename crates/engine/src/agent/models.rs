@@ -5,29 +5,34 @@ use std::sync::Arc;
 
 use harness_config::inference::{self, ResolveError};
 use harness_egress::gateway::{self, Caller, Gateway, Mode};
-use harness_model::agent::{AgentDef, Mind, RuntimeKind};
+use harness_model::agent::{AgentDef, RuntimeConfig, RuntimeKind};
 use harness_model::inference::{Inference, ModelAccess};
 use harness_model::usage::Usage;
 
-use crate::jail::Jail;
-use crate::{Error, Site};
+use crate::{Error, ProjectContext};
+use harness_jail::Jail;
 
 /// Holds no gateway for a `command` that has no model.
 pub(super) struct Models(Option<Arc<Gateway>>);
 
 impl Models {
-    pub(super) fn connect(site: &Site, def: &AgentDef, mode: &Mode) -> Result<Self, Error> {
-        let (host, wires) = (&site.host, harness_runtime::wires(def.runtime));
+    pub(super) fn connect(
+        ctx: &ProjectContext,
+        def: &AgentDef,
+        mode: &Mode,
+    ) -> Result<Self, Error> {
+        let (host, wires) = (&ctx.host, harness_runtime::wires(def.runtime));
         let inference = if mode.is_offline() {
             Inference::default()
         } else {
-            match inference::resolve(&site.config, &host.env, &def.mind, wires) {
+            match inference::resolve(&ctx.config, &host.env, &def.runtime_config, wires) {
                 Err(ResolveError::NoProvider { .. }) if def.runtime == RuntimeKind::Command => {
                     return Ok(Self(None));
                 }
                 // Cloud credentials that a machine has for other work do not ask for a model.
                 Err(ResolveError::Missing { .. })
-                    if def.runtime == RuntimeKind::Command && def.mind.model.is_none() =>
+                    if def.runtime == RuntimeKind::Command
+                        && def.runtime_config.model.is_none() =>
                 {
                     return Ok(Self(None));
                 }
@@ -35,7 +40,12 @@ impl Models {
             }
         };
         inference.secrets().into_iter().for_each(|secret| host.masker.add(secret));
-        let caller = Caller { agent: &def.name, mind: &def.mind, wires, budget: def.budget };
+        let caller = Caller {
+            agent: &def.name,
+            runtime_config: &def.runtime_config,
+            wires,
+            budget: def.budget,
+        };
         let gateway =
             Gateway::new(caller, inference, mode, host.outbound.clone()).map_err(Error::usage)?;
         Ok(Self(Some(Arc::new(gateway))))
@@ -53,10 +63,11 @@ impl Models {
     pub(super) fn access(
         &self,
         jail: &Jail,
-        mind: &Mind,
+        runtime_config: &RuntimeConfig,
     ) -> (Option<ModelAccess>, BTreeMap<String, ModelAccess>) {
         let access = |name| self.0.as_ref()?.access(&jail.address(), name);
-        let names = mind.sub_agents.iter().filter_map(|sub_agent| sub_agent.model.as_deref());
+        let names =
+            runtime_config.sub_agents.iter().filter_map(|sub_agent| sub_agent.model.as_deref());
         (
             access(None),
             names.filter_map(|name| Some((name.to_owned(), access(Some(name))?))).collect(),

@@ -26,7 +26,7 @@ impl Run<'_> {
     pub(super) async fn narrow_gh(&mut self) -> Result<(), Error> {
         let project = self.job.target.project().clone();
         let has_gh = self.def.policy.network.iter().any(|rule| rule.name == "github-ro");
-        if !has_gh || !self.makes_remarks() || self.site.scope.may_publish("github.com") {
+        if !has_gh || !self.makes_remarks() || self.ctx.scope.may_publish("github.com") {
             return Ok(());
         }
         let tracker = self.host.forges.tracker(&project)?;

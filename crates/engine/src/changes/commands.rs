@@ -12,7 +12,7 @@ use super::export::{self, Uncommitted};
 use super::history::{self, Touch};
 use super::{Bench, Result, stored};
 use crate::git::{Layout, Workspace};
-use crate::jail::{Access, Ending, Io, Jail};
+use harness_jail::{Access, Ending, Io, Jail};
 
 const PRE_COMMIT_CONFIG: &str = ".pre-commit-config.yaml";
 const KEPT_LINES: usize = 200;

@@ -9,7 +9,7 @@ use super::commands::run;
 use super::stored::{self, PACK_BYTES};
 use super::{Bench, Result};
 use crate::git::{HEADS, Workspace, lines};
-use crate::jail::{Access, Jail};
+use harness_jail::{Access, Jail};
 
 const SCRIPT: &str = include_str!("export.sh");
 const TIME_LIMIT: Duration = Duration::from_secs(600);

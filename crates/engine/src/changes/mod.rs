@@ -23,7 +23,7 @@ use harness_model::job::{Job, Scope};
 use harness_model::mask::Masker;
 
 use crate::git::{GitError, Source};
-use crate::jail::JailError;
+
 pub use check::check;
 pub(crate) use check::{Footing, check_from, for_script};
 pub use collect::collect;
@@ -58,12 +58,6 @@ type Result<T, E = Failure> = std::result::Result<T, E>;
 impl From<GitError> for Failure {
     fn from(error: GitError) -> Self {
         Category::PostScriptError.because(error.to_string())
-    }
-}
-
-impl From<JailError> for Failure {
-    fn from(error: JailError) -> Self {
-        Category::SetupError.because(error.to_string())
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use harness_runtime::RESULT_FILE;
 
 use crate::run_dir::{self, RunDir};
-use crate::{Error, Site, changes, flow, hooks};
+use crate::{Error, ProjectContext, changes, flow, hooks};
 
 /// Commits that were blocked for a secret.
 const WITHHELD: &str = "withheld";
@@ -20,15 +20,15 @@ pub(super) enum Keep {
     ForUndo,
 }
 
-pub(super) fn save(site: &Site, from: &Path, to: &Path, keep: Keep) -> Result<(), Error> {
-    copy(site, from, to, keep)?;
+pub(super) fn save(ctx: &ProjectContext, from: &Path, to: &Path, keep: Keep) -> Result<(), Error> {
+    copy(ctx, from, to, keep)?;
     run_dir::write_files(to, (keep == Keep::ForUndo).then_some((run_dir::APPLIED, &b"\n"[..])))
 }
 
 /// Copies regular files alone.
-fn copy(site: &Site, from: &Path, to: &Path, keep: Keep) -> Result<(), Error> {
+fn copy(ctx: &ProjectContext, from: &Path, to: &Path, keep: Keep) -> Result<(), Error> {
     let run = (keep == Keep::ForApply).then(|| RunDir::open(from).ok()).flatten();
-    let def = run.and_then(|(_, record)| site.agent(&record.job.agent).ok());
+    let def = run.and_then(|(_, record)| ctx.agent(&record.job.agent).ok());
     // A script that `apply` runs may read any part of the result, and any file of the output.
     let scripted = (def.iter().flat_map(|def| &def.hooks))
         .any(|hooks| hooks.validation.is_some() || hooks.post.is_some());
@@ -47,9 +47,9 @@ fn copy(site: &Site, from: &Path, to: &Path, keep: Keep) -> Result<(), Error> {
         if kind.is_dir() {
             match name.to_str() {
                 Some(WITHHELD) => {}
-                Some(hooks::OUTPUT) if scripted => copy(site, &source, &sink, Keep::Everything)?,
+                Some(hooks::OUTPUT) if scripted => copy(ctx, &source, &sink, Keep::Everything)?,
                 Some(hooks::OUTPUT | run_dir::CONTEXT) if keep != Keep::Everything => {}
-                _ => copy(site, &source, &sink, keep)?,
+                _ => copy(ctx, &source, &sink, keep)?,
             }
         } else if let Some(def) = def.as_ref().filter(|_| name == RESULT_FILE && !scripted) {
             // What cannot be read here is of no use to `apply`.

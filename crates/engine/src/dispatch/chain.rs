@@ -13,9 +13,9 @@ use harness_model::{labels, text};
 
 use super::artifact::{self, Keep};
 use super::{Match, Request, Router, Stage};
+use crate::context::ci_project;
 use crate::flow::{Flow, Ran, writes};
-use crate::site::ci_project;
-use crate::{Error, Options, Progress, Report, Site, Status};
+use crate::{Error, Options, Progress, ProjectContext, Report, Status};
 
 /// Left for the apply job when the agent job found that there was no longer anything to do.
 const STOOD_DOWN: &str = "stood-down";
@@ -36,7 +36,7 @@ impl Router<'_> {
                 let (agent, target) = (Some(found.job.agent.clone()), Some(found.url.clone()));
                 Report { agent, target, ..Report::from_error(&error) }
             };
-            if self.site.host.is_stopping() {
+            if self.ctx.host.is_stopping() {
                 reports.push(failed(Error::stopped_early()));
                 continue;
             }
@@ -46,7 +46,7 @@ impl Router<'_> {
             }
             let ran = self.run_one(&found, request).await;
             let mut ran = ran.unwrap_or_else(|error| Ran { report: failed(error), review: None });
-            self.site.host.forges.forget();
+            self.ctx.host.forges.forget();
             if writes && ran.report.status != Status::Failed {
                 match self.follow(&found, &ran, request, &mut started).await {
                     Ok(next) => queue.extend(next),
@@ -72,8 +72,8 @@ impl Router<'_> {
             applied_later: request.stage == Some(Stage::Agent),
             ..request.options.clone()
         };
-        let flow = Flow::new(self.site, &self.flows, found.rule.as_deref(), &found.job, &options)?;
-        let Site { host, project, .. } = self.site;
+        let flow = Flow::new(self.ctx, &self.flows, found.rule.as_deref(), &found.job, &options)?;
+        let ProjectContext { host, project, .. } = self.ctx;
         // Runs are kept by the repository whose CI this is.
         let keeper = request.artifact.as_ref().and_then(|_| ci_project(host));
         let keeper = keeper.as_ref().unwrap_or(project);
@@ -103,7 +103,7 @@ impl Router<'_> {
                 Status::Done | Status::NoChange if !options.dry_run => Keep::ForUndo,
                 _ => Keep::ForApply,
             };
-            artifact::save(self.site, from, &to.join(name), keep)?;
+            artifact::save(self.ctx, from, &to.join(name), keep)?;
         }
         Ok(ran)
     }
@@ -134,7 +134,7 @@ impl Router<'_> {
     }
 
     async fn ask_for_a_person(&self, job: &Job, why: &str) {
-        self.site.host.progress(&job.agent, Progress::Warning(why));
+        self.ctx.host.progress(&job.agent, Progress::Warning(why));
         self.courtesy(job, "cap-label", Effect::add_label(labels::NEEDS_HUMAN)).await;
         let body = format!("The agents have stopped, because {why}. A command starts them again.");
         self.courtesy(job, "cap", Effect::comment(body)).await;
@@ -161,7 +161,7 @@ impl Router<'_> {
                 text::fenced("text", text::truncate(reason, 4000)),
                 self.link()
             );
-            self.courtesy(job, harness_forge::apply::FAILURE_KEY, Effect::comment(body)).await;
+            self.courtesy(job, harness_model::marker::FAILURE_KEY, Effect::comment(body)).await;
         } else if report.status != Status::Failed
             && self.repository.status_notifications.comment.completion == Notify::Enabled
         {
@@ -176,14 +176,14 @@ impl Router<'_> {
     }
 
     fn link(&self) -> String {
-        let link = self.site.host.ci_link();
+        let link = self.ctx.host.ci_link();
         link.map(|link| format!(" [Its log]({link}) has more.")).unwrap_or_default()
     }
 
     /// A write on the job's item whose failure stops nothing.
     async fn courtesy(&self, job: &Job, key: &str, effect: Effect) {
-        let (Some(item), host) = (job.target.item(), &self.site.host) else { return };
-        if let Err(error) = writes::post(self.site, job, Plan::only(key, item, effect), false).await
+        let (Some(item), host) = (job.target.item(), &self.ctx.host) else { return };
+        if let Err(error) = writes::post(self.ctx, job, Plan::only(key, item, effect), false).await
         {
             host.progress(&job.agent, Progress::Warning(&host.masker.mask(&error.to_string())));
         }

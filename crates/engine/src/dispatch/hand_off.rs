@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Request, Router, digest};
 use crate::flow::{Ran, writes};
-use crate::{Error, Options, Report, Site, Status};
+use crate::{Error, Options, ProjectContext, Report, Status};
 
 const VERSION: u32 = 1;
 
@@ -58,7 +58,7 @@ impl Router<'_> {
         length: u32,
         ran: &Ran,
     ) -> Result<Vec<HandOff>, Error> {
-        let (forges, project) = (&self.site.host.forges, &self.site.project);
+        let (forges, project) = (&self.ctx.host.forges, &self.ctx.project);
         let mut happened: Vec<(Item, Transition, bool)> = Vec::new();
         for record in &ran.report.effects {
             let made = |key: &str| {
@@ -135,7 +135,7 @@ impl Router<'_> {
             (Some("reject"), _) | (_, None) => return Ok(None),
             (_, Some(review)) => review.verdict,
         };
-        let (tracker, code) = (self.tracker()?, self.site.host.forges.code(&pull.project)?);
+        let (tracker, code) = (self.tracker()?, self.ctx.host.forges.code(&pull.project)?);
         let (us, now, reviews) =
             futures_util::try_join!(tracker.identity(), code.pull(pull), code.reviews(pull))?;
         let id = reviews
@@ -152,7 +152,7 @@ impl Router<'_> {
 
     /// `None` if the item is gone.
     pub(super) async fn event_of(&self, hand_off: &HandOff) -> Result<Option<Event>, Error> {
-        let project = self.site.project.clone();
+        let project = self.ctx.project.clone();
         let item = Item { project, kind: hand_off.kind, number: hand_off.number };
         let Some(subject) = self.current(&item).await? else { return Ok(None) };
         let (us, now) = (self.tracker()?.identity().await?.user, jiff::Timestamp::now());
@@ -163,8 +163,8 @@ impl Router<'_> {
     /// A job that can write runs no agent, so it starts its own workflow again. That is the one
     /// thing that a job token can start.
     pub(super) async fn send(&self, job: &Job, hand_off: &HandOff) -> Result<(), Error> {
-        let (site, project) = (self.site, &self.site.project);
-        let workflow = site.host.env.get("GITHUB_WORKFLOW_REF");
+        let (ctx, project) = (self.ctx, &self.ctx.project);
+        let workflow = ctx.host.env.get("GITHUB_WORKFLOW_REF");
         let workflow = workflow.and_then(|path| path.split('@').next()?.rsplit('/').next());
         let sent = serde_json::to_string(hand_off).map_err(Error::failed)?;
         let key = format!("hand-off-{}", digest(&[&sent]));
@@ -174,11 +174,11 @@ impl Router<'_> {
             inputs: [("hand_off".to_owned(), sent)].into(),
         });
         let plan = Plan::only(&key, project, start);
-        writes::post(site, job, plan, false).await.map(drop)
+        writes::post(ctx, job, plan, false).await.map(drop)
     }
 }
 
-impl Site {
+impl ProjectContext {
     /// Has a continuous flow that was run by hand go on as it would after an event. Gives one
     /// report for the whole chain. The later runs' directories go inside the first's.
     pub(crate) async fn go_on(&self, job: &Job, report: Report, options: &Options) -> Report {
@@ -194,12 +194,17 @@ impl Site {
     }
 }
 
-async fn follow(site: &Site, job: &Job, ran: &mut Ran, options: &Options) -> Result<(), Error> {
-    let router = Router::new(site)?;
+async fn follow(
+    ctx: &ProjectContext,
+    job: &Job,
+    ran: &mut Ran,
+    options: &Options,
+) -> Result<(), Error> {
+    let router = Router::new(ctx)?;
     if router.flows.by_hand(&job.agent).is_none_or(|flow| flow.execution != Execution::Continuous) {
         return Ok(());
     }
-    site.host.forges.forget();
+    ctx.host.forges.forget();
     let mut next = Vec::new();
     for hand_off in router.hand_offs(job, 0, ran).await? {
         next.extend(router.route_hand_off(&hand_off).await?.matches);

@@ -35,12 +35,12 @@ struct Trace {
 
 impl Router<'_> {
     pub(super) fn tracker(&self) -> Result<&dyn ForgeRead, Error> {
-        Ok(self.site.host.forges.tracker(&self.site.project)?)
+        Ok(self.ctx.host.forges.tracker(&self.ctx.project)?)
     }
 
     /// The item as it is now, or `None` if it is gone.
     pub(super) async fn current(&self, item: &Item) -> Result<Option<Subject>, Error> {
-        let forges = &self.site.host.forges;
+        let forges = &self.ctx.host.forges;
         let url = forges.servers().item_url(item);
         let subject = match item.kind {
             ItemKind::Pull => {
@@ -100,7 +100,7 @@ impl Router<'_> {
 
         // Someone who runs a CI job again means it.
         let repeated =
-            self.site.host.env.get("GITHUB_RUN_ATTEMPT").is_some_and(|attempt| attempt != "1");
+            self.ctx.host.env.get("GITHUB_RUN_ATTEMPT").is_some_and(|attempt| attempt != "1");
         let dealt_with = traces.iter().any(|Trace { marker, at }| {
             let since_label = recovered && event.at.is_some_and(|added| *at >= added);
             marker.stamp.as_ref().is_some_and(|stamp| {
@@ -123,7 +123,7 @@ impl Router<'_> {
     ) -> Job {
         let name = &rule.routine.name;
         trigger.instruction =
-            trigger.instruction.map(|text| self.site.host.masker.mask(&text).into_owned());
+            trigger.instruction.map(|text| self.ctx.host.masker.mask(&text).into_owned());
         // Rules that start the same agent on the same occasion start it once.
         let alone = rule.routine.steps.len() == 1 && rule.routine.agents().next().is_some();
         let run = digest(&[
@@ -136,7 +136,7 @@ impl Router<'_> {
 
     /// What sets a scheduled or manual run apart from the others, the same in each of its CI jobs.
     pub(super) fn occasion(&self) -> String {
-        self.site
+        self.ctx
             .host
             .env
             .get("GITHUB_RUN_ID")
@@ -149,7 +149,7 @@ impl Router<'_> {
         if user.bot {
             return Ok(Permission::None);
         }
-        match self.tracker()?.permission(&self.site.project, user).await {
+        match self.tracker()?.permission(&self.ctx.project, user).await {
             Err(error) if error.may_pass() || matches!(error, ForgeError::Unauthorised(_)) => {
                 Err(error.into())
             }
@@ -177,7 +177,7 @@ impl Router<'_> {
         } else {
             us.user.bot || us.marker(&subject.author, &subject.body).is_some()
         };
-        self.site.scope.lists_bot(&subject.author) || (proven && us.user.same_as(&subject.author))
+        self.ctx.scope.lists_bot(&subject.author) || (proven && us.user.same_as(&subject.author))
     }
 
     async fn traces(&self, subject: &Subject, us: &Identity) -> Result<Vec<Trace>, Error> {
@@ -241,7 +241,7 @@ impl Router<'_> {
                 let (authority, authorised_at) = self.inherited(rule, event, us, traces).await?;
                 chain(authority.min(Permission::Write), authorised_at.or(event.at))
             }
-            None if self.site.scope.lists_bot(&event.actor) => chain(Permission::Write, event.at),
+            None if self.ctx.scope.lists_bot(&event.actor) => chain(Permission::Write, event.at),
             None if event.actor.bot => Actor::OtherBot,
             None if may_be_own(event, us, traces) => {
                 let (inherited, _) = self.inherited(rule, event, us, traces).await?;
@@ -263,7 +263,7 @@ impl Router<'_> {
         // No run is let make these writes with less.
         let proven = match (&event.transition, &event.subject) {
             (Transition::Reviewed { id, .. }, Some(Subject { item, .. })) => {
-                let reviews = self.site.host.forges.code(&item.project)?.reviews(item).await?;
+                let reviews = self.ctx.host.forges.code(&item.project)?.reviews(item).await?;
                 let marker = reviews
                     .iter()
                     .find(|review| review.id == *id)

@@ -10,7 +10,7 @@ use harness_model::tracker::Label;
 use harness_model::{Target, labels};
 
 use crate::flow::writes;
-use crate::{EffectRecord, Error, Host, Named, Needs, Options, Site};
+use crate::{EffectRecord, Error, Host, Named, Needs, Options, ProjectContext};
 
 /// Creates the stock labels that a project lacks, and brings those of flows.yml up to date.
 pub async fn sync_labels(
@@ -20,14 +20,14 @@ pub async fn sync_labels(
 ) -> Result<Vec<EffectRecord>, Error> {
     let project = &crate::by_hand::target(host, named, options).await?.project().clone();
     let target = Target::Project(project.clone());
-    let site = Site::open(host, &target, options, Needs::ConfigOnly).await?;
+    let ctx = ProjectContext::open(host, &target, options, Needs::ConfigOnly).await?;
     let present = host.forges.tracker(project)?.labels(project).await?;
     let existing =
         |label: &Label| present.iter().find(|other| labels::same(&other.name, &label.name));
-    let switches = [labels::fix(site.scope.namespace), labels::no_fix(site.scope.namespace)];
+    let switches = [labels::fix(ctx.scope.namespace), labels::no_fix(ctx.scope.namespace)];
     let stock = labels::stock().chain(switches.iter().map(|name| labels::definition(name)));
     let mut wanted: Vec<Label> = stock.filter(|label| existing(label).is_none()).collect();
-    for declared in site.config.flows()?.labels {
+    for declared in ctx.config.flows()?.labels {
         wanted.retain(|label| !labels::same(&label.name, &declared.name));
         let now = existing(&declared);
         let kept = now.cloned().unwrap_or_else(|| labels::definition(&declared.name));
@@ -48,5 +48,5 @@ pub async fn sync_labels(
         plan.push(label.name.clone(), project, Effect::DefineLabel { label });
     }
     let job = crate::new_job("labels", target, Trigger::by_hand(None));
-    writes::post(&site, &job, plan, options.dry_run).await
+    writes::post(&ctx, &job, plan, options.dry_run).await
 }

@@ -7,6 +7,7 @@ mod hand_off;
 mod judge;
 mod labels;
 pub mod poll;
+mod prefilter;
 mod refusal;
 mod router;
 
@@ -14,21 +15,19 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use harness_config::{Config, Trust};
-use harness_forge::Readers;
 use harness_model::event::Event;
 use harness_model::flow::Rule;
 use harness_model::job::{Cause, Job};
-use harness_model::pull::GitRemote;
+
 use harness_model::tracker::User;
-use harness_model::{Project, Target, route};
+use harness_model::{Project, Target};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use self::labels::sync_labels;
 use self::router::Router;
-use crate::git::{Git, Origin};
-use crate::{Error, Host, Needs, Options, Report, Site};
+
+use crate::{Error, Host, Needs, Options, ProjectContext, Report};
 
 /// GitHub sends no larger payload.
 const MAX_EVENT_BYTES: u64 = 25 << 20;
@@ -158,14 +157,20 @@ async fn route_and_run(
     let mut command = None;
     if let Delivery::Event(event) = &delivery {
         command = event.remark().filter(|remark| !remark.inline).map(|remark| remark.id);
-        if let Some(routed) = turned_away(host, event, default_branch, &request.options).await? {
+        if let Some(routed) =
+            prefilter::unmatched(host, event, default_branch, &request.options).await?
+        {
             return Ok((routed, Vec::new()));
         }
     }
-    let site =
-        Site::open(host, &Target::Project(project.clone()), &request.options, Needs::ConfigOnly)
-            .await?;
-    let router = Router::new(&site)?;
+    let ctx = ProjectContext::open(
+        host,
+        &Target::Project(project.clone()),
+        &request.options,
+        Needs::ConfigOnly,
+    )
+    .await?;
+    let router = Router::new(&ctx)?;
     let mut routed = match &request.only {
         Some(given) => confirm(&router, &delivery, given, request).await?,
         None if matches!(request.stage, Some(Stage::Agent | Stage::Apply)) => {
@@ -175,7 +180,7 @@ async fn route_and_run(
         }
         None => router.route(&delivery).await?,
     };
-    let unknown = site.config.unknown_triggers();
+    let unknown = ctx.config.unknown_triggers();
     if routed.matches.is_empty()
         && routed.refusals.is_empty()
         && matches!(delivery, Delivery::Event(_))
@@ -206,7 +211,7 @@ async fn confirm(
     request: &Request,
 ) -> Result<Routed, Error> {
     let as_given = Routed { matches: vec![given.clone()], ..Routed::default() };
-    if !given.job.target.project().same_as(&router.site.project) {
+    if !given.job.target.project().same_as(&router.ctx.project) {
         return Err(Error::usage("--match is for another repository than the event"));
     }
     match request.stage {
@@ -236,55 +241,6 @@ async fn confirm(
         });
     }
     Ok(routed)
-}
-
-/// The answer for an event that matches nothing, found with no request.
-async fn turned_away(
-    host: &Host,
-    event: &Event,
-    default_branch: Option<String>,
-    options: &Options,
-) -> Result<Option<Routed>, Error> {
-    let own = match &options.config {
-        Some(dir) => Some(Config::from_dir(dir)?),
-        None => {
-            let url = format!("{}.git", host.forges.servers().project_url(&event.project));
-            let origin = Origin {
-                remote: GitRemote { url, authorization: None },
-                repo: options.repo.as_deref(),
-                current_dir: &host.current_dir,
-            };
-            let git = Git::new(&host.env);
-            match (origin.checkout(&git).await?, default_branch) {
-                (None, _) if event.subject.is_some() => None,
-                (Some(checkout), Some(branch)) => {
-                    let folders = Config::folders();
-                    let files = checkout.fetched_files(&git, &origin.remote.url, &branch, &folders);
-                    // The full path fetches a branch that is missing, and reports any other error.
-                    let Ok(files) = files.await else { return Ok(None) };
-                    let trust = if host.env.in_ci() { Trust::Trusted } else { Trust::Untrusted };
-                    Some(Config::from_repository(files, trust)?)
-                }
-                _ => return Ok(None),
-            }
-        }
-    };
-    let mut routed = match own {
-        Some(_) => Routed::default(),
-        None => Routed::nothing(
-            "no stock rule matches; the repository's own rules need a checkout or --config",
-        ),
-    };
-    let config = own.unwrap_or_else(Config::stock);
-    let Some(config) = crate::remote::Fetcher::from_cache(host, config) else { return Ok(None) };
-    if config.repository()?.kill_switch {
-        return Ok(Some(Routed::nothing(KILLED)));
-    }
-    for (rule, screened) in route::screen(&config.flows()?, event) {
-        let Err(why) = screened else { return Ok(None) };
-        routed.note(rule, Some(&why), false);
-    }
-    Ok(Some(routed))
 }
 
 pub fn read_event(path: &Path) -> Result<String, String> {

@@ -47,7 +47,7 @@ impl Router<'_> {
             let Some((item, why)) = job.target.item().zip(refusal.as_deref()) else { continue };
             let body = format!("The {} run did not start: {}.", job.agent, text::inline(why));
             let plan = Plan::only("refused", item, Effect::comment(body));
-            writes::post(self.site, job, plan, false).await?;
+            writes::post(self.ctx, job, plan, false).await?;
         }
         Ok(())
     }

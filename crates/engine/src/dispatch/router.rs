@@ -12,7 +12,7 @@ use super::hand_off::HandOff;
 use super::{Delivery, Match, Routed, digest};
 use crate::flow::Flow;
 use crate::git;
-use crate::{Error, Options, Site};
+use crate::{Error, Options, ProjectContext};
 
 /// GitHub runs at most 256 jobs of one matrix.
 const MAX_MATCHES: usize = 256;
@@ -20,14 +20,14 @@ const MAX_MATCHES: usize = 256;
 const SWEPT: usize = 500;
 
 pub(super) struct Router<'a> {
-    pub site: &'a Site,
+    pub ctx: &'a ProjectContext,
     pub flows: Flows,
     pub repository: Repository,
 }
 
 impl<'a> Router<'a> {
-    pub(super) fn new(site: &'a Site) -> Result<Self, Error> {
-        Ok(Self { site, flows: site.config.flows()?, repository: site.config.repository()? })
+    pub(super) fn new(ctx: &'a ProjectContext) -> Result<Self, Error> {
+        Ok(Self { ctx, flows: ctx.config.flows()?, repository: ctx.config.repository()? })
     }
 
     pub(super) async fn route(&self, delivery: &Delivery) -> Result<Routed, Error> {
@@ -117,12 +117,12 @@ impl<'a> Router<'a> {
         matches: &mut [Match],
         options: &Options,
     ) -> Result<(), Error> {
-        let (site, forges) = (self.site, &self.site.host.forges);
-        let Some(project) = &site.scope.code else { return Ok(()) };
+        let (ctx, forges) = (self.ctx, &self.ctx.host.forges);
+        let Some(project) = &ctx.scope.code else { return Ok(()) };
         let mut tips = std::collections::BTreeMap::new();
         for Match { rule, job, .. } in matches {
             // A flow that does not load is reported by the job that would run it.
-            let flow = Flow::new(site, &self.flows, rule.as_deref(), job, options);
+            let flow = Flow::new(ctx, &self.flows, rule.as_deref(), job, options);
             if !flow.is_ok_and(|flow| flow.pushes()) {
                 continue;
             }
@@ -134,7 +134,7 @@ impl<'a> Router<'a> {
             let Some(branch) = branch else { continue };
             if !tips.contains_key(&branch) {
                 let remote = code.git_remote(project).await?;
-                let tip = git::Repo::remote_tip(&site.host.env, &remote, &branch).await?;
+                let tip = git::Repo::remote_tip(&ctx.host.env, &remote, &branch).await?;
                 tips.insert(branch.clone(), tip);
             }
             job.pins.base.clone_from(&tips[&branch]);
@@ -143,14 +143,14 @@ impl<'a> Router<'a> {
     }
 
     async fn fan_out(&self, rule: &Rule, each: &Each, whole: &Job) -> Result<Vec<Job>, Error> {
-        let site = self.site;
+        let ctx = self.ctx;
         let items: Vec<Item> = if each.unscored {
-            let settings = site.agent("prioritize")?.settings;
+            let settings = ctx.agent("prioritize")?.settings;
             harness_stock::prioritize::unscored(
                 &settings,
-                &site.host.env,
-                &site.host.forges,
-                &site.project,
+                &ctx.host.env,
+                &ctx.host.forges,
+                &ctx.project,
             )
             .await?
         } else {
@@ -159,14 +159,14 @@ impl<'a> Router<'a> {
                 label: each.label.clone(),
                 ..Query::newest(ItemKind::Issue, SWEPT)
             };
-            let issues = self.tracker()?.search(&site.project, &query).await?.into_iter();
+            let issues = self.tracker()?.search(&ctx.project, &query).await?.into_iter();
             let wanted = issues
                 .filter(|issue| !each.lacks_labels.iter().any(|label| issue.has_label(label)));
             wanted.map(|issue| issue.item).collect()
         };
         let own = items
             .into_iter()
-            .filter(|item| item.project.same_as(&site.project))
+            .filter(|item| item.project.same_as(&ctx.project))
             .take(each.limit.into());
         Ok(own
             .map(|item| self.job(rule, Target::Item(item), whole.trigger.clone(), &whole.run))
@@ -181,11 +181,9 @@ impl<'a> Router<'a> {
         instruction: Option<String>,
         actor: Option<User>,
     ) -> Result<Routed, Error> {
-        let project = &self.site.project;
+        let project = &self.ctx.project;
         let target = match address {
-            Some(address) => {
-                self.site.host.forges.servers().parse(address).map_err(Error::usage)?
-            }
+            Some(address) => self.ctx.host.forges.servers().parse(address).map_err(Error::usage)?,
             None => Target::Project(project.clone()),
         };
         if !target.project().same_as(project) {
@@ -216,7 +214,7 @@ impl<'a> Router<'a> {
         let place = job
             .target
             .item()
-            .map_or_else(String::new, |item| item.reference_from(&self.site.project));
+            .map_or_else(String::new, |item| item.reference_from(&self.ctx.project));
         let tag = job.target.item().map_or("project".to_owned(), Item::tag);
         Ok(Match {
             title: format!("{} {place}", job.agent).trim_end().to_owned(),
@@ -224,7 +222,7 @@ impl<'a> Router<'a> {
             supersedes,
             artifact: format!("harness-{}.{tag}.{}", job.agent, job.run),
             identity: self.tracker()?.identity().await?.user.login,
-            url: self.site.host.forges.servers().target_url(&job.target),
+            url: self.ctx.host.forges.servers().target_url(&job.target),
             rule: rule.map(|rule| rule.id.clone()),
             length,
             job,

@@ -51,10 +51,10 @@ impl Checkout {
 
 impl Flow<'_> {
     async fn remote(&self, to_push: bool) -> Result<GitRemote, Error> {
-        let code = self.site.scope.code.as_ref().unwrap_or(&self.site.project);
-        let forges = &self.site.host.forges;
+        let code = self.ctx.scope.code.as_ref().unwrap_or(&self.ctx.project);
+        let forges = &self.ctx.host.forges;
         Ok(match to_push {
-            true => forges.script_remote(code).await?,
+            true => self.ctx.host.writers.script_remote(code).await?,
             false => forges.code(code)?.git_remote(code).await?,
         })
     }
@@ -62,8 +62,7 @@ impl Flow<'_> {
     /// It begins on the default branch.
     async fn checkout(&self) -> Result<&Mutex<Checkout>, Error> {
         let open = || async {
-            let Repository { source, default_branch: name } =
-                self.site.require_repository().await?;
+            let Repository { source, default_branch: name } = self.ctx.require_repository().await?;
             let remote = self.remote(false).await?;
             source.renew(remote.clone()).await;
             // An earlier rule's script may have pushed to it, so no remembered tip will do.
@@ -73,10 +72,9 @@ impl Flow<'_> {
                 None => source.fetch_branches(&[name]).await?.remove(name).unwrap_or_default(),
             };
             source.obtain(&base).await?;
-            let (layout, author) =
-                (Layout::new(name, &base, name, None), self.site.scope.namespace);
+            let (layout, author) = (Layout::new(name, &base, name, None), self.ctx.scope.namespace);
             let copy = Workspace::for_script(source, layout, &author.to_string(), &remote).await?;
-            let git = Git::new(&self.site.host.env);
+            let git = Git::new(&self.ctx.host.env);
             Ok::<_, Error>(Mutex::new(Checkout { copy, git, taken: BTreeSet::new() }))
         };
         self.checkout.get_or_try_init(open).await
@@ -86,7 +84,7 @@ impl Flow<'_> {
     /// out of the sandbox, since they may hold a secret.
     pub(super) async fn follow_scripts(&self, input: &mut Input) -> Result<(), Error> {
         let checkout = self.checkout().await?.lock().await;
-        if let Some(pins) = checkout.moved(self.site.require_repository().await?).await? {
+        if let Some(pins) = checkout.moved(self.ctx.require_repository().await?).await? {
             input.job.pins = pins;
         } else if input.job.target.pull().is_none() {
             input.job.pins = checkout.copy.pins().clone();
@@ -115,13 +113,13 @@ impl Flow<'_> {
         let to_push = !self.options.dry_run && self.job.trigger.authority >= Permission::Write;
         let (remote, limit) = (self.remote(to_push).await?, self.def(input.index)?.timeout);
         let place = Some((checkout.copy.dir(), &remote));
-        host_commands::run(self.site, &input.job, &input.judged, lines, limit, place).await
+        host_commands::run(self.ctx, &input.job, &input.judged, lines, limit, place).await
     }
 
     /// Where the edits must build is asked of the scripts and the forge, never of `dir`.
     async fn take_edits(&self, checkout: &Checkout, step: usize, dir: &Path) -> Result<(), Error> {
-        let (site, job, host) = (self.site, self.job, &self.site.host);
-        let repository = site.require_repository().await?;
+        let (ctx, job, host) = (self.ctx, self.job, &self.ctx.host);
+        let repository = ctx.require_repository().await?;
         let (source, mut def) = (&repository.source, self.def(step)?);
         source.renew(self.remote(false).await?).await;
         let (mut start, mut branch) = (checkout.copy.layout.start.clone(), None);
@@ -136,7 +134,7 @@ impl Flow<'_> {
             (start, branch) = (pull.head_sha, Some(pull.head_branch));
         }
         repository.open_package_hosts(&mut def.policy, &host.env).await?;
-        let (env, forges, masker, scope) = (&host.env, &host.forges, &host.masker, &site.scope);
+        let (env, forges, masker, scope) = (&host.env, &host.forges, &host.masker, &ctx.scope);
         let bench = Bench { env, def: &def, job, scope, source, forges, masker, dir };
         let footing = Footing { start: &start, rules: &checkout.copy.layout.start };
         let checked = changes::check_from(&bench, Some(footing)).await;

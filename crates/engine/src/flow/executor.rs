@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use harness_forge::Readers;
-use harness_forge::apply::{Applier, FAILURE_KEY};
 use harness_model::effect::Effect;
 use harness_model::flow::{Action, OnFailure};
 use harness_model::job::{Job, Pins};
+use harness_model::marker::FAILURE_KEY;
 use harness_model::plan::Plan;
 use harness_model::text;
+use harness_publish::steps::Applier;
 use harness_stock::render;
 
 use super::state::{self, Ended, Folder, How, State};
@@ -83,7 +84,7 @@ impl<'a> Executor<'a> {
         self.conclude().await;
         let report = &mut self.ran.report;
         report.agent = Some(flow.routine.name.clone());
-        report.target = Some(flow.site.host.forges.servers().target_url(&self.state.job.target));
+        report.target = Some(flow.ctx.host.forges.servers().target_url(&self.state.job.target));
         report.run_dir = Some(self.dir.path().to_owned());
         report.timings.total_ms = crate::run::millis(started);
         self.ran
@@ -145,7 +146,7 @@ impl<'a> Executor<'a> {
             _ => Duration::ZERO,
         };
         let work = async move {
-            let host = &flow.site.host;
+            let host = &flow.ctx.host;
             tokio::select! {
                 biased;
                 () = host.stopping() => return Err(Error::stopped()),
@@ -269,7 +270,7 @@ impl<'a> Executor<'a> {
     fn recover(&mut self, index: usize, mut output: Output) -> How {
         let (flow, step) = (self.flow, &self.flow.routine.steps[index]);
         let reason = output.report.reason.clone().unwrap_or_default();
-        let hopeless = output.report.misused || flow.site.host.is_stopping();
+        let hopeless = output.report.misused || flow.ctx.host.is_stopping();
         let replayed = self.replay.is_some() && step.action.needs_sandbox();
         let allowed = flow
             .options
@@ -340,12 +341,12 @@ impl<'a> Executor<'a> {
     }
 
     fn warn(&mut self, warning: String) {
-        self.flow.site.host.progress(&self.flow.routine.name, Progress::Warning(&warning));
+        self.flow.ctx.host.progress(&self.flow.routine.name, Progress::Warning(&warning));
         self.ran.report.warnings.push(warning);
     }
 
     async fn conclude(&mut self) {
-        let (site, dry_run) = (self.flow.site, self.flow.options.dry_run);
+        let (ctx, dry_run) = (self.flow.ctx, self.flow.options.dry_run);
         let (job, report) = (self.state.job.clone(), &mut self.ran.report);
         let Some(Output { report: stopped, told, .. }) = self.stop.take() else {
             report.status = match (dry_run, report.effects.is_empty()) {
@@ -355,7 +356,7 @@ impl<'a> Executor<'a> {
             };
             report.reason = report.outcome.clone().or(Some("finished".into()));
             if !dry_run
-                && let Err(error) = Applier::new(&site.host.forges, &job, site.scope.namespace)
+                && let Err(error) = Applier::new(&ctx.host.writers, &job, ctx.scope.namespace)
                     .retract_failure()
                     .await
             {
@@ -367,7 +368,7 @@ impl<'a> Executor<'a> {
             (stopped.status, stopped.reason, stopped.misused);
         let untold = report.status == Status::Failed && !told && !dry_run;
         let Some(item) = job.target.item().filter(|_| untold) else { return };
-        let link = site
+        let link = ctx
             .host
             .ci_link()
             .map(|link| format!(" [The run]({link}) has the work so far."))
@@ -377,9 +378,9 @@ impl<'a> Executor<'a> {
             "**The {} flow failed.**\n\n{cause}\n\nTo try again, start it again.{link}",
             job.agent
         );
-        site.host.forges.forget();
+        ctx.host.forges.forget();
         let plan = Plan::only(FAILURE_KEY, item, Effect::comment(body));
-        match writes::post(site, &job, plan, false).await {
+        match writes::post(ctx, &job, plan, false).await {
             Ok(effects) => report.effects.extend(effects),
             Err(error) => self.warn(format!("could not report the failure on the forge: {error}")),
         }

@@ -10,22 +10,22 @@ use harness_model::job::Job;
 use harness_model::pull::GitRemote;
 
 use super::subject::OUTCOME_FILE;
-use crate::{Error, Site, host_command, run_dir};
+use crate::{Error, ProjectContext, host_command, run_dir};
 
 /// The report of the first line that fails. `judged` is the last model step's verdict and reason.
 pub(super) async fn run(
-    site: &Site,
+    ctx: &ProjectContext,
     job: &Job,
     (verdict, reason): &(String, String),
     lines: &[String],
     limit: Duration,
     checkout: Option<(&Path, &GitRemote)>,
 ) -> Result<Option<String>, Error> {
-    let host = &site.host;
+    let host = &ctx.host;
     let subject = super::subject::variables(host, job).await?;
     let folder = run_dir::private_temp_dir(&run_dir::temp_root(&host.env), "harness-tooling-")?;
     let root = folder.path();
-    for (name, content) in site.config.tooling()? {
+    for (name, content) in ctx.config.tooling()? {
         run_dir::write_files(root, [(&*name, &*content)])?;
         std::fs::set_permissions(root.join(&name), PermissionsExt::from_mode(0o700))
             .map_err(|error| Error::io("write", root, &error))?;

@@ -26,7 +26,7 @@ use harness_model::tracker::Permission;
 use self::executor::Executor;
 use self::state::State;
 use crate::run_dir::RunDir;
-use crate::{Error, Host, Needs, Options, Report, Site};
+use crate::{Error, Host, Needs, Options, ProjectContext, Report};
 
 /// An agent wins over a flow of the same name.
 pub(crate) fn is_flow(config: &Config, name: &str) -> Result<bool, Error> {
@@ -44,8 +44,8 @@ pub(crate) fn job_in(path: &Path) -> Result<Job, Error> {
 }
 
 /// Runs the flow that `job` names. If `--out` holds an unfinished run of it, that one goes on.
-pub(crate) async fn run_by_hand(site: &Site, job: Job, options: &Options) -> Report {
-    let ran = async { Flow::new(site, &site.config.flows()?, None, &job, options)?.run().await };
+pub(crate) async fn run_by_hand(ctx: &ProjectContext, job: Job, options: &Options) -> Report {
+    let ran = async { Flow::new(ctx, &ctx.config.flows()?, None, &job, options)?.run().await };
     ran.await.map_or_else(|error| Report::from_error(&error), |ran| ran.report)
 }
 
@@ -57,8 +57,8 @@ pub async fn apply(host: &Arc<Host>, path: &Path, options: &Options) -> Report {
     let ran = async {
         let State { job, rule, .. } = State::read(path)?;
         let job = Job { pins: Default::default(), ..job };
-        let site = Site::open(host, &job.target, options, Needs::ConfigOnly).await?;
-        Flow::new(&site, &site.config.flows()?, rule.as_deref(), &job, options)?.apply(path).await
+        let ctx = ProjectContext::open(host, &job.target, options, Needs::ConfigOnly).await?;
+        Flow::new(&ctx, &ctx.config.flows()?, rule.as_deref(), &job, options)?.apply(path).await
     };
     ran.await.map_or_else(|error| Report::from_error(&error), |ran| ran.report)
 }
@@ -94,7 +94,7 @@ impl Ran {
 
 /// A routine that is ready to run: every step's agent has been loaded.
 pub(crate) struct Flow<'a> {
-    site: &'a Site,
+    ctx: &'a ProjectContext,
     routine: &'a Routine,
     rule: Option<&'a str>,
     job: &'a Job,
@@ -109,7 +109,7 @@ pub(crate) struct Flow<'a> {
 impl<'a> Flow<'a> {
     /// The steps of `rule`, or with none, of the flow that the job names.
     pub(crate) fn new(
-        site: &'a Site,
+        ctx: &'a ProjectContext,
         flows: &'a Flows,
         rule: Option<&'a str>,
         job: &'a Job,
@@ -123,7 +123,7 @@ impl<'a> Flow<'a> {
         let (routine, denied) =
             (routine.ok_or_else(missing)?, flows.labels_above(job.trigger.authority));
         let (defs, checkout) = Default::default();
-        let mut flow = Self { site, routine, rule, job, options, defs, denied, checkout };
+        let mut flow = Self { ctx, routine, rule, job, options, defs, denied, checkout };
         flow.defs = (0..routine.steps.len())
             .map(|index| flow.load(flows, index))
             .collect::<Result<_, _>>()?;
@@ -131,14 +131,14 @@ impl<'a> Flow<'a> {
     }
 
     fn load(&self, flows: &Flows, index: usize) -> Result<Option<AgentDef>, Error> {
-        let Self { site, job, .. } = *self;
+        let Self { ctx, job, .. } = *self;
         let Step { action, timeout, local_only, .. } = &self.routine.steps[index];
         let bare = |source| {
-            let def = site.config.step_agent(source, site.project.forge(), &site.host.env)?;
+            let def = ctx.config.step_agent(source, ctx.project.forge(), &ctx.host.env)?;
             Ok::<_, Error>(AgentDef { name: self.routine.name.clone(), ..def })
         };
         let mut def = match action {
-            Action::Agent { name, .. } => site.agent(name)?,
+            Action::Agent { name, .. } => ctx.agent(name)?,
             Action::Ask { source, edits: true, .. } => bare(Some(source))?,
             Action::Ask { source, .. } => {
                 AgentDef { readonly_repo: true, grant: Default::default(), ..bare(Some(source))? }
@@ -149,18 +149,19 @@ impl<'a> Flow<'a> {
                     self.routine.name
                 )));
             }
-            Action::OpenPr if *local_only && site.project.forge() != ForgeKind::Local => {
+            Action::OpenPr if *local_only && ctx.project.forge() != ForgeKind::Local => {
                 return Err(Error::Usage(format!(
                     "{} opens no pull request; run it in a checkout, with no target",
                     self.routine.name
                 )));
             }
-            Action::OpenPr if job.target.pull().is_none() => site.agent("code")?,
+            Action::OpenPr if job.target.pull().is_none() => ctx.agent("code")?,
             Action::OpenPr | Action::Commands { .. } | Action::Checks => bare(None)?,
             Action::Write(_) | Action::OnOutcome { .. } => return Ok(None),
         };
         def.timeout = timeout.unwrap_or(def.timeout);
-        def.mind.model = action.brief().and_then(|brief| brief.model.clone()).or(def.mind.model);
+        def.runtime_config.model =
+            action.brief().and_then(|brief| brief.model.clone()).or(def.runtime_config.model);
         flows.confine(&mut def.grant, job.trigger.authority);
         Ok(Some(def))
     }
@@ -218,10 +219,10 @@ impl<'a> Flow<'a> {
         let fresh = Job { pins: self.first_pins(), ..self.job.clone() };
         if let Some(job) = self.lone_job() {
             let job = Job { agent: job.agent, ..fresh };
-            let report = crate::run(self.site, self.def(0)?, job, self.options).await;
+            let report = crate::run(self.ctx, self.def(0)?, job, self.options).await;
             return Ok(Ran::of(report, self.reviews(0)));
         }
-        let dir = RunDir::for_flow(self.options.out.as_deref(), self.job, &self.site.host.env)?;
+        let dir = RunDir::for_flow(self.options.out.as_deref(), self.job, &self.ctx.host.env)?;
         let state = match is_flow_dir(dir.path()) {
             true => State::read(dir.path())?,
             false => State::new(fresh, self.rule.map(str::to_owned)),
@@ -240,7 +241,7 @@ impl<'a> Flow<'a> {
 
     /// Believes the directory only about what the sandboxes said and made. The rest is `self.job`'s.
     pub(crate) async fn apply(&self, path: &Path) -> Result<Ran, Error> {
-        let host = &self.site.host;
+        let host = &self.ctx.host;
         if let Some(job) = self.lone_job() {
             let report = crate::apply(host, path, self.options, Some(&job)).await;
             return Ok(Ran::of(report, self.reviews(0)));

@@ -63,21 +63,21 @@ pub(super) async fn attach<'a>(
     mut run: Run<'a>,
     steps: &[(String, PathBuf)],
 ) -> Result<Run<'a>, Error> {
-    let (site, mut pictures) = (run.site, BTreeMap::new());
-    let Some(project) = site.scope.code.as_ref().filter(|code| code.forge() != ForgeKind::Local)
+    let (ctx, mut pictures) = (run.ctx, BTreeMap::new());
+    let Some(project) = ctx.scope.code.as_ref().filter(|code| code.forge() != ForgeKind::Local)
     else {
         return Ok(run);
     };
     for (id, dir) in steps {
-        let own = read(&dir.join(FOLDER), &site.host.masker)?.into_iter();
+        let own = read(&dir.join(FOLDER), &ctx.host.masker)?.into_iter();
         pictures.extend(own.map(|(name, bytes)| (format!("{id}-{name}"), bytes)));
     }
     if pictures.is_empty() {
         return Ok(run);
     }
-    let head = commit(&site.require_repository().await?.source, &pictures).await?;
+    let head = commit(&ctx.require_repository().await?.source, &pictures).await?;
     let raw = if project.forge() == ForgeKind::GitLab { "-/raw" } else { "raw" };
-    let folder = format!("{}/{raw}/{head}", site.host.forges.servers().project_url(project));
+    let folder = format!("{}/{raw}/{head}", ctx.host.forges.servers().project_url(project));
     let urls: Vec<_> = pictures.keys().map(|name| format!("{folder}/{name}")).collect();
     let pushes = run.def.grant.cap(EffectKind::Push).saturating_add(1);
     run.def.grant.0.entry(EffectKind::Push).and_modify(|push| push.max = Some(pushes));

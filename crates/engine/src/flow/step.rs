@@ -73,7 +73,7 @@ impl Flow<'_> {
             Action::Agent { .. } if !self.chained(input.index) => {
                 let options = self.options_for(&input.dir);
                 Ok(Output::concluded(
-                    crate::run(self.site, self.def(input.index)?, input.job, &options).await,
+                    crate::run(self.ctx, self.def(input.index)?, input.job, &options).await,
                 ))
             }
             Action::Agent { .. } | Action::Ask { .. } => self.think(input).await,
@@ -104,7 +104,7 @@ impl Flow<'_> {
             Action::Commands { lines, on_host: true } => {
                 let limit = self.def(input.index)?.timeout;
                 Ok(judged(
-                    host_commands::run(self.site, &input.job, &input.judged, lines, limit, None)
+                    host_commands::run(self.ctx, &input.job, &input.judged, lines, limit, None)
                         .await?,
                     Output::of(Status::Done),
                 ))
@@ -130,18 +130,18 @@ impl Flow<'_> {
     fn begin(&self, input: &Input, def: AgentDef, bare: bool) -> Result<Run<'_>, Error> {
         let options = self.options_for(&input.dir);
         if !bare {
-            return Run::begin(self.site, def, input.job.clone(), &options);
+            return Run::begin(self.ctx, def, input.job.clone(), &options);
         }
         let edits = self.chained(input.index);
-        let opener = edits.then(|| self.site.agent("code")).transpose()?;
+        let opener = edits.then(|| self.ctx.agent("code")).transpose()?;
         let agent = Box::new(Bare {
             verdicts: self.routine.verdicts(input.index),
-            opener: opener.map(|def| crate::run::build(self.site, &def)).transpose()?,
+            opener: opener.map(|def| crate::run::build(self.ctx, &def)).transpose()?,
             follows_commits: input.tip.is_some(),
             edits,
             for_script: self.leaves_edits(input.index),
         });
-        Run::begin_with(self.site, def, agent, input.job.clone(), &options)
+        Run::begin_with(self.ctx, def, agent, input.job.clone(), &options)
     }
 
     /// A step's agent, with its prompt if that was left to be read from the default branch.
@@ -150,12 +150,12 @@ impl Flow<'_> {
         if let Action::Ask { source: Ask::Prompt(path), .. } = &self.routine.steps[index].action
             && let Some(path) = path.strip_prefix(ON_DEFAULT_BRANCH)
         {
-            let Repository { source, default_branch } = self.site.require_repository().await?;
+            let Repository { source, default_branch } = self.ctx.require_repository().await?;
             let files = source.files(source.default_tip(default_branch).await?, &[path]).await?;
             let missing = || Error::Usage(format!("{default_branch} has no UTF-8 file {path}"));
             let text = files.get(path).and_then(|bytes| str::from_utf8(bytes).ok());
             let file = File::from_text(path, text.ok_or_else(missing)?, Trust::Untrusted);
-            def.mind.prompt.insert_str(0, file.text()?);
+            def.runtime_config.prompt.insert_str(0, file.text()?);
         }
         Ok(def)
     }
@@ -186,7 +186,7 @@ impl Flow<'_> {
         let pins = self.chained(input.index).then(|| run.job().pins.clone());
         let mut output = Output { report: run.hand_on(&worked), pins, ..Output::default() };
         let (Some(expect), Some(verdict)) = (expect, verdict) else { return Ok(output) };
-        let reason = self.site.host.masker.mask(&reason.unwrap_or_default()).into_owned();
+        let reason = self.ctx.host.masker.mask(&reason.unwrap_or_default()).into_owned();
         if !expect.is_empty() && !expect.iter().any(|word| word.eq_ignore_ascii_case(&verdict)) {
             return Ok(judged(Some(reason), output));
         }
@@ -195,15 +195,15 @@ impl Flow<'_> {
     }
 
     async fn write(&self, input: &Input, writes: &Writes) -> Result<Output, Error> {
-        let plan = writes::plan(self.site, &input.job, writes, &input.judged.1).await?;
+        let plan = writes::plan(self.ctx, &input.job, writes, &input.judged.1).await?;
         let mut output =
             Output::of(if self.options.dry_run { Status::Planned } else { Status::Done });
         output.report.warnings = plan.warnings.clone();
         // Such a step has no directory, so its receipts go in the flow's.
-        let receipts = input.dir.parent().map(|dir| Receipts::new(dir, &self.site.host));
+        let receipts = input.dir.parent().map(|dir| Receipts::new(dir, &self.ctx.host));
         let (receipts, dry_run) = (receipts.as_ref(), self.options.dry_run);
         output.report.effects =
-            writes::post_with(receipts, self.site, &input.job, plan, &self.denied, dry_run).await?;
+            writes::post_with(receipts, self.ctx, &input.job, plan, &self.denied, dry_run).await?;
         output.report.warnings.extend(receipts.and_then(Receipts::fault));
         Ok(output)
     }
@@ -218,17 +218,17 @@ impl Flow<'_> {
                 ));
             }
         };
-        let repository = self.site.require_repository().await?;
+        let repository = self.ctx.require_repository().await?;
         run.job.pins.complete(&context.pins);
         let workspace =
             run.workspace(repository, &context, self.options, input.tip.as_deref()).await?;
         run.job.pins = workspace.pins().clone();
-        repository.open_package_hosts(&mut run.def.policy, &self.site.host.env).await?;
+        repository.open_package_hosts(&mut run.def.policy, &self.ctx.host.env).await?;
         let bench = run.bench(repository);
         let drawn = repository.source.scratch()?;
         let ran = tokio::select! {
             ran = changes::run_commands(&bench, &workspace, lines, drawn.path(), run.def.timeout) => ran,
-            () = self.site.host.stopping() => return Err(Error::stopped()),
+            () = self.ctx.host.stopping() => return Err(Error::stopped()),
         };
         if ran.is_ok() {
             pictures::keep(drawn.path(), bench.dir, bench.masker)?;
@@ -266,7 +266,7 @@ impl Flow<'_> {
                 .map_err(|problems| crate::run::invalid(&problems))?,
             None => {
                 let mut result =
-                    json!({"target_branch": self.site.require_repository().await?.default_branch});
+                    json!({"target_branch": self.ctx.require_repository().await?.default_branch});
                 if !input.judged.1.is_empty() {
                     result["pr_body"] = input.judged.1.as_str().into();
                 }

@@ -1,7 +1,6 @@
 //! Writes that come from configuration and not from a model. They pass the guard like any other.
 
 use harness_forge::Readers;
-use harness_forge::apply::Applier;
 use harness_model::effect::{CloseReason, Effect};
 use harness_model::flow::{WriteTarget, Writes};
 use harness_model::grant::{Allowance, Grant};
@@ -9,30 +8,31 @@ use harness_model::guard::Guard;
 use harness_model::job::Job;
 use harness_model::plan::{Creations, Plan};
 use harness_model::{Item, ItemKind, text};
+use harness_publish::steps::Applier;
 
 use crate::receipts::Receipts;
-use crate::{EffectRecord, Error, Progress, Site};
+use crate::{EffectRecord, Error, Progress, ProjectContext};
 
 /// Applies a plan, or in a dry run only records it.
 pub(crate) async fn post(
-    site: &Site,
+    ctx: &ProjectContext,
     job: &Job,
     plan: Plan,
     dry_run: bool,
 ) -> Result<Vec<EffectRecord>, Error> {
-    post_with(None, site, job, plan, &[], dry_run).await
+    post_with(None, ctx, job, plan, &[], dry_run).await
 }
 
 /// As [`post`], for writes that belong to a run directory. It may add no `denied` label.
 pub(super) async fn post_with(
     receipts: Option<&Receipts>,
-    site: &Site,
+    ctx: &ProjectContext,
     job: &Job,
     plan: Plan,
     denied: &[String],
     dry_run: bool,
 ) -> Result<Vec<EffectRecord>, Error> {
-    let host = &site.host;
+    let host = &ctx.host;
     let all = Allowance { max: Some(u32::MAX), any_item: true, ..Allowance::default() };
     let allowance = |effect: &Effect| match effect {
         Effect::AddLabels { .. } => Allowance { denied: denied.to_vec(), ..all.clone() },
@@ -44,9 +44,9 @@ pub(super) async fn post_with(
     let grant = Grant(
         plan.steps.iter().map(|step| (step.effect.kind(), allowance(&step.effect))).collect(),
     );
-    let guard = Guard { grant: &grant, job, scope: &site.scope, masker: &host.masker, stock: true };
+    let guard = Guard { grant: &grant, job, scope: &ctx.scope, masker: &host.masker, stock: true };
     let plan = guard.approve(plan).map_err(Error::failed)?;
-    let mut applier = Applier::new(&host.forges, job, site.scope.namespace);
+    let mut applier = Applier::new(&host.writers, job, ctx.scope.namespace);
     if let Some(receipts) = receipts {
         applier = applier.witnessed_by(receipts);
     }
@@ -70,7 +70,7 @@ pub(super) async fn post_with(
 
 /// `reason` is a model's text. With no item to write to, the plan is empty and says so.
 pub(super) async fn plan(
-    site: &Site,
+    ctx: &ProjectContext,
     job: &Job,
     writes: &Writes,
     reason: &str,
@@ -78,7 +78,7 @@ pub(super) async fn plan(
     let mut plan = Plan::default();
     let item = match (job.target.item(), writes.target) {
         (Some(pull), WriteTarget::LinkedIssue) if pull.kind == ItemKind::Pull => {
-            linked_issue(site, pull).await?
+            linked_issue(ctx, pull).await?
         }
         (item, _) => item.cloned(),
     };
@@ -105,8 +105,8 @@ pub(super) async fn plan(
 }
 
 /// The issue of this project that a pull request says it closes, or else the first that it names.
-async fn linked_issue(site: &Site, pull: &Item) -> Result<Option<Item>, Error> {
-    let (project, tracker) = (&pull.project, site.host.forges.tracker(&pull.project)?);
+async fn linked_issue(ctx: &ProjectContext, pull: &Item) -> Result<Option<Item>, Error> {
+    let (project, tracker) = (&pull.project, ctx.host.forges.tracker(&pull.project)?);
     let about = tracker.issue(pull).await?;
     let words = format!("{}\n{}", about.title, about.body);
     let closing = text::closing_references(&words).into_iter().find_map(|reference| {

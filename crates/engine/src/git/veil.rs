@@ -14,7 +14,7 @@ use nix::sys::stat::{Mode, SFlag, mknod};
 use super::checkout::UserCheckout;
 use super::command::{GitError, Result, fields};
 use super::repo::Repo;
-use crate::jail::Overlay;
+use harness_jail::Overlay;
 
 /// About 20,000 files. An overlay cannot rename a folder, so smaller trees get a real copy.
 const LARGE_INDEX_BYTES: u64 = 1_500_000;

@@ -23,7 +23,7 @@ use super::layout::Layout;
 use super::repo::{Repo, lines};
 use super::source::{HEADS, Source};
 use super::veil::{self, Veil, as_path};
-use crate::jail::{Access, Backend, Jail, Overlay, remove_tree};
+use harness_jail::{Access, Backend, Jail, Overlay, remove_tree};
 
 pub struct Wanted<'a> {
     pub checkout: &'a Checkout,

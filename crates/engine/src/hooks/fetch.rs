@@ -16,9 +16,9 @@ use harness_model::Env;
 use http::{Request, Response, StatusCode};
 
 use super::write_program;
-use crate::jail::{Access, Jail};
 use crate::remote::{Fetcher, Network};
 use crate::{Error, Host, Options, Run, read};
+use harness_jail::{Access, Jail};
 
 const PREFIX: &str = "skills";
 const ADDRESS_VARIABLE: &str = "FULLSEND_FETCH_URL";

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::variables::TRIGGER;
 use crate::flow::writes;
-use crate::{Error, Host, Options, Site, new_job};
+use crate::{Error, Host, Options, ProjectContext, new_job};
 
 #[derive(Deserialize)]
 struct Review {
@@ -124,11 +124,12 @@ impl Helper<'_> {
     }
 
     async fn post(&self, item: &Item, plan: Plan) -> Result<(), Error> {
-        let mut site = Site::new(self.host, &item.project, Config::stock(), &Options::default())?;
-        site.scope.namespace = Namespace::Fullsend;
+        let mut ctx =
+            ProjectContext::new(self.host, &item.project, Config::stock(), &Options::default())?;
+        ctx.scope.namespace = Namespace::Fullsend;
         let of_run = self.host.env.get(TRIGGER).and_then(|text| serde_json::from_str(text).ok());
         let trigger = of_run.unwrap_or_else(|| Trigger::by_hand(None));
         let job = new_job("script", Target::Item(item.clone()), trigger);
-        writes::post(&site, &job, plan, self.dry_run).await.map(drop)
+        writes::post(&ctx, &job, plan, self.dry_run).await.map(drop)
     }
 }

@@ -13,8 +13,8 @@ use harness_runtime::Folders;
 
 use super::variables::{secrets, substitute};
 use super::{Scripts, as_saved, write_helpers, write_program};
-use crate::jail::{Access, Backend, Jail, OPTION_LISTS};
 use crate::{Error, Run, run_dir};
+use harness_jail::{Access, Backend, Jail, OPTION_LISTS};
 
 const SANDBOX: &str = "/sandbox";
 const MAX_HOST_FILE_BYTES: u64 = 32 << 20;
@@ -56,7 +56,7 @@ impl Run<'_> {
         let input = scripts.hooks.input.iter().map(|(path, content)| (path.as_str(), &**content));
         run_dir::write_files(&workspace.join("agent-input"), input)?;
 
-        for skill in &self.def.mind.skills {
+        for skill in &self.def.runtime_config.skills {
             let folder = root.join("sandbox/claude-config/skills").join(&skill.name);
             for (path, content) in &skill.files {
                 write_program(&folder, path, &as_saved(content))?;

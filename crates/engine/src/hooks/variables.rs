@@ -4,11 +4,11 @@ use std::path::Path;
 
 use futures_util::try_join;
 use harness_forge::Readers;
-use harness_forge::apply::current_text;
 use harness_model::change::bot_email;
 use harness_model::hooks::{Hooks, is_secret};
 use harness_model::job::Trigger;
 use harness_model::marker::REVIEW_SLOT;
+use harness_model::sticky::current_text;
 use harness_model::tracker::Permission;
 use harness_model::{Env, ForgeKind, Item, Project, Secret};
 
@@ -83,13 +83,13 @@ impl Run<'_> {
 
     /// With what the role needs, if a script is to run that may write.
     pub(super) async fn app_token(&self, hooks: &Hooks) -> Result<Option<Secret>, Error> {
-        let on_github = self.site.scope.code.as_ref().filter(|it| it.forge() == ForgeKind::GitHub);
+        let on_github = self.ctx.scope.code.as_ref().filter(|it| it.forge() == ForgeKind::GitHub);
         // The App's label would start a rule at that rule's level. The job token's starts nothing.
         let has_write = self.job.trigger.authority >= Permission::Write;
         let Some(code) = on_github.filter(|_| has_write) else { return Ok(None) };
         let writes = !self.rehearsal && (hooks.pre.is_some() || hooks.post.is_some());
         let role = if hooks.role.is_empty() && self.commits() { "coder" } else { &hooks.role };
-        Ok(self.host.forges.script_token(code, writes.then_some(role)).await?)
+        Ok(self.host.writers.script_token(code, writes.then_some(role)).await?)
     }
 
     pub(super) async fn variables(
@@ -106,7 +106,7 @@ impl Run<'_> {
         let if_pull = |text: &str| pull.map(|_| text.to_owned()).unwrap_or_default();
         let forge = harness_model::text::word(project.forge());
         let key = item.filter(|_| project.forge() == ForgeKind::Jira).map(Item::to_string);
-        let code = self.site.scope.code.as_ref();
+        let code = self.ctx.scope.code.as_ref();
         let mut branch = None;
         if let Some(code) = code {
             branch = forges.tracker(code)?.project(code).await?.default_branch;

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::Scripts;
+use crate::context::Repository;
 use crate::git::{Layout, Workspace};
-use crate::jail::remove_tree;
 use crate::record::trace::tool_calls;
-use crate::site::Repository;
 use crate::{Error, Run, changes, run_dir};
+use harness_jail::remove_tree;
 
 /// The last attempt's output folder, in the run directory.
 pub(crate) const OUTPUT: &str = "output";
@@ -123,14 +123,14 @@ impl Run<'_> {
 
     /// A repository that no sandbox has had, at the agent's commits if they pass every check.
     async fn clean_copy(&mut self) -> Result<Option<Workspace>, Error> {
-        let (site, pins) = (self.site, self.job.pins.clone());
-        let (Some(base), Some(code)) = (&pins.base, &site.scope.code) else {
+        let (ctx, pins) = (self.ctx, self.job.pins.clone());
+        let (Some(base), Some(code)) = (&pins.base, &ctx.scope.code) else {
             return Ok(None);
         };
-        let Some(Repository { source, default_branch }) = site.repository().await? else {
+        let Some(Repository { source, default_branch }) = ctx.repository().await? else {
             return Ok(None);
         };
-        let forge = site.host.forges.code(code)?;
+        let forge = ctx.host.forges.code(code)?;
         let (mut base_branch, mut branch) = (default_branch.clone(), None);
         if let Some(item) = self.job.target.pull() {
             let pull = forge.pull(item).await?;

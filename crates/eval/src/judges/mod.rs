@@ -8,7 +8,7 @@ mod template;
 
 use std::path::Path;
 
-use harness_engine::{Options, Site};
+use harness_engine::{Options, ProjectContext};
 
 pub(crate) use self::expect::{Expect, NATIVE};
 pub(crate) use self::template::template_fault;
@@ -25,7 +25,7 @@ pub(crate) struct Bench<'a> {
     pub suite: &'a Suite,
     pub case: &'a Case,
     pub scene: &'a Scene,
-    pub site: &'a Site,
+    pub ctx: &'a ProjectContext,
     pub evidence: &'a Evidence,
     /// The trial's folder.
     pub dir: &'a Path,

@@ -29,7 +29,7 @@ impl Bench<'_> {
         };
         let job = new_job(AGENT, self.scene.target.clone(), Trigger::by_hand(None));
         let mut run =
-            Run::begin_with(self.site, self.site.agent(AGENT)?, Box::new(asking), job, &options)?;
+            Run::begin_with(self.ctx, self.ctx.agent(AGENT)?, Box::new(asking), job, &options)?;
         let worked = run.work(&options, None).await;
         let report = run.hand_on(&worked);
         let Ok(Worked::Result(result)) = worked else {

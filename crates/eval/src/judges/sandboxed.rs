@@ -6,8 +6,8 @@ use std::time::Duration;
 use harness_config::Config;
 use harness_engine::changes::{Ran, run_command};
 use harness_engine::git::Git;
-use harness_engine::jail::{Jail, remove_tree};
 use harness_engine::{Error, run_dir};
+use harness_jail::{Jail, remove_tree};
 use serde_json::json;
 
 use super::Bench;
@@ -21,7 +21,7 @@ const DRIVER: &str = include_str!("check.py");
 
 impl Bench<'_> {
     pub(super) async fn run_tests(&self, tests: &Tests) -> Result<Judgement, Error> {
-        let env = &self.site.host.env;
+        let env = &self.ctx.host.env;
         let scratch = run_dir::private_temp_dir(&run_dir::temp_root(env), "harness-tests-")?;
         let (dir, git) = (scratch.path().canonicalize().map_err(Error::failed)?, Git::new(env));
         let clone =
@@ -49,7 +49,7 @@ impl Bench<'_> {
         body: &str,
     ) -> Result<Option<Judgement>, Error> {
         let scratch =
-            run_dir::private_temp_dir(&run_dir::temp_root(&self.site.host.env), "harness-check-")?;
+            run_dir::private_temp_dir(&run_dir::temp_root(&self.ctx.host.env), "harness-check-")?;
         let outputs = json!({"files": self.evidence.outputs, "annotations": self.case.annotations});
         crate::write(
             &scratch.path().join("check.json"),
@@ -67,7 +67,7 @@ impl Bench<'_> {
     }
 
     async fn sandboxed(&self, dir: &Path, command: &[&str], seconds: u64) -> Result<Ran, Error> {
-        let env = &self.site.host.env;
+        let env = &self.ctx.host.env;
         let mut policy = harness_config::policy::resolve(&Config::stock(), env, None, &[], &[])?;
         policy.include_workdir = true;
         let mut jail = Jail::new(env, policy, dir)?;
@@ -76,7 +76,7 @@ impl Bench<'_> {
         }
         tokio::select! {
             ran = run_command(&jail, command, Duration::from_secs(seconds)) => Ok(ran?),
-            () = self.site.host.stopping() => Err(Error::failed("the run was stopped first")),
+            () = self.ctx.host.stopping() => Err(Error::failed("the run was stopped first")),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Which forges are configured, and their clients.
 
 mod memory;
+mod writers;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use harness_model::target::Servers;
 use harness_model::{Env, ForgeKind, Project, Secret};
 
 use self::memory::{Memory, Remembering};
+pub use self::writers::Writers;
 use crate::github::GitHub;
 use crate::gitlab::GitLab;
 use crate::jira::Jira;
@@ -21,12 +23,12 @@ use crate::write::{CodeWrite, ForgeWrite};
 use crate::{CodeRead, ForgeError, ForgeRead, Readers, Result};
 
 /// A tracker as `apply` sees it: every read is fresh.
-pub(crate) trait Client: ForgeRead + ForgeWrite {}
+pub trait Client: ForgeRead + ForgeWrite {}
 
 impl<T: ForgeRead + ForgeWrite> Client for T {}
 
 #[async_trait]
-pub(crate) trait CodeClient: CodeRead + CodeWrite {
+pub trait CodeClient: CodeRead + CodeWrite {
     /// As `git_remote`, with a credential that may push commits that touch `paths`.
     async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<GitRemote>;
     /// A token for a user's scripts in one of fullsend's roles, if this client can mint one.
@@ -60,10 +62,11 @@ impl Connection {
 }
 
 /// Every forge that the environment configures. Reads are remembered until [`Forges::forget`].
+#[derive(Clone)]
 pub struct Forges {
     servers: Servers,
     /// A forge that is set up badly troubles only those who use it.
-    connections: BTreeMap<ForgeKind, Result<Connection>>,
+    connections: Arc<BTreeMap<ForgeKind, Result<Connection>>>,
     memory: Arc<Memory>,
     keyring: Arc<Keyring>,
     pub(crate) network: Arc<Network>,
@@ -98,12 +101,12 @@ impl Forges {
                 "no local forge is named; pass --local-forge DIR or set HARNESS_LOCAL_FORGE".into(),
             )),
         };
-        let connections = BTreeMap::from([
+        let connections = Arc::new(BTreeMap::from([
             (ForgeKind::GitHub, github.map(|client| Connection::with_code(client, &memory))),
             (ForgeKind::GitLab, gitlab.map(|client| Connection::with_code(client, &memory))),
             (ForgeKind::Jira, jira.map(|client| Connection::without_code(client, &memory))),
             (ForgeKind::Local, local.map(|client| Connection::with_code(client, &memory))),
-        ]);
+        ]));
         Ok(Self { servers: Servers::new(servers), connections, memory, keyring, network })
     }
 
@@ -114,23 +117,14 @@ impl Forges {
         }
     }
 
-    /// `None` unless we are a GitHub App. With no `role`, it only reads.
-    pub async fn script_token(
-        &self,
-        project: &Project,
-        role: Option<&str>,
-    ) -> Result<Option<Secret>> {
-        self.code_client(project)?.script_token(project, role).await
-    }
-
-    /// For a user's scripts, which may push whatever they like.
-    pub async fn script_remote(&self, project: &Project) -> Result<GitRemote> {
-        self.code_client(project)?.push_remote(project, &[]).await
-    }
-
     /// Makes later reads fresh, but for identities and projects.
     pub fn forget(&self) {
         self.memory.forget();
+    }
+
+    /// Tells the listener that [`Self::on_warning`] named.
+    pub fn warn(&self, warning: &str) {
+        self.network.listener.get().inspect(|listener| listener(warning));
     }
 
     /// The credentials in use so far.
@@ -146,21 +140,6 @@ impl Forges {
     /// Names the one listener that hears of waits, and of lesser writes that were refused.
     pub fn on_warning(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
         self.network.listener.get_or_init(|| Box::new(listener));
-    }
-
-    /// What polls of a project remember, and its revision. No agent's text is ever in it.
-    pub async fn load_ledger(&self, project: &Project) -> Result<Option<(String, String)>> {
-        self.client(project)?.load_ledger(project).await
-    }
-
-    /// False, with nothing stored, if the ledger is no longer at the revision `over`.
-    pub async fn store_ledger(
-        &self,
-        project: &Project,
-        text: &str,
-        over: Option<&str>,
-    ) -> Result<bool> {
-        self.client(project)?.store_ledger(project, text, over).await
     }
 
     pub(crate) fn client(&self, project: &Project) -> Result<&dyn Client> {

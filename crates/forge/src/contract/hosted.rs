@@ -9,16 +9,16 @@ use harness_model::{Item, Project};
 use harness_testkit::github::GitHub;
 
 use super::{CodeStage, Stage};
-use crate::connect::Forges;
+use crate::Writers;
 
 pub(super) struct Hosted<F> {
     pub fake: F,
-    pub forges: Forges,
+    pub forges: Writers,
     pub project: Project,
 }
 
 impl<F: Borrow<GitHub>> Stage for Hosted<F> {
-    fn forges(&self) -> &Forges {
+    fn forges(&self) -> &Writers {
         &self.forges
     }
 

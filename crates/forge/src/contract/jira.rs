@@ -12,13 +12,13 @@ use serde_json::json;
 
 use super::{Stage, connect, strings};
 use crate::ForgeError;
-use crate::connect::Forges;
+use crate::Writers;
 
 const MARKER: &str = "<!-- harness:v1 agent=a target=t run=r effect=e -->\n";
 
 struct Site {
     fake: Jira,
-    forges: Forges,
+    forges: Writers,
 }
 
 impl Site {
@@ -42,7 +42,7 @@ impl Site {
 }
 
 impl Stage for Site {
-    fn forges(&self) -> &Forges {
+    fn forges(&self) -> &Writers {
         &self.forges
     }
 

@@ -8,14 +8,14 @@ use harness_model::{Env, ForgeKind, Item, Project};
 use harness_testkit::git::{git, write};
 
 use super::{CodeStage, Stage, connect, strings};
-use crate::connect::Forges;
+use crate::Writers;
 use crate::local::LocalForge;
 use crate::write::ForgeWrite;
 
 struct Local {
     root: tempfile::TempDir,
     forge: LocalForge,
-    forges: Forges,
+    forges: Writers,
 }
 
 impl Local {
@@ -37,7 +37,7 @@ impl Local {
 }
 
 impl Stage for Local {
-    fn forges(&self) -> &Forges {
+    fn forges(&self) -> &Writers {
         &self.forges
     }
 

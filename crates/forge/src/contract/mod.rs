@@ -9,11 +9,11 @@ use harness_model::effect::Board;
 use harness_model::tracker::Permission;
 use harness_model::{Env, Item, Project};
 
-use crate::connect::{Client, CodeClient, Forges};
+use crate::connect::{Client, CodeClient, Writers};
 
 /// Sets a scene behind the client's back, as other users would.
 trait Stage {
-    fn forges(&self) -> &Forges;
+    fn forges(&self) -> &Writers;
     /// A private project.
     fn project(&self) -> Project;
     fn grant(&self, login: &str, level: Permission);
@@ -64,10 +64,10 @@ trait CodeStage: Stage {
     }
 }
 
-fn connect(env: &Env) -> crate::Result<Forges> {
+fn connect(env: &Env) -> crate::Result<Writers> {
     let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     let http = http.no_proxy().tls_certs_only([]).build().unwrap();
-    Forges::new(env, move || Ok::<_, String>(http.clone()), None)
+    Writers::new(env, move || Ok::<_, String>(http.clone()), None)
 }
 
 fn strings(texts: &[&str]) -> Vec<String> {

@@ -8,7 +8,7 @@ use harness_model::{ForgeKind, Item};
 use super::code::{comment, review, their_pull};
 use super::{CodeStage, Stage, strings};
 use crate::ForgeError;
-use crate::apply::undo::settings::Setting;
+use crate::undo::Setting;
 
 /// Asserts that we made the last change, and that it can be taken back.
 async fn sets_back(stage: &impl Stage, item: &Item, setting: Setting) {

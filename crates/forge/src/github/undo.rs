@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::api::encode;
 use super::issue_writes::reactions;
 use super::{GitHub, auth, found, naming, shapes};
-use crate::apply::undo::settings::{Branch, Change, ForgeUndo, Setting, unrecorded};
+use crate::undo::{Branch, Change, ForgeUndo, Setting, unrecorded};
 use crate::write::{CodeWrite, ForgeWrite};
 use crate::{ForgeRead, Result};
 

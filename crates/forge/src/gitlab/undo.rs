@@ -13,8 +13,8 @@ use serde_json::Value;
 use super::api::Call;
 use super::issue_writes::{awards, emoji};
 use super::{GitLab, shapes};
-use crate::apply::undo::settings::{Branch, Change, ForgeUndo, Setting, unrecorded};
 use crate::common::found;
+use crate::undo::{Branch, Change, ForgeUndo, Setting, unrecorded};
 use crate::write::{CodeWrite, ForgeWrite};
 use crate::{ForgeRead, Result};
 

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::history::Edit;
 use super::{Jira, shapes};
-use crate::apply::undo::settings::{Change, ForgeUndo, Setting, unrecorded};
 use crate::common::found;
+use crate::undo::{Change, ForgeUndo, Setting, unrecorded};
 use crate::write::ForgeWrite;
 use crate::{ForgeError, ForgeRead, Result};
 

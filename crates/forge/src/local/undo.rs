@@ -6,7 +6,7 @@ use harness_model::Item;
 use super::LocalForge;
 use super::store::user;
 use crate::Result;
-use crate::apply::undo::settings::{Change, ForgeUndo, Setting, unrecorded};
+use crate::undo::{Change, ForgeUndo, Setting, unrecorded};
 use crate::write::ForgeWrite;
 
 #[async_trait]

@@ -34,21 +34,21 @@ const TOOLS: [(&str, &str); 9] = [
 const MAIN: &str = "harness";
 
 pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launch) -> Invocation {
-    let (mind, setup) = (task.mind, &task.folders.setup);
+    let (runtime_config, setup) = (task.runtime_config, &task.folders.setup);
     environment(model, launch);
     let tools = |tools: &Option<Vec<String>>, is_main| {
         let mut names: Vec<String> =
             tool_names(task, tools, is_main, &TOOLS).into_iter().map(String::from).collect();
         // Our skills are read as files; these two tools serve what plugins bring.
         names.retain(|name| name != "Skill");
-        if !mind.plugins.is_empty() {
+        if !runtime_config.plugins.is_empty() {
             names.extend(["Skill", "LSP"].map(String::from));
         }
-        names.extend(crate::task::mcp_entries(mind, tools));
+        names.extend(crate::task::mcp_entries(runtime_config, tools));
         names
     };
     let mut agents = json!({});
-    for sub in &mind.sub_agents {
+    for sub in &runtime_config.sub_agents {
         agents[&sub.name] = json!({
             "description": sub.description,
             "prompt": Brief::new(task, &sub.prompt).skills_as_files().text(),
@@ -59,10 +59,10 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     agents[MAIN] = json!({
         "description": "The main agent. Never start it as a sub-agent.",
         "prompt": system_prompt(task, true),
-        "tools": tools(&mind.tools, true),
+        "tools": tools(&runtime_config.tools, true),
     });
-    let lists = mind.sub_agents.iter().map(|sub| tools(&task.tools_of(sub), false));
-    let mut all: Vec<String> = lists.flatten().chain(tools(&mind.tools, true)).collect();
+    let lists = runtime_config.sub_agents.iter().map(|sub| tools(&task.tools_of(sub), false));
+    let mut all: Vec<String> = lists.flatten().chain(tools(&runtime_config.tools, true)).collect();
     all.sort();
     all.dedup();
     let all = all.join(",");
@@ -79,10 +79,10 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
         .with(["--model", &model.id, "--agents", &agents, "--agent", MAIN])
         .with(["--permission-mode", "dontAsk", "--tools", &all, "--allowedTools", &all])
         .with(["--setting-sources", "user", "--strict-mcp-config", "--mcp-config", &mcp]);
-    if let (Some(effort), Thinking::Adaptive) = (mind.effort, model.thinking) {
+    if let (Some(effort), Thinking::Adaptive) = (runtime_config.effort, model.thinking) {
         invocation = invocation.with(["--effort", effort_name(effort)]);
     }
-    for (name, files) in &mind.plugins {
+    for (name, files) in &runtime_config.plugins {
         let folder = setup.join("plugins").join(name);
         launch.folder(&folder, files);
         invocation = invocation.with(["--plugin-dir", &text(&folder)]);

@@ -53,9 +53,9 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
         "project_doc_max_bytes": 0,
         "skills": {"include_instructions": false},
         "projects": {text(&task.folders.repo): {"trust_level": "untrusted"}},
-        "mcp_servers": task.mind.mcp.iter().map(|(name, server)| (name, mcp(server))).collect::<Value>(),
+        "mcp_servers": task.runtime_config.mcp.iter().map(|(name, server)| (name, mcp(server))).collect::<Value>(),
     });
-    if let (Some(effort), Thinking::Reasoning) = (task.mind.effort, model.thinking) {
+    if let (Some(effort), Thinking::Reasoning) = (task.runtime_config.effort, model.thinking) {
         config["model_reasoning_effort"] = openai_effort(effort).into();
     }
     Invocation::default()

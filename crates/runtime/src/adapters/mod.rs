@@ -104,7 +104,7 @@ impl Invocation {
 
 /// The agent's system prompt, for a program that runs sub-agents or one that does not.
 fn system_prompt(task: &Task<'_>, has_sub_agents: bool) -> String {
-    let brief = Brief::new(task, &task.mind.prompt).skills_as_files();
+    let brief = Brief::new(task, &task.runtime_config.prompt).skills_as_files();
     let brief = if has_sub_agents { brief } else { brief.sub_agents_as_files() };
     brief.result_as_file().text()
 }
@@ -119,9 +119,13 @@ fn tool_names(
 ) -> Vec<&'static str> {
     let listed = |tool| crate::task::has_tool(tools, tool);
     let wanted = |tool| match tool {
-        "agent" => is_main && (listed(tool) || !task.mind.sub_agents.is_empty()),
+        "agent" => is_main && (listed(tool) || !task.runtime_config.sub_agents.is_empty()),
         "write" => listed(tool) || (is_main && !listed("bash")),
-        "read" => listed(tool) || !task.mind.skills.is_empty() || !task.mind.sub_agents.is_empty(),
+        "read" => {
+            listed(tool)
+                || !task.runtime_config.skills.is_empty()
+                || !task.runtime_config.sub_agents.is_empty()
+        }
         _ => listed(tool),
     };
     let mut names: Vec<_> =
@@ -137,7 +141,7 @@ fn our_name(theirs: String, names: &[(&str, &str)]) -> String {
 
 /// The servers in the form that Claude Code and pi share, each with the keys of `extra` too.
 fn mcp_servers(task: &Task<'_>, extra: &[(&str, &str)]) -> Value {
-    let servers = task.mind.mcp.iter().map(|(name, server)| {
+    let servers = task.runtime_config.mcp.iter().map(|(name, server)| {
         let mut entry = match &server.url {
             Some(url) => json!({"type": "http", "url": url, "headers": server.headers}),
             None => json!({"command": server.command, "args": server.args, "env": server.env}),

@@ -34,13 +34,13 @@ const TOOLS: [(&str, &str); 8] = [
 const MAIN: &str = "harness";
 
 pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launch) -> Invocation {
-    let mind = task.mind;
+    let runtime_config = task.runtime_config;
     let main_model = format!("{MAIN}/{}", model.id);
-    let mut providers = json!({MAIN: provider(model, mind.effort)});
+    let mut providers = json!({MAIN: provider(model, runtime_config.effort)});
     let mut agents = json!({});
-    for sub in &mind.sub_agents {
+    for sub in &runtime_config.sub_agents {
         let (name, own) = (format!("{MAIN}-{}", sub.name), task.model_of(sub).unwrap_or(model));
-        providers[&name] = provider(own, mind.effort);
+        providers[&name] = provider(own, runtime_config.effort);
         agents[&sub.name] = json!({
             "mode": "subagent",
             "description": sub.description,
@@ -52,14 +52,14 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     agents[MAIN] = json!({
         "mode": "primary",
         "prompt": system_prompt(task, true),
-        "permission": permissions(task, &mind.tools, true),
+        "permission": permissions(task, &runtime_config.tools, true),
     });
     let config = json!({
         "model": main_model,
         "small_model": main_model,
         "provider": providers,
         "agent": agents,
-        "mcp": mind.mcp.iter().map(|(name, server)| (name, mcp(server))).collect::<Value>(),
+        "mcp": runtime_config.mcp.iter().map(|(name, server)| (name, mcp(server))).collect::<Value>(),
         "share": "disabled",
         "snapshot": false,
         "formatter": false,
@@ -120,7 +120,7 @@ fn permissions(task: &Task<'_>, tools: &Option<Vec<String>>, is_main: bool) -> V
     for name in tool_names(task, tools, is_main, &TOOLS) {
         rules[name] = "allow".into();
     }
-    for entry in crate::task::mcp_entries(task.mind, tools) {
+    for entry in crate::task::mcp_entries(task.runtime_config, tools) {
         let entry = entry.trim_start_matches("mcp__");
         let name =
             entry.split_once("__").map_or(format!("{entry}_*"), |(s, tool)| format!("{s}_{tool}"));

@@ -14,7 +14,7 @@ pub(crate) const PACKAGE: Package =
     Package { program: "pi", npm: "@earendil-works/pi-coding-agent", native: None };
 
 pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launch) -> Invocation {
-    let mind = task.mind;
+    let runtime_config = task.runtime_config;
     launch.set([("PI_OFFLINE", "1"), ("PI_SKIP_VERSION_CHECK", "1"), ("PI_TELEMETRY", "0")]);
     let (api, version) = match model.wire {
         Wire::Messages => ("anthropic-messages", ""),
@@ -22,7 +22,7 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
         Wire::Responses => ("openai-responses", "/v1"),
     };
     // pi asks a model that can think not to, unless it is given a level, and newer ones refuse that.
-    let effort = mind.effort.filter(|_| model.thinking != Thinking::None);
+    let effort = runtime_config.effort.filter(|_| model.thinking != Thinking::None);
     let mut entry = json!({
         "id": model.id,
         "reasoning": effort.is_some(),
@@ -36,9 +36,11 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     let base_url = format!("{}{version}", model.base_url);
     let provider = json!({"baseUrl": base_url, "api": api, "apiKey": model.key, "models": [entry]});
     let names = ["bash", "read", "grep", "find", "ls", "edit", "write"].map(|name| (name, name));
-    let mut tools: Vec<String> =
-        tool_names(task, &mind.tools, true, &names).into_iter().map(String::from).collect();
-    for entry in crate::task::mcp_entries(mind, &mind.tools) {
+    let mut tools: Vec<String> = tool_names(task, &runtime_config.tools, true, &names)
+        .into_iter()
+        .map(String::from)
+        .collect();
+    for entry in crate::task::mcp_entries(runtime_config, &runtime_config.tools) {
         let entry = entry.replace('-', "_");
         tools.extend([format!("{entry}__*"), entry]);
     }

@@ -52,42 +52,53 @@ pub(crate) fn prepare(
     host: &Env,
     launch: &mut Launch,
 ) -> Result<(), PrepareError> {
-    let (mind, model) = (task.mind, task.model()?);
+    let (runtime_config, model) = (task.runtime_config, task.model()?);
     let brief = |prompt| {
-        let skills =
-            mind.skills.iter().map(|skill| format!("{}: {}", skill.name, skill.description));
+        let skills = runtime_config
+            .skills
+            .iter()
+            .map(|skill| format!("{}: {}", skill.name, skill.description));
         let lead = "When a skill fits the work at hand, load it first with the skill tool.";
         Brief::new(task, prompt).list("Skills", lead, skills)
     };
     let role = |brief: Brief<'_>, model: &ModelAccess, tools| Role {
         system: brief.text(),
         model: model.clone(),
-        mcp: mcp_entries(mind, &tools),
+        mcp: mcp_entries(runtime_config, &tools),
         tools,
     };
     let sub_agent =
         |prompt, model, tools| role(brief(prompt).section("Report", REPORT), model, tools);
     let mut sub_agents = BTreeMap::new();
-    if has_tool(&mind.tools, "agent") {
-        sub_agents.insert(GENERAL.to_owned(), sub_agent(GENERAL_PROMPT, model, mind.tools.clone()));
+    if has_tool(&runtime_config.tools, "agent") {
+        sub_agents.insert(
+            GENERAL.to_owned(),
+            sub_agent(GENERAL_PROMPT, model, runtime_config.tools.clone()),
+        );
     }
-    for sub in &mind.sub_agents {
+    for sub in &runtime_config.sub_agents {
         let model = task.model_of(sub).unwrap_or(model);
         sub_agents.insert(sub.name.clone(), sub_agent(&sub.prompt, model, task.tools_of(sub)));
     }
-    let listed = mind.sub_agents.iter().map(|sub| format!("{}: {}", sub.name, sub.description));
-    let main = brief(&mind.prompt).list("Sub-agents", "Start them with the agent tool.", listed);
+    let listed =
+        runtime_config.sub_agents.iter().map(|sub| format!("{}: {}", sub.name, sub.description));
+    let main =
+        brief(&runtime_config.prompt).list("Sub-agents", "Start them with the agent tool.", listed);
     let main = match super::tools::submit::fits_a_tool(task.schema) {
         true => main,
         false => main.result_as_file(),
     };
     let spec = Spec {
-        main: role(main, model, mind.tools.clone()),
+        main: role(main, model, runtime_config.tools.clone()),
         sub_agents,
         message: task.message.to_owned(),
-        effort: mind.effort,
-        skills: mind.skills.iter().map(|s| (s.name.clone(), skill_folder(task, s))).collect(),
-        mcp: mind.mcp.clone(),
+        effort: runtime_config.effort,
+        skills: runtime_config
+            .skills
+            .iter()
+            .map(|s| (s.name.clone(), skill_folder(task, s)))
+            .collect(),
+        mcp: runtime_config.mcp.clone(),
         schema: task.schema.clone(),
         result_file: task.folders.output.join(RESULT_FILE),
         shell: program::shell(host),

@@ -1,9 +1,9 @@
 //! The one comment that a failed run of the code or fix agent leaves.
 
-use harness_forge::apply::FAILURE_KEY;
 use harness_forge::{CodeRead, ForgeError};
 use harness_model::change::{Category, Failure};
 use harness_model::effect::Effect;
+use harness_model::marker::FAILURE_KEY;
 use harness_model::mask::Masker;
 use harness_model::plan::Plan;
 use harness_model::{Project, text};

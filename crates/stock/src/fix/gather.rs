@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use futures_util::future::{join, join_all, try_join, try_join3};
 use futures_util::{StreamExt, stream};
-use harness_forge::apply::current_text;
 use harness_model::job::Pins;
 use harness_model::marker::{Marker, REVIEW_SLOT};
 use harness_model::pull::{CheckState, Pull, Review, Thread, Verdict};
+use harness_model::sticky::current_text;
 use harness_model::tracker::{Comment, Identity, Part, Permission, State, User};
 use harness_model::{Files, ItemKind, labels, text};
 

@@ -2,8 +2,8 @@
 
 use futures_util::future::join_all;
 use futures_util::try_join;
-use harness_forge::apply::current_text;
 use harness_model::pull::Check;
+use harness_model::sticky::current_text;
 use harness_model::tracker::{Identity, Issue, Part, Query, State};
 use harness_model::{Item, ItemKind};
 use jiff::{SignedDuration, Timestamp};

@@ -2,11 +2,11 @@
 
 use futures_util::future::join_all;
 use futures_util::try_join;
-use harness_forge::apply::current_text;
 use harness_model::ItemKind;
 use harness_model::job::Pins;
 use harness_model::marker::Marker;
 use harness_model::pull::{ChangedFile, Diff, Pull};
+use harness_model::sticky::current_text;
 use harness_model::tracker::{Comment, Identity, Part, State};
 
 use super::{HEAD, Review, SLOT, plan, report};

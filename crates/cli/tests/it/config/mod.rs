@@ -67,9 +67,12 @@ fn bases_merge_oldest_first_and_the_forges_overlay_comes_last() {
     ];
     let on = |forge| config(&files, Trust::Trusted).agent("sorter", forge, &host()).unwrap();
     let (hub, lab) = (on(ForgeKind::GitHub), on(ForgeKind::GitLab));
-    assert_eq!((hub.mind.model.as_deref(), hub.schema.is_some()), (Some("hub"), false));
-    assert_eq!((lab.mind.model.as_deref(), lab.schema.is_some()), (Some("b"), true));
-    assert_eq!((lab.mind.effort, lab.stock.as_deref()), (Some(Effort::Low), Some("triage")));
+    assert_eq!((hub.runtime_config.model.as_deref(), hub.schema.is_some()), (Some("hub"), false));
+    assert_eq!((lab.runtime_config.model.as_deref(), lab.schema.is_some()), (Some("b"), true));
+    assert_eq!(
+        (lab.runtime_config.effort, lab.stock.as_deref()),
+        (Some(Effort::Low), Some("triage"))
+    );
 }
 
 #[test]
@@ -91,21 +94,24 @@ fn a_repository_adds_or_replaces_prompts_skills_and_personas() {
             ("personas/README.md", "No persona."),
         ]
     };
-    let mind = agent(
+    let runtime_config = agent(
         "triage",
         &files("guidance: [prompts]\nskills: [skills/house]\nsub_agents: [personas]"),
     )
-    .mind;
-    assert_eq!(mind.prompt, "Ours.\n\nFirst.\n\nSecond.");
-    assert_eq!(mind.tools.unwrap(), ["bash", "find"]);
+    .runtime_config;
+    assert_eq!(runtime_config.prompt, "Ours.\n\nFirst.\n\nSecond.");
+    assert_eq!(runtime_config.tools.unwrap(), ["bash", "find"]);
     assert_eq!(
-        mind.skills.iter().map(|skill| &skill.name).collect::<Vec<_>>(),
+        runtime_config.skills.iter().map(|skill| &skill.name).collect::<Vec<_>>(),
         ["labelling", "house-style"]
     );
-    let [persona] = &mind.sub_agents[..] else { panic!("not one persona") };
+    let [persona] = &runtime_config.sub_agents[..] else { panic!("not one persona") };
     assert_eq!((&*persona.name, &*persona.description), ("speed", "Looks for slow code"));
     assert_eq!(
-        agent("triage", &files("replace: [skills]\nskills: [skills/house]")).mind.skills.len(),
+        agent("triage", &files("replace: [skills]\nskills: [skills/house]"))
+            .runtime_config
+            .skills
+            .len(),
         1
     );
 }
@@ -115,8 +121,8 @@ fn config_yaml_gives_defaults_toolsets_and_commands() {
     let settings = "model: small\nchecks: make test, quickly\ntoolsets: {reviewer: {tools: [bash], includes: [read-only]}}\njira: {PROJ: {repository: acme/widgets}}";
     let files = [("config.yaml", settings), ("harness/code.yaml", "tools: [reviewer, Edit]")];
     let code = agent("code", &files);
-    assert_eq!(code.mind.model.as_deref(), Some("small"));
-    assert_eq!(code.mind.tools.unwrap(), ["bash", "read", "grep", "find", "ls", "edit"]);
+    assert_eq!(code.runtime_config.model.as_deref(), Some("small"));
+    assert_eq!(code.runtime_config.tools.unwrap(), ["bash", "read", "grep", "find", "ls", "edit"]);
     assert_eq!(code.settings["checks"].value, serde_json::json!(["make test, quickly"]));
     let scope = config(&files, Trust::Trusted)
         .scope(&Project::new(ForgeKind::Jira, "PROJ").unwrap())
@@ -149,7 +155,7 @@ fn a_credential_that_a_file_passes_in_becomes_a_placeholder() {
 mcp: {docs: {url: 'https://docs.example.com/mcp', headers: {Authorization: 'Bearer ${DOCS_KEY}'}}}";
     let triage = agent("triage", &[("harness/triage.yaml", keys)]);
     assert_eq!((&*triage.env["PLACE"], &*triage.env["PORT"]), ("north", "80"));
-    let inside = format!("{:?} {:?}", triage.env, triage.mind.mcp);
+    let inside = format!("{:?} {:?}", triage.env, triage.runtime_config.mcp);
     assert!(!inside.contains("canary") && inside.matches("placeholder").count() == 2, "{inside}");
     validate(&[("harness/triage.yaml", keys)], &[]).ok();
 }
@@ -340,7 +346,7 @@ fn validate_names_the_targets_that_only_ci_opens() {
 #[test]
 fn a_named_value_may_be_in_any_case() {
     assert_eq!(
-        agent("triage", &[("harness/triage.yaml", "effort: LOW")]).mind.effort,
+        agent("triage", &[("harness/triage.yaml", "effort: LOW")]).runtime_config.effort,
         Some(Effort::Low)
     );
 }

@@ -41,7 +41,11 @@ async fn each_kind_of_token_has_its_price_and_each_sub_agent_its_model() {
         Turn::say("c").usage(200_000, 100),
     ];
     let fake = FakeModel::new(Api::Anthropic, turns);
-    let client = Setup { mind: mind(Some("sonnet"), &["haiku"]), ..Setup::sonnet(&fake) }.start();
+    let client = Setup {
+        runtime_config: runtime_config(Some("sonnet"), &["haiku"]),
+        ..Setup::sonnet(&fake)
+    }
+    .start();
     client.hello().await;
     assert_cost(&client, 0.002 + 0.001 + 0.001 + 0.005);
     client.ask(json!({ "model": "haiku" })).await;

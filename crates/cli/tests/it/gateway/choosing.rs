@@ -10,12 +10,17 @@ fn env(pairs: &str) -> Env {
     pairs.split_whitespace().map(|pair| pair.split_once('=').unwrap_or((pair, "a-key"))).collect()
 }
 
-fn chosen(config: &Config, pairs: &str, mind: &Mind, wires: &[Wire]) -> Result<Inference, String> {
-    resolve(config, &env(pairs), mind, wires).map_err(|error| error.to_string())
+fn chosen(
+    config: &Config,
+    pairs: &str,
+    runtime_config: &RuntimeConfig,
+    wires: &[Wire],
+) -> Result<Inference, String> {
+    resolve(config, &env(pairs), runtime_config, wires).map_err(|error| error.to_string())
 }
 
 fn stock(pairs: &str, name: &str) -> Result<Inference, String> {
-    chosen(&Config::stock(), pairs, &mind(Some(name), &[]), &Wire::ALL)
+    chosen(&Config::stock(), pairs, &runtime_config(Some(name), &[]), &Wire::ALL)
 }
 
 fn names(inference: &Inference) -> String {
@@ -45,7 +50,7 @@ fn the_provider_whose_key_is_set_is_used() {
     ] {
         assert_eq!(names(&stock(pairs, name).unwrap()), expected, "{pairs} {name}");
     }
-    let for_codex = chosen(&Config::stock(), both, &Mind::default(), &[Wire::Responses]);
+    let for_codex = chosen(&Config::stock(), both, &RuntimeConfig::default(), &[Wire::Responses]);
     assert_eq!(names(&for_codex.unwrap()), "openai/gpt-6.2-sol");
 }
 
@@ -55,8 +60,8 @@ fn a_sub_agents_alias_stays_with_the_agents_provider() {
         ("opus", "anthropic/claude-opus-5-6 anthropic/claude-haiku-5-5 anthropic/claude-opus-5-6"),
         ("ollama/qwen3", "ollama/qwen3 ollama/qwen3 ollama/qwen3"),
     ] {
-        let mind = mind(Some(own), &["haiku", "inherit", "haiku"]);
-        let inference = chosen(&Config::stock(), "ANTHROPIC_API_KEY", &mind, &Wire::ALL);
+        let runtime_config = runtime_config(Some(own), &["haiku", "inherit", "haiku"]);
+        let inference = chosen(&Config::stock(), "ANTHROPIC_API_KEY", &runtime_config, &Wire::ALL);
         assert_eq!(names(&inference.unwrap()), expected);
     }
 }
@@ -118,7 +123,12 @@ fn bad_input_gets_one_line_with_the_remedy() {
         assert_has(&error, expected);
         assert!(!error.contains('\n') && !error.contains("a-key"), "{error}");
     }
-    let error = chosen(&Config::stock(), "ANTHROPIC_API_KEY", &Mind::default(), &[Wire::Responses]);
+    let error = chosen(
+        &Config::stock(),
+        "ANTHROPIC_API_KEY",
+        &RuntimeConfig::default(),
+        &[Wire::Responses],
+    );
     assert_has(&error.unwrap_err(), "choose another --model or --runtime");
 }
 
@@ -141,8 +151,8 @@ fn every_stock_default_and_alias_has_a_price() {
     for pairs in
         keys.into_iter().chain([VERTEX, BEDROCK, "CLOUDFLARE_API_KEY CLOUDFLARE_ACCOUNT_ID"])
     {
-        let mind = mind(None, &["opus", "sonnet", "haiku"]);
-        let inference = chosen(&Config::stock(), pairs, &mind, &Wire::ALL).unwrap();
+        let runtime_config = runtime_config(None, &["opus", "sonnet", "haiku"]);
+        let inference = chosen(&Config::stock(), pairs, &runtime_config, &Wire::ALL).unwrap();
         assert!(inference.models.iter().all(|(model, _)| !model.prices.is_empty()), "{pairs}");
     }
 }
@@ -150,7 +160,7 @@ fn every_stock_default_and_alias_has_a_price() {
 fn with_file(path: &str, text: &str, trust: Trust) -> Result<Inference, String> {
     let files = Files::from_iter([(path.to_owned(), text.as_bytes().to_vec().into())]);
     let config = Config::new([Layer::from_files(".harness", files, trust)]);
-    chosen(&config, "ANTHROPIC_API_KEY ACME_KEY", &Mind::default(), &Wire::ALL)
+    chosen(&config, "ANTHROPIC_API_KEY ACME_KEY", &RuntimeConfig::default(), &Wire::ALL)
 }
 
 #[test]

@@ -17,7 +17,7 @@ use harness_egress::client::Outbound;
 use harness_egress::gateway::{Caller, Gateway, Mode};
 use harness_egress::{Body, Service};
 use harness_model::Env;
-use harness_model::agent::{Mind, SubAgent};
+use harness_model::agent::{RuntimeConfig, SubAgent};
 use harness_model::inference::{Inference, Wire};
 use harness_model::usage::Budget;
 use harness_testkit::models::{Api, FakeModel};
@@ -46,7 +46,7 @@ const ROUTES: [(Api, Wire, &str); 16] = [
 ];
 
 /// An agent with one sub-agent for each further model.
-fn mind(model: Option<&str>, sub_agents: &[&str]) -> Mind {
+fn runtime_config(model: Option<&str>, sub_agents: &[&str]) -> RuntimeConfig {
     let sub_agent = |model: &&str| SubAgent {
         name: (*model).to_owned(),
         description: String::new(),
@@ -55,13 +55,13 @@ fn mind(model: Option<&str>, sub_agents: &[&str]) -> Mind {
         tools: None,
     };
     let sub_agents = sub_agents.iter().map(sub_agent).collect();
-    Mind { model: model.map(str::to_owned), sub_agents, ..Mind::default() }
+    RuntimeConfig { model: model.map(str::to_owned), sub_agents, ..RuntimeConfig::default() }
 }
 
 /// What to make a gateway from.
 struct Setup {
     env: Env,
-    mind: Mind,
+    runtime_config: RuntimeConfig,
     wire: Wire,
     budget: Budget,
     mode: Mode,
@@ -71,7 +71,7 @@ impl Setup {
     fn new(fake: &FakeModel, wire: Wire, model: &str) -> Self {
         Self {
             env: fake.env().into_iter().collect(),
-            mind: mind(Some(model), &[]),
+            runtime_config: runtime_config(Some(model), &[]),
             ..Self::offline(Mode::Live, wire)
         }
     }
@@ -82,16 +82,23 @@ impl Setup {
     }
 
     fn offline(mode: Mode, wire: Wire) -> Self {
-        Self { env: Env::default(), mind: Mind::default(), wire, budget: Budget::default(), mode }
+        Self {
+            env: Env::default(),
+            runtime_config: RuntimeConfig::default(),
+            wire,
+            budget: Budget::default(),
+            mode,
+        }
     }
 
     fn start(self) -> Client {
-        let Self { env, mind, wire, budget, mode } = self;
+        let Self { env, runtime_config, wire, budget, mode } = self;
         let inference = match mode.is_offline() {
             true => Inference::default(),
-            false => resolve(&Config::stock(), &env, &mind, &[wire]).unwrap(),
+            false => resolve(&Config::stock(), &env, &runtime_config, &[wire]).unwrap(),
         };
-        let caller = Caller { agent: "triage", mind: &mind, wires: &[wire], budget };
+        let caller =
+            Caller { agent: "triage", runtime_config: &runtime_config, wires: &[wire], budget };
         let gateway = Gateway::new(caller, inference, &mode, Outbound::new(&env)).unwrap();
         Client { gateway, wire }
     }

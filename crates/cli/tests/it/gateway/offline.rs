@@ -86,7 +86,7 @@ agents:
 
 fn scripted(wire: Wire) -> Client {
     let mode = Mode::Script(script(&crate::world().write("script.yaml", SCRIPT)).unwrap());
-    Setup { mind: mind(None, &["haiku"]), ..Setup::offline(mode, wire) }.start()
+    Setup { runtime_config: runtime_config(None, &["haiku"]), ..Setup::offline(mode, wire) }.start()
 }
 
 #[tokio::test]

@@ -82,7 +82,11 @@ fn an_agent_with_a_stock_name_inherits_no_authority() {
     let config = harness_config::Config::from_dir(&world.path("")).unwrap();
     let env = [("NETWORK_NAME", "n")].into_iter().collect();
     let agent = config.agent("review", harness_model::ForgeKind::Local, &env).unwrap();
-    assert!(agent.stock.is_none() && agent.grant.0.len() == 3 && agent.mind.sub_agents.is_empty());
+    assert!(
+        agent.stock.is_none()
+            && agent.grant.0.len() == 3
+            && agent.runtime_config.sub_agents.is_empty()
+    );
     assert_eq!((&*agent.env["NETWORK_NAME"], &*agent.env["FORK_NAME"]), ("n", ""));
 }
 

@@ -126,7 +126,7 @@ fn every_kind_of_file_loads_the_same_however_it_was_saved() {
             let agent = |name: &String| {
                 let mut agent = config.agent(name, ForgeKind::Local, &env).unwrap();
                 // A skill's files reach the runtime byte for byte.
-                agent.mind.skills.iter_mut().for_each(|skill| skill.files.clear());
+                agent.runtime_config.skills.iter_mut().for_each(|skill| skill.files.clear());
                 agent
             };
             let agents: Vec<_> = config.agent_names().iter().map(agent).collect();

@@ -52,12 +52,14 @@ fn the_context_holds_every_page_of_the_thread_and_the_candidates() {
     scene
         .inside(
             "grep -c Remark \"$HARNESS_CONTEXT_DIR/comments.md\"; cat \"$HARNESS_TASK_FILE\"",
-            &["--prompt", "Mind the docs."],
+            &["--prompt", "RuntimeConfig the docs."],
         )
         .ok();
     let printed = scene.printed();
     assert!(printed.starts_with("250\n"), "{printed}");
-    for part in ["#2 [open] Export is slow", "/3 [would close it]", "area/api", "Mind the docs."] {
+    for part in
+        ["#2 [open] Export is slow", "/3 [would close it]", "area/api", "RuntimeConfig the docs."]
+    {
         assert!(printed.contains(part), "{part} is not in {printed}");
     }
 }

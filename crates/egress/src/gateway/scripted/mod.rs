@@ -29,7 +29,7 @@ const SHELLS: [(&str, &str); 4] = [
 
 /// The scripted model under each name that the agent's files use.
 pub(super) fn models(caller: Caller<'_>) -> Vec<Model> {
-    let sub_agents = caller.mind.sub_agents.iter().map(|sub_agent| &sub_agent.model);
+    let sub_agents = caller.runtime_config.sub_agents.iter().map(|sub_agent| &sub_agent.model);
     let model = |name: &Option<String>| Model {
         name: name.clone(),
         provider: NAME.to_owned(),
@@ -40,7 +40,7 @@ pub(super) fn models(caller: Caller<'_>) -> Vec<Model> {
         thinking: Thinking::None,
         prices: vec![(0, Rates::default())],
     };
-    std::iter::once(&caller.mind.model).chain(sub_agents).map(model).collect()
+    std::iter::once(&caller.runtime_config.model).chain(sub_agents).map(model).collect()
 }
 
 pub(super) struct Scripted {
@@ -58,7 +58,7 @@ impl Scripted {
     pub(super) fn new(script: &Script, caller: Caller<'_>) -> Result<Self, GatewayError> {
         let agent = caller.agent.to_owned();
         let Some(part) = script.part(&agent) else { return Err(GatewayError::NotScripted(agent)) };
-        let known = &caller.mind.sub_agents;
+        let known = &caller.runtime_config.sub_agents;
         let mut named = part.sub_agents.keys();
         if let Some(name) = named.find(|name| known.iter().all(|known| known.name != **name)) {
             return Err(GatewayError::UnknownSubAgent { agent, name: name.clone() });
@@ -68,7 +68,7 @@ impl Scripted {
             (known.prompt.trim().to_owned(), turns)
         });
         Ok(Self {
-            prompt: caller.mind.prompt.trim().to_owned(),
+            prompt: caller.runtime_config.prompt.trim().to_owned(),
             sends_prompt: AtomicBool::new(false),
             turns: part.turns.clone(),
             next: Mutex::new(0),

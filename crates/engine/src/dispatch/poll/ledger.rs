@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use harness_forge::connect::Forges;
+use harness_forge::Writers;
 use harness_model::tracker::Issue;
 use harness_model::{Env, Item, ItemKind, Project};
 use jiff::{SignedDuration, Timestamp};
@@ -117,7 +117,7 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub(super) async fn load(forges: &Forges, project: &Project) -> Result<Self, Error> {
+    pub(super) async fn load(forges: &Writers, project: &Project) -> Result<Self, Error> {
         let Some((text, revision)) = forges.load_ledger(project).await? else {
             let (since, seen) = (Timestamp::now() - FIRST_LOOK_BACK, BTreeMap::new());
             let ledger = Ledger { version: VERSION, since, held_since: None, seen, claims: vec![] };
@@ -136,7 +136,7 @@ impl Stored {
     /// Makes a change, and makes it again to whatever a rival has stored meanwhile.
     pub(super) async fn amend<T>(
         mut self,
-        forges: &Forges,
+        forges: &Writers,
         project: &Project,
         change: impl Fn(&mut Ledger) -> T,
     ) -> Result<T, Error> {

@@ -20,7 +20,7 @@ use jiff::Timestamp;
 pub use self::ledger::Ticket;
 use self::ledger::{Ledger, Stored};
 use super::{Delivery, Routed, Router};
-use crate::{Error, Host, Needs, Options, Progress, Report, Site};
+use crate::{Error, Host, Needs, Options, Progress, ProjectContext, Report};
 
 const ITEMS_AT_ONCE: usize = 8;
 
@@ -71,8 +71,8 @@ struct Poller<'a> {
 
 pub async fn poll(host: &Arc<Host>, request: &Request) -> Result<Polled, Error> {
     let target = Target::Project(request.project.clone());
-    let site = Site::open(host, &target, &request.options, Needs::ConfigOnly).await?;
-    let (router, lease) = (Router::new(&site)?, ledger::lease(&host.env)?);
+    let ctx = ProjectContext::open(host, &target, &request.options, Needs::ConfigOnly).await?;
+    let (router, lease) = (Router::new(&ctx)?, ledger::lease(&host.env)?);
     let mut poller = Poller { router, request, lease, polled: Polled::default() };
     match &request.work {
         Work::Poll { hint, fan_out } => poller.poll(hint.as_ref(), *fan_out).await?,
@@ -99,12 +99,12 @@ pub async fn poll(host: &Arc<Host>, request: &Request) -> Result<Polled, Error> 
 
 impl<'a> Poller<'a> {
     fn host(&self) -> &'a Host {
-        &self.router.site.host
+        &self.router.ctx.host
     }
 
     async fn poll(&mut self, hint: Option<&Item>, fan_out: bool) -> Result<(), Error> {
         let (forges, project, started) =
-            (&self.host().forges, &self.request.project, Timestamp::now());
+            (&self.host().writers, &self.request.project, Timestamp::now());
         let stored = Stored::load(forges, project).await?;
         let changed = self.changed(stored.ledger.since, hint).await?;
         let unread = |it: &&Issue| hint == Some(&it.item) || !stored.ledger.has_read(it);
@@ -225,13 +225,13 @@ impl<'a> Poller<'a> {
 
     /// Makes a claimed run, if its event still calls for it, and then drops the claim.
     async fn redeem(&mut self, ticket: &Ticket) -> Result<(), Error> {
-        let (forges, project) = (&self.host().forges, &self.request.project);
+        let (forges, project) = (&self.host().writers, &self.request.project);
         if !Stored::load(forges, project).await?.ledger.is_claimed(&ticket.run) {
             self.polled.routed.absorb(Routed::nothing("an earlier job has dealt with this"));
             return Ok(());
         }
         let events = match unless_gone(self.router.tracker()?.issue(&ticket.item(project)).await)? {
-            Some(issue) => feed::events(forges, &issue).await?,
+            Some(issue) => feed::events(&self.host().forges, &issue).await?,
             None => Vec::new(),
         };
         if let Some((_, event)) = events.into_iter().find(|(key, _)| *key == ticket.event) {
@@ -293,7 +293,7 @@ impl Held<'_> {
     }
 
     async fn renew(&self) -> Result<(), Error> {
-        let (forges, due) = (&self.host.forges, Timestamp::now() + self.lease);
+        let (forges, due) = (&self.host.writers, Timestamp::now() + self.lease);
         let stored = Stored::load(forges, self.project).await?;
         stored.amend(forges, self.project, |ledger| ledger.renew(&self.tickets, due)).await
     }

@@ -4,7 +4,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use url::Url;
 
 use super::{MAX_DEPTH, Node, is_web_address};
-use crate::apply::run_of_history;
+use harness_model::sticky::run_of_history;
 
 impl Node {
     pub(in crate::jira) fn from_markdown(markdown: &str) -> Self {

@@ -6,7 +6,7 @@
 
 mod branches;
 mod posts;
-pub(crate) mod settings;
+mod settings;
 mod switches;
 
 use std::collections::BTreeSet;
@@ -20,14 +20,13 @@ use harness_model::tracker::{Comment, HistoryEntry, Identity, Issue, Query, User
 use harness_model::{ForgeKind, Item, ItemKind};
 use jiff::Timestamp;
 
-use self::settings::Setting;
-use super::Intent;
-use super::items::REMEMBERED;
-use crate::connect::Forges;
-use crate::{Readers, Result};
+use crate::steps::{Intent, REMEMBERED};
+use harness_forge::Writers;
+use harness_forge::undo::Setting;
+use harness_forge::{Readers, Result};
 
 pub struct Undo<'a> {
-    pub forges: &'a Forges,
+    pub forges: &'a Writers,
     pub job: &'a Job,
     /// The job is a flow, whose steps have run ids that begin with its own.
     pub flow: bool,

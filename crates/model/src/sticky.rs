@@ -1,7 +1,7 @@
 //! The body of a sticky comment: the newest text, then earlier ones as collapsed blocks.
 
-use harness_model::marker::{Marker, Namespace};
-use harness_model::text;
+use crate::marker::{Marker, Namespace};
+use crate::text;
 
 /// The newest text of a body that we wrote, without its marker and history.
 pub fn current_text(body: &str) -> &str {
@@ -11,7 +11,7 @@ pub fn current_text(body: &str) -> &str {
 const OPENING: &str = "<details>\n<summary>Previous run</summary>\n\n";
 const CLOSING: &str = "</details>";
 
-pub(super) struct Sticky<'a> {
+pub struct Sticky<'a> {
     marker: Marker,
     text: &'a str,
     /// Newest first, each from its sentinel line on.
@@ -19,7 +19,7 @@ pub(super) struct Sticky<'a> {
 }
 
 impl<'a> Sticky<'a> {
-    pub(super) fn parse(body: &'a str) -> Self {
+    pub fn parse(body: &'a str) -> Self {
         let (marker, rest) = Marker::split(body).unwrap_or((Marker::default(), body));
         // A code block may hold a line that looks like a sentinel.
         let blocks = text::find_outside_code(rest, "\n<!-- ").into_iter().map(|at| at + 1);
@@ -31,17 +31,17 @@ impl<'a> Sticky<'a> {
     }
 
     /// Whether a run's text is here, on top or in the history.
-    pub(super) fn holds(&self, run: &str) -> bool {
+    pub fn holds(&self, run: &str) -> bool {
         self.marker.stamp.as_ref().is_some_and(|stamp| stamp.run == run)
             || self.earlier_runs().any(|earlier| earlier == run)
     }
 
-    pub(super) fn earlier_runs(&self) -> impl Iterator<Item = &str> {
+    pub fn earlier_runs(&self) -> impl Iterator<Item = &str> {
         self.history.iter().filter_map(|block| run_of_history(block))
     }
 
     /// The body as it was before its newest text, marker and all. `None` if it has no history.
-    pub(super) fn rewound(&self) -> Option<String> {
+    pub fn rewound(&self) -> Option<String> {
         let (block, older) = self.history.split_first()?;
         let (sentinel, folded) = block.split_once('\n').unwrap_or((block, ""));
         let Marker { namespace, slot, .. } = self.marker.clone();
@@ -55,7 +55,7 @@ impl<'a> Sticky<'a> {
     }
 
     /// `newest` above everything that is here, less the oldest blocks that do not fit.
-    pub(super) fn below(&self, mut newest: String, namespace: Namespace, limit: usize) -> String {
+    pub fn below(&self, mut newest: String, namespace: Namespace, limit: usize) -> String {
         let is_plain = |word: &str| {
             !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
         };
@@ -79,7 +79,7 @@ impl<'a> Sticky<'a> {
 }
 
 /// The run that a history block came from, if `text` starts with a sentinel.
-pub(crate) fn run_of_history(text: &str) -> Option<&str> {
+pub fn run_of_history(text: &str) -> Option<&str> {
     let (namespace, rest) = text.lines().next()?.strip_prefix("<!-- ")?.split_once(":previous ")?;
     Namespace::ALL
         .iter()

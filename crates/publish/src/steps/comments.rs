@@ -10,9 +10,10 @@ use harness_model::tracker::{Comment, Happened};
 use harness_model::{Item, Project, labels, text};
 use jiff::Timestamp;
 
-use super::sticky::{Sticky, current_text};
-use super::{AUTHORITY_FACTS, Applied, Applier, FAILURE_KEY, Intent, Signature, create_once};
-use crate::{ForgeError, Readers, Result};
+use super::{AUTHORITY_FACTS, Applied, Applier, Intent, Signature, create_once};
+use harness_forge::{ForgeError, Readers, Result};
+use harness_model::marker::FAILURE_KEY;
+use harness_model::sticky::{Sticky, current_text};
 
 impl Applier<'_> {
     pub(super) async fn is_posted(&self, step: &Step) -> Result<bool> {

@@ -7,7 +7,7 @@ use harness_model::pull::{Review, Thread, Verdict};
 use harness_model::tracker::Comment;
 
 use super::{Applied, Applier, Intent, Setting, create_once};
-use crate::{ForgeError, Readers, Result, inline};
+use harness_forge::{ForgeError, Readers, Result, inline};
 
 impl Applier<'_> {
     pub(super) async fn review(

@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use harness_model::tracker::State;
 use harness_model::{Item, ItemKind, Project};
 
-use super::settings::Branch;
 use super::{Action, Finding, Reversal, Undo};
-use crate::apply::Intent;
-use crate::{ForgeError, Result};
+use crate::steps::Intent;
+use harness_forge::undo::Branch;
+use harness_forge::{ForgeError, Result};
 
 impl Undo<'_> {
     pub async fn branches(&self, items: &BTreeSet<Item>) -> Result<Vec<Finding>> {

@@ -12,8 +12,8 @@ use jiff::SignedDuration;
 
 use super::intent::digest;
 use super::{Applier, Signature};
-use crate::common::found;
-use crate::{Readers, Result, inline};
+use harness_forge::found;
+use harness_forge::{Readers, Result, inline};
 
 /// How long before or after its review an inline comment may have been stored.
 const STRAGGLING: SignedDuration = SignedDuration::from_mins(5);
@@ -67,7 +67,6 @@ impl Applier<'_> {
                     // A twin that we may not close is no reason to fail the run.
                     Err(error) => self
                         .forges
-                        .network
                         .warn(&format!("{} repeats {first}, and stays open: {error}", twin.item)),
                 }
             }

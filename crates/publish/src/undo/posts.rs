@@ -5,9 +5,9 @@ use harness_model::tracker::{Comment, Happened, State, User};
 
 use super::switches::{NOT_SHOWN, SAME_RUN, nearest};
 use super::{Action, Evidence, Finding};
-use crate::apply::Intent;
-use crate::apply::intent::digest;
-use crate::apply::sticky::Sticky;
+use crate::steps::Intent;
+use crate::steps::digest;
+use harness_model::sticky::Sticky;
 
 const EDITED: &str = "it has been edited since it was posted";
 

@@ -6,7 +6,7 @@ use harness_model::tracker::Label;
 use harness_model::{Item, Project, labels};
 
 use super::{Applied, Applier, Switch};
-use crate::{Readers, Result};
+use harness_forge::{Readers, Result};
 
 impl Applier<'_> {
     pub(super) async fn relabel(

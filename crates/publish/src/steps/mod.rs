@@ -8,9 +8,7 @@ mod intent;
 mod items;
 mod labels;
 mod reviews;
-mod sticky;
 mod twins;
-pub mod undo;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -25,15 +23,12 @@ use harness_model::pull::GitRemote;
 use harness_model::tracker::{Identity, State, User};
 use harness_model::{ForgeKind, Item, Project, text};
 
-use self::undo::settings::Setting;
-use crate::connect::Forges;
-use crate::{ForgeError, Readers, Result};
+use harness_forge::Writers;
+use harness_forge::undo::Setting;
+use harness_forge::{ForgeError, Readers, Result};
+pub(crate) use intent::digest;
 pub use intent::{Intent, Switch, Witness};
-pub use sticky::current_text;
-pub(crate) use sticky::run_of_history;
-
-/// The key of the comment that reports a failed run.
-pub const FAILURE_KEY: &str = "failure";
+pub(crate) use items::REMEMBERED;
 
 /// In every marker, so that a hand-off can carry the authority of whoever began the chain.
 const AUTHORITY_FACTS: [&str; 2] = ["authority", "authorised_at"];
@@ -43,7 +38,7 @@ const LOOKS: [Duration; 3] =
     [Duration::from_millis(50), Duration::from_millis(500), Duration::from_secs(2)];
 
 pub struct Applier<'a> {
-    forges: &'a Forges,
+    forges: &'a Writers,
     job: &'a Job,
     namespace: Namespace,
     witness: &'a dyn Witness,
@@ -74,7 +69,7 @@ impl Applied {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(forges: &'a Forges, job: &'a Job, namespace: Namespace) -> Self {
+    pub fn new(forges: &'a Writers, job: &'a Job, namespace: Namespace) -> Self {
         let (labels, wanted) = Default::default();
         Self { forges, job, namespace, witness: &(), labels, wanted }
     }

@@ -5,7 +5,7 @@ use harness_model::{Item, Project};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::undo::settings::Setting;
+use harness_forge::undo::Setting;
 
 /// Hears of each write before it is sent.
 pub trait Witness: Sync {
@@ -65,6 +65,6 @@ impl Intent {
 }
 
 /// Leaves out what a forge or its client may add or trim: white space and escapes.
-pub(super) fn digest(body: &str) -> String {
+pub(crate) fn digest(body: &str) -> String {
     hex::encode(Sha256::digest(body.replace(|c: char| c.is_whitespace() || c == '\\', "")))
 }

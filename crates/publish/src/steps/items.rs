@@ -7,10 +7,10 @@ use harness_model::tracker::{Issue, Query, State};
 use harness_model::{ForgeKind, Item, ItemKind, Project, text};
 
 use super::{Applied, Applier, Setting, Signature, Switch, create_once};
-use crate::{ForgeError, ForgeRead, Readers, Result};
+use harness_forge::{ForgeError, ForgeRead, Readers, Result};
 
 /// How many of our newest items are searched for an earlier creation, and for a racing one.
-pub(super) const REMEMBERED: usize = 300;
+pub(crate) const REMEMBERED: usize = 300;
 const RACING: usize = 30;
 
 impl Applier<'_> {

@@ -22,7 +22,7 @@ use crate::git::{GitError, Origin, Source};
 use crate::remote::{Fetcher, Network};
 use crate::{Error, Host, Options, Progress};
 
-pub struct Site {
+pub struct ProjectContext {
     pub host: Arc<Host>,
     pub project: Project,
     pub config: Config,
@@ -43,7 +43,7 @@ pub enum Needs {
     ConfigOnly,
 }
 
-impl Site {
+impl ProjectContext {
     pub async fn open(
         host: &Arc<Host>,
         target: &Target,
@@ -100,11 +100,11 @@ impl Site {
         for why in config.unknown_triggers() {
             host.progress("harness", Progress::Warning(&host.masker.mask(&why)));
         }
-        let mut site = Self::new(host, project, config, options)?;
-        if opened.is_some() && site.scope.code == home {
-            site.repository = OnceCell::new_with(Some(opened));
+        let mut ctx = Self::new(host, project, config, options)?;
+        if opened.is_some() && ctx.scope.code == home {
+            ctx.repository = OnceCell::new_with(Some(opened));
         }
-        Ok(site)
+        Ok(ctx)
     }
 
     /// For a caller that already has the trusted configuration. It makes no request.

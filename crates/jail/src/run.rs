@@ -17,7 +17,7 @@ use super::{Backend, Ending, Finished, Io, Jail, JailError, Limit, failed, megab
 
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 /// Variables in which the configuration may have options of its own, which ours follow.
-pub(crate) const OPTION_LISTS: [&str; 2] = ["NODE_OPTIONS", "JAVA_TOOL_OPTIONS"];
+pub const OPTION_LISTS: [&str; 2] = ["NODE_OPTIONS", "JAVA_TOOL_OPTIONS"];
 
 impl Jail {
     /// Nothing that the command started is left when this returns, or when it is dropped.

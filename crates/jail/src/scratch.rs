@@ -1,12 +1,14 @@
 //! A sandbox's private folders.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 
 use harness_model::Env;
 use harness_sandbox::Overlay;
+
+use crate::{private_dir, remove_tree, temp_root};
 
 const GIT_CONFIG: &str = "[user]\n\tname = harness\n\temail = harness@localhost\n";
 
@@ -22,9 +24,9 @@ pub(super) struct Scratch {
 
 impl Scratch {
     pub(super) fn new(host: &Env) -> io::Result<Self> {
-        let parent = fs::canonicalize(host.get("TMPDIR").unwrap_or("/tmp"))?;
+        let parent = fs::canonicalize(temp_root(host))?;
         let own_binary = std::env::current_exe()?;
-        let root = crate::run_dir::private_dir(&parent, "harness-")?.keep();
+        let root = private_dir(&parent, "harness-")?.keep();
         let [home, tmp, support] = ["home", "tmp", "bin"].map(|name| root.join(name));
         let scratch = Self { root, home, tmp, support, own_binary };
         [&scratch.home, &scratch.tmp, &scratch.support].into_iter().try_for_each(fs::create_dir)?;
@@ -45,20 +47,4 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         remove_tree(&self.root);
     }
-}
-
-/// Removes a folder that a sandbox has used, as far as possible. Go's module cache and an overlay's
-/// work folder are among those that deny their own owner.
-pub fn remove_tree(root: &Path) {
-    if fs::remove_dir_all(root).is_ok() {
-        return;
-    }
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        folders.extend(inner.map(|entry| entry.path()));
-    }
-    let _ = fs::remove_dir_all(root);
 }

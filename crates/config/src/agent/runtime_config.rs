@@ -1,7 +1,7 @@
 //! What a runtime is given: the prompt, skills, sub-agents and plugins that a harness file names.
 
 use harness_model::Files;
-use harness_model::agent::{Mind, Skill, SubAgent};
+use harness_model::agent::{RuntimeConfig, Skill, SubAgent};
 
 use super::file::{HarnessFile, Text};
 use super::prompt::{self, Prompt};
@@ -9,28 +9,28 @@ use super::tools::{self, Toolsets};
 use crate::layer::normalize;
 use crate::{Config, Diagnostic, Diagnostics, File, Place};
 
-/// The mind, and the description in its prompt's front matter.
+/// What the runtime is given, and the description in its prompt's front matter.
 pub(super) fn read(
     config: &Config,
     keys: &HarnessFile,
     toolsets: &Toolsets,
     problems: &mut Diagnostics,
-) -> (Mind, Option<String>) {
+) -> (RuntimeConfig, Option<String>) {
     let main = keys.agent.as_ref().and_then(|path| problems.take(config.named(path)));
     let Prompt { front, body } =
         main.and_then(|file| problems.take(Prompt::read(&file))).unwrap_or_default();
     let chosen =
         keys.tools.as_ref().and_then(|names| problems.take(tools::expand(names, toolsets)));
-    let mut mind = Mind {
+    let mut runtime_config = RuntimeConfig {
         prompt: body,
         model: keys.model.clone().or_else(|| inherited(front.model.clone())),
         effort: keys.effort,
         tools: tools::permitted(chosen, &front),
-        ..Mind::default()
+        ..RuntimeConfig::default()
     };
     for file in markdown(config, &keys.guidance, problems) {
         if let Some((_, text)) = problems.take(prompt::split(&file)) {
-            mind.prompt = format!("{}\n\n{text}", mind.prompt);
+            runtime_config.prompt = format!("{}\n\n{text}", runtime_config.prompt);
         }
     }
     // A prompt may cite a skill that nothing supplies.
@@ -40,17 +40,17 @@ pub(super) fn read(
     });
     for path in cited.chain(keys.skills.iter().cloned()) {
         let Some(skill) = problems.take(skill(config, &path)) else { continue };
-        put(&mut mind.skills, skill, |skill| &skill.name);
+        put(&mut runtime_config.skills, skill, |skill| &skill.name);
     }
     for file in markdown(config, &keys.sub_agents, problems) {
         let Some(sub_agent) = problems.take(sub_agent(&file)) else { continue };
-        put(&mut mind.sub_agents, sub_agent, |sub_agent| &sub_agent.name);
+        put(&mut runtime_config.sub_agents, sub_agent, |sub_agent| &sub_agent.name);
     }
     for path in &keys.plugins {
         let name = problems.take(plain_name(last_segment(path), &path.place));
-        mind.plugins.extend(name.zip(problems.take(folder(config, path))));
+        runtime_config.plugins.extend(name.zip(problems.take(folder(config, path))));
     }
-    (mind, front.description)
+    (runtime_config, front.description)
 }
 
 /// A later entry takes the place of an earlier one with its name.

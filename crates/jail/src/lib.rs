@@ -5,6 +5,7 @@ mod output;
 mod programs;
 mod run;
 mod scratch;
+mod temp;
 mod toolchains;
 
 use std::collections::BTreeMap;
@@ -19,15 +20,16 @@ use harness_egress::client::Outbound;
 use harness_egress::proxy::ProxyError;
 pub use harness_egress::proxy::{Refusal, summary};
 use harness_model::Env;
+use harness_model::change::{Category, Failure};
 use harness_model::policy::Policy;
 pub use harness_sandbox::{Access, Backend, Enforcement, Limit, Overlay};
 use harness_sandbox::{Keeper, Limits, Spec};
 
 use self::layout::Layout;
 pub use self::output::{Io, Stream};
-pub(crate) use self::run::OPTION_LISTS;
+pub use self::run::OPTION_LISTS;
 use self::scratch::Scratch;
-pub use self::scratch::remove_tree;
+pub use self::temp::{private_dir, remove_tree, temp_root};
 
 /// Variables that say how to show text and time, and nothing about the host.
 const INHERITED: [&str; 6] = ["LANG", "LC_ALL", "TZ", "TERM", "COLORTERM", "NO_COLOR"];
@@ -44,6 +46,12 @@ pub enum JailError {
     Sandbox(#[from] harness_sandbox::Error),
     #[error(transparent)]
     Proxy(#[from] ProxyError),
+}
+
+impl From<JailError> for Failure {
+    fn from(error: JailError) -> Self {
+        Category::SetupError.because(error.to_string())
+    }
 }
 
 fn failed(step: impl fmt::Display) -> impl FnOnce(io::Error) -> JailError {

@@ -7,7 +7,7 @@ use harness_model::{Item, labels};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Action, Evidence, Finding};
-use crate::apply::{Intent, Switch};
+use crate::steps::{Intent, Switch};
 
 /// How far a forge's clock may be behind ours, and how long a write may take, retries included.
 const SKEW: SignedDuration = SignedDuration::from_mins(1);

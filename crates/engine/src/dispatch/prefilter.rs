@@ -1,0 +1,60 @@
+//! Most events match no rule. They are answered with no request.
+
+use harness_config::{Config, Trust};
+use harness_forge::Readers;
+use harness_model::event::Event;
+use harness_model::pull::GitRemote;
+use harness_model::route;
+
+use super::{KILLED, Routed};
+use crate::git::{Git, Origin};
+use crate::{Error, Host, Options};
+
+/// The answer for an event that matches nothing, found with no request.
+pub(super) async fn unmatched(
+    host: &Host,
+    event: &Event,
+    default_branch: Option<String>,
+    options: &Options,
+) -> Result<Option<Routed>, Error> {
+    let own = match &options.config {
+        Some(dir) => Some(Config::from_dir(dir)?),
+        None => {
+            let url = format!("{}.git", host.forges.servers().project_url(&event.project));
+            let origin = Origin {
+                remote: GitRemote { url, authorization: None },
+                repo: options.repo.as_deref(),
+                current_dir: &host.current_dir,
+            };
+            let git = Git::new(&host.env);
+            match (origin.checkout(&git).await?, default_branch) {
+                (None, _) if event.subject.is_some() => None,
+                (Some(checkout), Some(branch)) => {
+                    let folders = Config::folders();
+                    let files = checkout.fetched_files(&git, &origin.remote.url, &branch, &folders);
+                    // The full path fetches a branch that is missing, and reports any other error.
+                    let Ok(files) = files.await else { return Ok(None) };
+                    let trust = if host.env.in_ci() { Trust::Trusted } else { Trust::Untrusted };
+                    Some(Config::from_repository(files, trust)?)
+                }
+                _ => return Ok(None),
+            }
+        }
+    };
+    let mut routed = match own {
+        Some(_) => Routed::default(),
+        None => Routed::nothing(
+            "no stock rule matches; the repository's own rules need a checkout or --config",
+        ),
+    };
+    let config = own.unwrap_or_else(Config::stock);
+    let Some(config) = crate::remote::Fetcher::from_cache(host, config) else { return Ok(None) };
+    if config.repository()?.kill_switch {
+        return Ok(Some(Routed::nothing(KILLED)));
+    }
+    for (rule, screened) in route::screen(&config.flows()?, event) {
+        let Err(why) = screened else { return Ok(None) };
+        routed.note(rule, Some(&why), false);
+    }
+    Ok(Some(routed))
+}

@@ -1,0 +1,69 @@
+//! The write side of every configured forge.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use harness_model::pull::GitRemote;
+use harness_model::{Env, Project, Secret};
+
+use super::{Client, CodeClient, Forges};
+use crate::Result;
+
+/// Gives readers, and cannot be had from them.
+pub struct Writers(Forges);
+
+impl Deref for Writers {
+    type Target = Forges;
+
+    fn deref(&self) -> &Forges {
+        &self.0
+    }
+}
+
+impl Writers {
+    /// As [`Forges::new`].
+    pub fn new<E: ToString>(
+        env: &Env,
+        http: impl Fn() -> Result<reqwest::Client, E> + Send + Sync + 'static,
+        local: Option<PathBuf>,
+    ) -> Result<Self> {
+        Forges::new(env, http, local).map(Self)
+    }
+
+    pub fn client(&self, project: &Project) -> Result<&dyn Client> {
+        self.0.client(project)
+    }
+
+    pub fn code_client(&self, project: &Project) -> Result<&dyn CodeClient> {
+        self.0.code_client(project)
+    }
+
+    /// `None` unless we are a GitHub App. With no `role`, it only reads.
+    pub async fn script_token(
+        &self,
+        project: &Project,
+        role: Option<&str>,
+    ) -> Result<Option<Secret>> {
+        self.code_client(project)?.script_token(project, role).await
+    }
+
+    /// For a user's scripts, which may push whatever they like.
+    pub async fn script_remote(&self, project: &Project) -> Result<GitRemote> {
+        self.code_client(project)?.push_remote(project, &[]).await
+    }
+
+    /// What polls of a project remember, and its revision. No agent's text is ever in it.
+    pub async fn load_ledger(&self, project: &Project) -> Result<Option<(String, String)>> {
+        self.client(project)?.load_ledger(project).await
+    }
+
+    /// False, with nothing stored, if the ledger is no longer at the revision `over`.
+    pub async fn store_ledger(
+        &self,
+        project: &Project,
+        text: &str,
+        over: Option<&str>,
+    ) -> Result<bool> {
+        self.client(project)?.store_ledger(project, text, over).await
+    }
+}
