@@ -5,20 +5,20 @@ use harness_model::event::Event;
 use harness_model::flow::Rule;
 use harness_model::job::{Cause, Trigger};
 use harness_model::plan::Plan;
+use harness_model::route::Refusal;
 use harness_model::{Target, text};
 
-use super::judge::{DEALT_WITH, GONE};
 use super::{Match, Router};
 use crate::Error;
 use crate::flow::writes;
 
 impl Router<'_> {
-    /// Someone below the rule's level gets no answer, so that strangers cannot make us write.
+    /// The job that answers a refused command, if it gets an answer.
     pub(super) async fn refusal(
         &self,
         rule: &Rule,
         event: &Event,
-        why: &str,
+        why: &Refusal,
     ) -> Result<Option<Match>, Error> {
         let (Some(_), Some(remark), Some(subject)) =
             (&rule.when.command, event.remark(), &event.subject)
@@ -26,7 +26,7 @@ impl Router<'_> {
             return Ok(None);
         };
         let authority = self.level(&event.actor).await?;
-        if authority < rule.gate.permission || [DEALT_WITH, GONE].contains(&why) {
+        if !why.is_answered(rule, authority) {
             return Ok(None);
         }
         let trigger = Trigger { cause: Cause::Command, authority, ..Trigger::by_hand(None) };
@@ -37,7 +37,7 @@ impl Router<'_> {
             title: format!("{} (refused)", ticket.title),
             // In the agent's own queue it could displace a run that is waiting.
             group: ticket.artifact.clone(),
-            refusal: Some(why.to_owned()),
+            refusal: Some(why.to_string()),
             ..ticket
         }))
     }

@@ -45,7 +45,7 @@ impl<'a> Router<'a> {
     /// Leaves out the rules that will hear of it from the forge, so that none starts twice.
     pub(super) async fn route_hand_off(&self, hand_off: &HandOff) -> Result<Routed, Error> {
         let us = self.tracker()?.identity().await?;
-        let ours_to_start = |rule: &Rule| hand_off.silent || Self::is_continuous(rule, &us);
+        let ours_to_start = |rule: &Rule| hand_off.silent || route::is_continuous(rule, &us);
         if !self.flows.rules().any(ours_to_start) {
             return Ok(Routed::nothing("the forge delivers this event"));
         }
@@ -76,8 +76,8 @@ impl<'a> Router<'a> {
             let disabled = rule.routine.agents().find_map(|agent| self.repository.disables(agent));
             let near = screened.is_ok();
             let verdict = match (screened, disabled) {
-                (Err(why), _) | (_, Some(why)) => Err(why),
-                (Ok(candidate), None) => self.judge(rule, candidate).await?,
+                (Err(why), _) | (_, Some(why)) => Err(why.into()),
+                (Ok(candidate), None) => self.job_for(rule, candidate).await?,
             };
             let jobs = match (verdict, &rule.each) {
                 (Ok(job), Some(each)) => Ok(self.fan_out(rule, each, &job).await?),
@@ -92,9 +92,9 @@ impl<'a> Router<'a> {
                 } else {
                     "an earlier rule starts the same run"
                 };
-                if jobs.is_empty() { Err(why.to_owned()) } else { Ok(jobs) }
+                if jobs.is_empty() { Err(why.to_owned().into()) } else { Ok(jobs) }
             });
-            routed.note(rule, jobs.as_ref().err(), near);
+            routed.note(rule, jobs.as_ref().err().map(ToString::to_string).as_ref(), near);
             if let (Err(why), true) = (&jobs, near && routed.refusals.is_empty()) {
                 routed.refusals.extend(self.refusal(rule, event, why).await?);
             }

@@ -1,12 +1,24 @@
 //! The router: a pure function from an event to the rules that it matches.
 //!
 //! It has two stages. [`screen`] needs only the event, so most events end there with no request.
-//! [`admit`] needs to know who the actor is, and is given the item as it is now.
+//! The rest is decided from the [`Facts`] that the engine then gathers: [`authorise`],
+//! [`Facts::dealt_with`] and [`Rate::check`], in that order.
 
+mod authority;
 mod expression;
+mod facts;
+mod occasion;
+mod rate;
+mod refusal;
+#[cfg(test)]
+mod tests;
 
+pub use self::authority::{Actor, is_continuous};
 pub use self::expression::Expression;
-use crate::event::{Chain, Command, Event, Subject, Transition};
+pub use self::facts::{Facts, Standing, date_label, needs_history};
+pub use self::rate::{Activity, Lookup, Rate};
+pub use self::refusal::Refusal;
+use crate::event::{Command, Event, Subject, Transition};
 use crate::flow::{Flows, Opener, Relation, Rule, Starter, When};
 use crate::job::{About, Cause, Trigger};
 use crate::labels;
@@ -15,17 +27,6 @@ use crate::text::word;
 use crate::tracker::{Permission, State};
 
 const MAX_INSTRUCTION_BYTES: usize = 16_000;
-
-/// Who caused an event.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Actor {
-    Person(Permission),
-    /// One of our bots, acting for whoever began the chain.
-    HandOff(Chain),
-    OtherBot,
-    /// The repository's own schedule.
-    Clock,
-}
 
 /// A rule that an event may start, as far as the event itself can say.
 #[derive(Debug, Clone)]
@@ -41,7 +42,7 @@ pub fn screen<'a>(flows: &'a Flows, event: &Event) -> Vec<(&'a Rule, Result<Cand
     let mut commands = flows.rules().filter_map(|rule| rule.when.command.as_deref());
     let is_command =
         typed.is_some_and(|typed| commands.any(|word| typed.word.eq_ignore_ascii_case(word)));
-    let judge = |rule: &Rule| {
+    let candidate = |rule: &Rule| {
         if let Some(lost) =
             lost_label_event(rule, event).filter(|lost| conditions(&rule.when, lost).is_ok())
         {
@@ -52,7 +53,7 @@ pub fn screen<'a>(flows: &'a Flows, event: &Event) -> Vec<(&'a Rule, Result<Cand
         check(!is_command || takes_commands, || "the comment is another rule's command".into())?;
         Ok(Candidate { event: event.clone(), recovered: false })
     };
-    flows.rules().map(|rule| (rule, judge(rule))).collect()
+    flows.rules().map(|rule| (rule, candidate(rule))).collect()
 }
 
 fn may_match(rule: &Rule, event: &Event) -> Result<(), String> {
@@ -69,8 +70,14 @@ fn may_match(rule: &Rule, event: &Event) -> Result<(), String> {
 
 const NOT_A_HAND_OFF: &str = "a bot did this, and the rule is no hand-off";
 
-/// The trigger of the run that `rule` starts, or why it starts none. `author` is the level of
-/// the item's author, and `None` if that is one of our bots.
+/// The trigger of the run that `rule` starts on an item, or why it starts none.
+pub fn authorise(rule: &Rule, facts: &Facts) -> Result<Trigger, String> {
+    let author = facts.needs_author_level(rule).then_some(facts.author.level);
+    admit(rule, &facts.event, &facts.counts_as(rule)?, author)
+}
+
+/// The same, for an actor who is known. `author` is the level of the item's author, and `None` if
+/// that is one of our bots.
 pub fn admit(
     rule: &Rule,
     event: &Event,
@@ -219,7 +226,7 @@ fn conditions(when: &When, event: &Event) -> Result<(), String> {
         check(subject.body.contains(text), || format!("its body lacks {text:?}"))?;
     }
     let Some(branches) = &subject.branches else {
-        // A comment's event leaves the branches out, so they are judged once they have been read.
+        // A comment's event leaves the branches out, so they are checked once they have been read.
         let asked = when.branch_prefix.is_some() || when.draft.is_some();
         return check(subject.is_pull() || !asked, || "this is an issue".into());
     };

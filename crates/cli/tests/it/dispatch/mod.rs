@@ -2,6 +2,7 @@
 
 mod chains;
 mod ci;
+mod failed_reads;
 mod routing;
 mod runner;
 

@@ -204,7 +204,7 @@ fn one_person_is_rate_limited_and_another_is_not() {
 }
 
 #[test]
-fn a_late_event_is_judged_against_the_present() {
+fn a_late_event_is_checked_against_the_present() {
     let scene = Scene::new(Auth::Job);
     let issue = scene.issue(MAINTAINER);
     let (opened, labelled) =
@@ -216,7 +216,7 @@ fn a_late_event_is_judged_against_the_present() {
 }
 
 #[test]
-fn a_lost_label_event_is_judged_by_who_added_that_label() {
+fn a_lost_label_event_is_decided_by_who_added_that_label() {
     let scene = Scene::new(Auth::Job);
     let issue = scene.issue(STRANGER);
     issue.label(TRIAGER, "ready-to-code");

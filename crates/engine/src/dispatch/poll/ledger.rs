@@ -1,7 +1,7 @@
 //! What polls of a project remember. It is kept on the forge and changed only over the revision
 //! that was read, so of two overlapping polls one takes each event.
 //!
-//! It holds ids alone and authorises nothing: each job reads and judges its event again.
+//! It holds ids alone and authorises nothing: each job reads and routes its event again.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, join, stream, try_join};
-use harness_forge::{ForgeError, Readers};
+use harness_forge::{ForgeError, Readers, found};
 use harness_model::event::{Event, Transition};
 use harness_model::tracker::{Issue, Query};
 use harness_model::{Item, ItemKind, Project, Target, route};
@@ -179,7 +179,7 @@ impl<'a> Poller<'a> {
         let (issues, pulls) = try_join!(list(ItemKind::Issue), list(ItemKind::Pull))?;
         let mut changed = [issues, pulls].concat();
         if let Some(item) = hint.filter(|item| changed.iter().all(|it| it.item != **item)) {
-            changed.extend(unless_gone(tracker.issue(item).await)?);
+            changed.extend(found(tracker.issue(item).await)?);
         }
         Ok(changed)
     }
@@ -190,9 +190,17 @@ impl<'a> Poller<'a> {
         ledger: &Ledger,
     ) -> Result<(Vec<Finding>, Routed), Error> {
         let whole = ledger::settled(issue, Timestamp::now());
-        let events = unless_gone(feed::events(&self.host().forges, issue).await)?;
+        let events = match feed::events(&self.host().forges, issue).await {
+            // A list that is missing beside an item that is there is a failed read.
+            Err(ForgeError::NotFound(_))
+                if found(self.router.tracker()?.issue(&issue.item).await)?.is_none() =>
+            {
+                Vec::new()
+            }
+            events => events?,
+        };
         let (mut findings, mut all) = (Vec::new(), Routed::default());
-        for (key, event) in events.into_iter().flatten() {
+        for (key, event) in events {
             let at = event.at.unwrap_or_default();
             if ledger.is_new(&key, at) {
                 let routed = self.route(event).await?;
@@ -211,8 +219,8 @@ impl<'a> Poller<'a> {
         Ok((findings, all))
     }
 
-    /// The router takes a failed lookup for a refusal, which here would lose the event. Reads are
-    /// remembered, so they are made first, where a failure leaves the event for the next poll.
+    /// The router denies when the forge refuses a lookup, which here would lose the event. Reads
+    /// are remembered, so they are made first, where a failure leaves the event for the next poll.
     async fn route(&self, event: Event) -> Result<Routed, Error> {
         if route::screen(&self.router.flows, &event).iter().any(|(_, screened)| screened.is_ok()) {
             let author = event.subject.iter().filter(|it| it.is_pull()).map(|it| &it.author);
@@ -230,7 +238,7 @@ impl<'a> Poller<'a> {
             self.polled.routed.absorb(Routed::nothing("an earlier job has dealt with this"));
             return Ok(());
         }
-        let events = match unless_gone(self.router.tracker()?.issue(&ticket.item(project)).await)? {
+        let events = match found(self.router.tracker()?.issue(&ticket.item(project)).await)? {
             Some(issue) => feed::events(&self.host().forges, &issue).await?,
             None => Vec::new(),
         };
@@ -309,12 +317,5 @@ impl Routed {
         let new: Vec<_> = other.notes.into_iter().filter(|it| !self.notes.contains(it)).collect();
         self.notes.extend(new);
         self.refusals.extend(other.refusals);
-    }
-}
-
-fn unless_gone<T>(read: Result<T, ForgeError>) -> Result<Option<T>, ForgeError> {
-    match read {
-        Err(ForgeError::NotFound(_)) => Ok(None),
-        read => read.map(Some),
     }
 }
