@@ -1,6 +1,7 @@
 //! `harness show`, what a run directory holds, and traces.
 
 mod package;
+mod stored;
 mod traces;
 
 use std::path::{Path, PathBuf};

@@ -1,0 +1,1 @@
+base: {git: 'file:///srv/policy.git', ref: main, path: shared}
