@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use harness_compat::CONVERTERS;
 use harness_engine::{Error, Host};
 use harness_model::Env;
 use tokio::signal::unix::{SignalKind, signal};
@@ -19,7 +20,7 @@ pub(crate) fn with_host<T>(
     let current_dir = std::env::current_dir()
         .map_err(|error| Error::Usage(format!("no current directory: {error}")))?;
     let terminal = Terminal::new(&env);
-    let host = Host::new(env, current_dir, local_forge, terminal)?;
+    let host = Host::new(env, current_dir, local_forge, CONVERTERS, terminal)?;
     let session = async {
         let mut terminate = signal(SignalKind::terminate()).map_err(Error::failed)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::failed)?;

@@ -81,12 +81,12 @@ impl Diagnostic {
         Self::error(code, message).into_warning()
     }
 
-    pub(crate) fn into_warning(mut self) -> Self {
+    pub fn into_warning(mut self) -> Self {
         self.0.severity = Severity::Warning;
         self
     }
 
-    pub(crate) fn is_at(&self, place: &Place) -> bool {
+    pub fn is_at(&self, place: &Place) -> bool {
         self.0
             .location
             .as_ref()

@@ -46,7 +46,7 @@ struct Inner {
 }
 
 impl File {
-    pub(crate) fn new(
+    pub fn new(
         path: &str,
         label: String,
         trust: Trust,
@@ -58,6 +58,15 @@ impl File {
         });
         let inner = Arc::new(Inner { label, trust, content, text: OnceLock::new() });
         Self { inner, path: path.into(), tree: None, forgives_unknown_keys: false }
+    }
+
+    pub(crate) fn is_stock(&self) -> bool {
+        self.label().split('/').next() == Some(crate::stock::LABEL)
+    }
+
+    /// Whether a converter made it.
+    pub fn is_converted(&self) -> bool {
+        self.tree.is_some()
     }
 
     pub(crate) fn moved_to(self, path: &str) -> Self {

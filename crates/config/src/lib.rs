@@ -4,26 +4,39 @@
 //! [`File`] through [`yaml`] into types of its own, and converts those to the model's.
 
 mod agent;
+mod config;
+mod converter;
 mod diagnostic;
 mod env_file;
 mod file;
 mod flows;
-mod foreign;
 pub mod inference;
 mod layer;
+mod load;
 pub mod policy;
 pub mod registries;
 pub mod remote;
 pub mod repository;
 mod schema;
+mod stock;
 mod validate;
 pub mod yaml;
 
 pub use agent::Explained;
+pub use config::Config;
+pub use converter::{Converter, Converters};
 pub use diagnostic::{Diagnostic, Diagnostics, Place, Severity};
 pub use env_file::read_env_file;
 pub use file::{File, Trust};
-pub use foreign::fullsend::skill_at;
-pub use layer::{Config, Layer};
+pub use layer::Layer;
+pub use remote::skill_at;
 pub use schema::{SchemaOf, schema_for};
 pub use validate::Validated;
+
+/// The rules of our own files that a [`Converter`] needs in order to write them.
+pub mod rules {
+    pub use crate::agent::{
+        HarnessFile, MAX_BASES, STEP_AGENT, agent_name, front_matter, is_agent, is_settable, merge,
+    };
+    pub use crate::layer::normalize;
+}

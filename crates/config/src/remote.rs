@@ -1,6 +1,6 @@
 //! Configuration that lives elsewhere: what is wanted, its pins, and the shared base.
 //!
-//! Nothing here fetches. A [`Config`] lists what it wants, and is made again from the answers.
+//! Nothing here fetches. A configuration lists what it wants, and is made again from the answers.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,10 +11,9 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::foreign::{fullsend, llmaw};
 use crate::layer::normalize;
 use crate::yaml::{self, Located, Node};
-use crate::{Config, Diagnostic, Diagnostics, Layer, Place, Trust};
+use crate::{Diagnostic, Diagnostics, File, Layer, Place, Trust};
 
 pub const LOCK_FILE: &str = "harness.lock";
 const MAX_RESOURCES: usize = 200;
@@ -61,10 +60,11 @@ struct LockFile {
     resources: BTreeMap<String, Pin>,
 }
 
+/// What one configuration has asked for, and the answers so far.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Remotes {
+pub struct Remotes {
     asked: Vec<(Wanted, Option<Answer>)>,
-    pub(crate) pins: BTreeMap<String, Pin>,
+    pins: BTreeMap<String, Pin>,
     /// For `harness lock`, which takes everything as it is now.
     ignores_pins: bool,
 }
@@ -79,8 +79,27 @@ pub(crate) struct SharedBase {
 }
 
 impl Remotes {
+    pub(crate) fn unpinned() -> Self {
+        Self { ignores_pins: true, ..Self::default() }
+    }
+
+    pub(crate) fn unanswered(&self) -> Vec<Wanted> {
+        let open = self.asked.iter().filter(|(_, answer)| answer.is_none());
+        open.map(|(wanted, _)| wanted.clone()).collect()
+    }
+
+    pub(crate) fn answer(&mut self, answers: impl IntoIterator<Item = Answer>) {
+        let open = self.asked.iter_mut().filter(|(_, answer)| answer.is_none());
+        open.zip(answers).for_each(|((_, slot), answer)| *slot = Some(answer));
+    }
+
+    /// From another product's lock file. Ours wins.
+    pub fn add_pin(&mut self, name: &str, pin: Pin) {
+        self.pins.entry(name.to_owned()).or_insert(pin);
+    }
+
     /// Fills in what a lock file says of something that has no hash of its own.
-    pub(crate) fn pin(&self, wanted: &mut Wanted) {
+    pub fn pin(&self, wanted: &mut Wanted) {
         let pin = self.pins.get(&wanted.name);
         let Some(pin) = pin.filter(|_| wanted.sha256.is_none() && !self.ignores_pins) else {
             return;
@@ -92,7 +111,7 @@ impl Remotes {
         }
     }
 
-    pub(crate) fn get(&mut self, wanted: Wanted, at: &Place) -> Result<Files, Diagnostic> {
+    pub fn get(&mut self, wanted: Wanted, at: &Place) -> Result<Files, Diagnostic> {
         let name = wanted.name.clone();
         let answer = match self.asked.iter().find(|(asked, _)| *asked == wanted) {
             Some((_, answer)) => answer.clone(),
@@ -112,7 +131,7 @@ impl Remotes {
         }
     }
 
-    fn read_lock(&mut self, layer: &Layer) -> Result<(), Diagnostics> {
+    pub(crate) fn read_lock(&mut self, layer: &Layer) -> Result<(), Diagnostics> {
         let Some(file) = layer.file(LOCK_FILE).filter(|_| !self.ignores_pins) else {
             return Ok(());
         };
@@ -123,7 +142,7 @@ impl Remotes {
     }
 
     /// It is trusted as far as the file that names it.
-    pub(crate) fn shared_base(&mut self, named: &Node) -> Result<Layer, Diagnostics> {
+    pub fn shared_base(&mut self, named: &Node) -> Result<Layer, Diagnostics> {
         let SharedBase { git, revision, path } = named.to()?;
         let repository = git.trim().to_owned();
         if !repository.starts_with("file:///") {
@@ -158,56 +177,9 @@ impl Remotes {
     }
 }
 
-fn named_base(layer: &Layer) -> Option<Node> {
+pub(crate) fn named_base(layer: &Layer) -> Option<Node> {
     let file = layer.file("config.yaml").or_else(|| layer.file("config.yml"))?;
     Node::parse(&file).ok()?.remove("base")
-}
-
-impl Config {
-    /// `given` over their shared base and the stock files, as far as `remotes` has answers.
-    pub(crate) fn linked(given: Vec<Layer>, mut remotes: Remotes) -> Self {
-        let mut faults = Diagnostics::default();
-        given.iter().for_each(|layer| _ = faults.take(remotes.read_lock(layer)));
-        let named = given.iter().rev().find_map(named_base);
-        let base = named.and_then(|named| faults.take(remotes.shared_base(&named)));
-        let own = base.into_iter().chain(given.clone());
-        let own = own.map(|layer| {
-            let layer = llmaw::borrow(layer, &mut remotes, &mut faults);
-            fullsend::translate(layer, &mut remotes)
-        });
-        let layers = std::iter::once(Layer::stock()).chain(own).collect();
-        Self {
-            layers,
-            given,
-            remotes,
-            faults,
-            consulted: Default::default(),
-            policies: Default::default(),
-        }
-    }
-
-    /// What has been asked for and has no answer yet. An answer may lead to more.
-    pub fn wanted(&self) -> Vec<Wanted> {
-        let open = self.remotes.asked.iter().filter(|(_, answer)| answer.is_none());
-        open.map(|(wanted, _)| wanted.clone()).collect()
-    }
-
-    /// `answers` are in the order of [`Self::wanted`].
-    pub fn answered(mut self, answers: impl IntoIterator<Item = Answer>) -> Self {
-        let open = self.remotes.asked.iter_mut().filter(|(_, answer)| answer.is_none());
-        open.zip(answers).for_each(|((_, slot), answer)| *slot = Some(answer));
-        Self::linked(self.given, self.remotes)
-    }
-
-    /// The same configuration as if it had no lock file.
-    pub fn unpinned(self) -> Self {
-        Self::linked(self.given, Remotes { ignores_pins: true, ..Remotes::default() })
-    }
-
-    /// Where its lock file belongs, if it was read from a folder.
-    pub fn lock_path(&self) -> Option<std::path::PathBuf> {
-        Some(self.given.iter().rev().find_map(Layer::folder)?.join(LOCK_FILE))
-    }
 }
 
 pub fn lock_file(pins: &BTreeMap<String, Pin>) -> String {
@@ -245,5 +217,57 @@ pub(crate) fn secure_url(text: &str, at: &Place) -> Result<Url, Diagnostic> {
     url.ok_or_else(|| {
         at.error("invalid-value", "this is no HTTPS address")
             .help("write https://HOST/PATH, with no credential in it")
+    })
+}
+
+/// The skill that a running agent asks for, if it lies below one of `prefixes`.
+pub fn skill_at(written: &str, prefixes: &[String]) -> Option<Wanted> {
+    let trust = Trust::Trusted;
+    let (url, sha256) = hashed_url(written, &File::from_text("", "", trust).start()).ok()?;
+    let address = folder_address(&url).filter(|_| lies_below(url.as_str(), prefixes))?;
+    Some(Wanted { name: url.into(), address, sha256: Some(sha256), beside: None, trust })
+}
+
+/// Whether `url` is inside one of `prefixes`, however it is spelt.
+pub fn lies_below(url: &str, prefixes: &[String]) -> bool {
+    let decoded = percent_encoding::percent_decode_str(url).decode_utf8_lossy().to_lowercase();
+    let disguised = url.contains("%25") || decoded.split(['/', '\\']).any(|part| part == "..");
+    let covers = |prefix: &String| {
+        decoded.starts_with(&format!("{}/", prefix.to_lowercase().trim_end_matches('/')))
+    };
+    !disguised && prefixes.iter().any(covers)
+}
+
+/// An address that ends with `#sha256=`, without that, and the hash.
+pub fn hashed_url(written: &str, at: &Place) -> Result<(Url, String), Diagnostic> {
+    let mut url = secure_url(written, at)?;
+    let hash = url.fragment().and_then(|fragment| fragment.strip_prefix("sha256="));
+    let is_hash = |hash: &&str| hash.len() == sha256("").len() && hex::decode(hash).is_ok();
+    let hash = hash.filter(is_hash).map(str::to_lowercase).ok_or_else(|| {
+        at.error("invalid-value", "a remote resource needs its hash")
+            .help("end the address with #sha256= and 64 hex digits")
+    })?;
+    url.set_fragment(None);
+    Ok((url, hash))
+}
+
+/// Reads `OWNER/REPO/tree/REF/FOLDER`, or the raw form, which has no `tree`.
+pub fn folder_address(url: &Url) -> Option<Address> {
+    let path = percent_encoding::percent_decode_str(url.path()).decode_utf8().ok()?;
+    let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
+    let ([owner, name, "tree", revision, folder @ ..]
+    | [owner, name, "refs", "heads" | "tags", revision, folder @ ..]
+    | [owner, name, revision, folder @ ..]) = &parts[..]
+    else {
+        return None;
+    };
+    let server = match url.host_str() {
+        Some("raw.githubusercontent.com") => "https://github.com".to_owned(),
+        _ => url.origin().ascii_serialization(),
+    };
+    Some(Address::Folder {
+        repository: format!("{server}/{owner}/{name}.git"),
+        revision: (*revision).to_owned(),
+        path: normalize(&folder.join("/"))?,
     })
 }

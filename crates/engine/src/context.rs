@@ -72,27 +72,23 @@ impl ProjectContext {
         let home = home_project(host, project);
         let mut opened = None;
         let config = match (&options.config, &home) {
-            (Some(dir), _) => Config::from_dir(dir)?,
-            (None, None) => Config::stock(),
+            (Some(dir), _) => Config::from_dir(dir, host.converters)?,
+            (None, None) => Config::from_layers([], host.converters),
             (None, Some(home)) => {
                 opened = Repository::open(host, home, repo_flag.as_deref(), needs).await?;
                 let files = match (&opened, needs) {
-                    (Some(repository), _) => repository.config_files().await?,
+                    (Some(repository), _) => repository.config_files(host).await?,
                     (None, Needs::ConfigOnly) => match config_files_by_api(host, home).await {
                         // It holds too much to ask for file by file.
                         Err(why @ ForgeError::Malformed(_)) => {
                             opened = Repository::open(host, home, None, Needs::Repository).await?;
-                            opened.as_ref().ok_or(why)?.config_files().await?
+                            opened.as_ref().ok_or(why)?.config_files(host).await?
                         }
                         files => files?,
                     },
                     (None, Needs::Repository) => Files::new(),
                 };
-                // Another repository's files must not get this one's secrets.
-                let is_ours = ci_project(host).is_none_or(|ours| ours.same_as(home));
-                let trust =
-                    if host.env.in_ci() && is_ours { Trust::Trusted } else { Trust::Untrusted };
-                Config::from_repository(files, trust)?
+                repository_config(host, home, files)?
             }
         };
         let network = if options.offline { Network::Offline } else { Network::WhenNotCached };
@@ -114,6 +110,7 @@ impl ProjectContext {
         config: Config,
         options: &Options,
     ) -> Result<Self, Error> {
+        let config = config.run_with(options.runtime);
         let scope = config.scope(project)?;
         let (host, project, repo_flag) = (host.clone(), project.clone(), options.repo.clone());
         Ok(Self { host, project, config, scope, repo_flag, repository: OnceCell::new() })
@@ -164,9 +161,9 @@ impl Repository {
         Ok(source?.map(|source| Self { source, default_branch }))
     }
 
-    async fn config_files(&self) -> Result<Files, Error> {
+    async fn config_files(&self, host: &Host) -> Result<Files, Error> {
         let tip = self.source.default_tip(&self.default_branch).await?;
-        Ok(self.source.files(tip, &Config::folders()).await?)
+        Ok(self.source.files(tip, &Config::folders(host.converters)).await?)
     }
 
     /// Adds the hosts that the default branch's lock files name, if the policy asks for them.
@@ -197,13 +194,29 @@ impl Repository {
     }
 }
 
+/// The configuration in `files`, which are from the default branch of `home`.
+pub(crate) fn repository_config(
+    host: &Host,
+    home: &Project,
+    files: Files,
+) -> Result<Config, Error> {
+    // Another repository's files must not get this one's secrets.
+    let is_ours = ci_project(host).is_none_or(|ours| ours.same_as(home));
+    let trust = if host.env.in_ci() && is_ours { Trust::Trusted } else { Trust::Untrusted };
+    Ok(Config::from_repository(files, trust, host.converters)?)
+}
+
 async fn config_files_by_api(host: &Host, project: &Project) -> Result<Files, ForgeError> {
     let code = host.forges.code(project)?;
     let read = |folder| async move {
         let files = code.folder(project, folder).await?.into_iter();
         Ok::<_, ForgeError>(files.map(move |(path, content)| (format!("{folder}/{path}"), content)))
     };
-    Ok(try_join_all(Config::folders().into_iter().map(read)).await?.into_iter().flatten().collect())
+    Ok(try_join_all(Config::folders(host.converters).into_iter().map(read))
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 /// The repository whose default branch configures runs on `project`. A tracker with no code of its

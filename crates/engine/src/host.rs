@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use harness_config::Converters;
 use harness_egress::client::Outbound;
 use harness_forge::{Forges, Writers};
 use harness_model::Env;
@@ -17,6 +18,8 @@ use crate::{EffectRecord, Error};
 pub struct Host {
     pub env: Env,
     pub current_dir: PathBuf,
+    /// For the other products' formats that a configuration may be in.
+    pub converters: Converters,
     pub outbound: Outbound,
     pub forges: Forges,
     pub(crate) writers: Writers,
@@ -57,6 +60,7 @@ impl Host {
         mut env: Env,
         current_dir: PathBuf,
         local_forge: Option<PathBuf>,
+        converters: Converters,
         watcher: impl Watcher + 'static,
     ) -> Result<Arc<Self>, Error> {
         if let Some(folder) = &local_forge {
@@ -77,6 +81,7 @@ impl Host {
         Ok(Arc::new(Self {
             env,
             current_dir,
+            converters,
             outbound,
             forges,
             writers,

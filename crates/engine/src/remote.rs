@@ -40,7 +40,8 @@ pub struct Fetcher<'a> {
 /// Pins all that has no hash of its own as it is now. Gives the lock file, and what it holds.
 pub async fn lock(host: &Host, dir: &Path) -> Result<(PathBuf, BTreeMap<String, Pin>), Error> {
     let fetcher = Fetcher { host, network: Network::Afresh, project: None };
-    let (config, pins) = fetcher.fetch_all(Config::from_checkout(dir)?.unpinned()).await;
+    let (config, pins) =
+        fetcher.fetch_all(Config::from_checkout(dir, host.converters)?.unpinned()).await;
     config.validate().problems.or(())?;
     let path = config.lock_path().ok_or_else(|| {
         Error::Usage(format!("{} has no configuration; see `harness validate`", dir.display()))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
+use harness_compat::CONVERTERS;
 use harness_config::{Config, Diagnostics, Layer, Trust};
 use harness_egress::gateway::Mode;
 use harness_engine::{Error, Host, Options, run_dir};
@@ -70,7 +71,7 @@ impl Request {
     fn config(&self) -> Result<Option<Config>, Diagnostics> {
         const OWN: &str = ".harness";
         let layer = match &self.options.config {
-            Some(dir) => return Config::from_dir(dir).map(Some),
+            Some(dir) => return Config::from_dir(dir, CONVERTERS).map(Some),
             None if Path::new(OWN).symlink_metadata().is_ok_and(|it| it.is_dir()) => {
                 let files = Tree::read(Path::new(OWN))?.0.into_iter();
                 let files: Files = files
@@ -80,7 +81,7 @@ impl Request {
             }
             None => return Ok(None),
         };
-        Ok(Some(Config::new([layer])))
+        Ok(Some(Config::from_layers([layer], CONVERTERS)))
     }
 
     fn choose(&self, suites: &[Arc<Suite>]) -> Result<Vec<Chosen>, Error> {

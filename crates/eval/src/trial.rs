@@ -46,7 +46,8 @@ impl Attempt {
         let (env, run_dir) = (self.env()?, self.dir.join("run"));
         let scene = Scene::set(&self.case, self.dir.join("forge"), &env).await?;
         let before = Snapshot::take(&scene).await?;
-        let host = Host::new(env, self.dir.clone(), Some(scene.forge.clone()), ())?;
+        let host =
+            Host::new(env, self.dir.clone(), Some(scene.forge.clone()), self.host.converters, ())?;
         self.host.forges.secrets().into_iter().for_each(|secret| host.masker.add(secret));
         let work = async {
             let options = self.options(&scene, &run_dir);

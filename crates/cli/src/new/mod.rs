@@ -5,6 +5,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use harness_compat::CONVERTERS;
 use harness_config::{Config, SchemaOf};
 use harness_engine::Error;
 use harness_model::Env;
@@ -52,7 +53,7 @@ fn agent(name: &str) -> Result<(), Error> {
         ));
     }
     let root = crate::dispatch::repository_root()?;
-    let config = Config::from_checkout(&root)?;
+    let config = Config::from_checkout(&root, CONVERTERS)?;
     let files = AGENT.map(|(path, text)| (path.replace("NAME", name), text.replace("NAME", name)));
     let taken = config.agent_names().iter().any(|agent| agent.eq_ignore_ascii_case(name))
         || config.file(&format!("agents/{name}.md")).is_some()

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use harness_compat::{CONVERTERS, local_tracker};
 use harness_config::Config;
 use harness_engine::git::Laptop;
 use harness_engine::{Error, Host, Options, Report};
@@ -115,7 +116,7 @@ impl Run {
             credentials::add_to(&mut env)?;
         }
         if let Some(Ok(number)) = target.as_deref().map(harness_model::target::parse_number)
-            && let Some(dir) = nearby(&options)?.local_tracker()
+            && let Some(dir) = local_tracker(&nearby(&options)?)
         {
             if options.config.is_none() {
                 return Err(Error::Usage(format!(
@@ -156,8 +157,8 @@ fn checkout(options: &Options) -> PathBuf {
 /// Enough of the configuration to choose a target. The run reads its own.
 fn nearby(options: &Options) -> Result<Config, Error> {
     Ok(match &options.config {
-        Some(dir) => Config::from_dir(dir)?,
-        None => Config::from_checkout(&checkout(options))?,
+        Some(dir) => Config::from_dir(dir, CONVERTERS)?,
+        None => Config::from_checkout(&checkout(options), CONVERTERS)?,
     })
 }
 

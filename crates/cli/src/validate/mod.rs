@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use harness_compat::CONVERTERS;
 use harness_config::{Config, Diagnostic, Diagnostics, Explained, Validated};
 use harness_engine::remote::{self, Fetcher, Network};
 use harness_engine::{Error, Host};
@@ -72,7 +73,7 @@ impl Command {
 
 /// The configuration in a working tree or a folder of its own, with its remote parts.
 pub(crate) fn open(dir: &Path, offline: bool, env: Env) -> Result<Config, Diagnostics> {
-    let config = Config::from_checkout(dir)?;
+    let config = Config::from_checkout(dir, CONVERTERS)?;
     if config.wanted().is_empty() {
         return Ok(config);
     }

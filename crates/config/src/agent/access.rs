@@ -151,7 +151,7 @@ impl Reader<'_> {
     }
 }
 
-pub(crate) fn is_settable(name: &str) -> bool {
+pub fn is_settable(name: &str) -> bool {
     is_variable(name) && !RESERVED.contains(&name) && !name.starts_with("HARNESS_")
 }
 

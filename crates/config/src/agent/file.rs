@@ -15,7 +15,7 @@ pub(super) type Text = Located<String>;
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
-pub(crate) struct HarnessFile {
+pub struct HarnessFile {
     pub(super) base: Option<Text>,
     /// Keys whose inherited value is dropped, not merged.
     pub(super) replace: Vec<Text>,

@@ -32,6 +32,8 @@ pub(super) fn read(
     {
         return None;
     }
+    let variables: Vec<_> =
+        config.converters.iter().filter_map(|it| it.folder_variable()).collect();
     let mut files = Vec::new();
     let [pre, validation, post] = scripts.map(|path| {
         problems.take(path?.place.require_trust("run a script"))?;
@@ -45,7 +47,7 @@ pub(super) fn read(
         files.extend(config.file("config.yaml"));
         let texts = files.iter().filter_map(|file| file.text().ok());
         let texts = texts.chain(keys.env.runner.values().map(|text| text.as_str()));
-        let named: BTreeSet<String> = texts.flat_map(mentioned).map(str::to_owned).collect();
+        let named: BTreeSet<String> = texts.flat_map(|text| mentioned(text, &variables)).collect();
         for name in named {
             files.extend(config.file(&name).into_iter().chain(config.files_in(&name)));
         }
@@ -57,7 +59,9 @@ pub(super) fn read(
     }
     let mut by_destination = BTreeMap::new();
     for entry in &keys.host_files {
-        files.extend(config.file(entry.src.trim_start_matches("${FULLSEND_DIR}/")));
+        let inside =
+            variables.iter().find_map(|name| entry.src.strip_prefix(&format!("${{{name}}}/")));
+        files.extend(config.file(inside.unwrap_or(&entry.src)));
         by_destination.insert(entry.dest.trim(), problems.take(host_file(config, entry)));
     }
     let content = |file: &crate::File| Some((file.path().to_owned(), file.bytes().ok()?.clone()));
@@ -89,13 +93,15 @@ pub(super) fn read(
     })
 }
 
-/// The names at the top of the configuration folder that a script's text may lead to.
-fn mentioned(text: &str) -> impl Iterator<Item = &str> {
-    let starts = ["FULLSEND_DIR/", "FULLSEND_DIR}/", "FULLSEND_DIR}\"/", "FULLSEND_DIR\"/", "/../"];
-    let paths = starts.into_iter().flat_map(|start| text.split(start).skip(1));
+/// The names at the top of the configuration folder that a script's text may lead to, by `..` or
+/// from one of the `variables` that hold that folder.
+fn mentioned(text: &str, variables: &[&str]) -> Vec<String> {
+    let uses = |name| ["/", "}/", "}\"/", "\"/"].map(|end| format!("{name}{end}"));
+    let starts: Vec<String> = variables.iter().flat_map(uses).chain(["/../".into()]).collect();
+    let paths = starts.iter().flat_map(|start| text.split(start.as_str()).skip(1));
     let names = paths
         .filter_map(|path| path.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).next());
-    names.filter(|name| name.starts_with(|c: char| c != '.'))
+    names.filter(|name| name.starts_with(|c: char| c != '.')).map(str::to_owned).collect()
 }
 
 fn fetch(keys: &Located<RuntimeFetch>) -> Result<(Vec<String>, u32), Diagnostic> {

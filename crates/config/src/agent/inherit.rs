@@ -7,7 +7,7 @@ use crate::layer::normalize;
 use crate::yaml::{Node, Value};
 use crate::{Config, Diagnostics, File};
 
-pub(crate) const MAX_BASES: usize = 5;
+pub const MAX_BASES: usize = 5;
 
 /// Lists that a later file adds to. Any other list is replaced.
 const APPENDED: [&str; 7] =
@@ -39,7 +39,7 @@ impl Chain {
                 }
             }
             if keys.role.is_some() && keys.agent.is_some() && children.len() == 1 {
-                // It is a whole agent of fullsend's, and has nothing to do with its namesake.
+                // It is a whole agent, and has nothing to do with its namesake.
                 self.links.clear();
             }
             if let Some(base) = &keys.base
@@ -125,7 +125,7 @@ fn apply(merged: &mut Node, mut later: Node, replaced: &[Text], problems: &mut D
 }
 
 /// `path` holds the keys that lead to these nodes.
-pub(crate) fn merge(earlier: &mut Node, later: Node, path: &[&str]) {
+pub fn merge(earlier: &mut Node, later: Node, path: &[&str]) {
     let appended = matches!(path, [key] | ["openshell", key] | ["forge", _, key] | ["forge", _, "openshell", key]
         if APPENDED.contains(key));
     match (&mut earlier.value, later.value) {

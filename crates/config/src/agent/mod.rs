@@ -10,6 +10,7 @@ mod prompt;
 mod runtime_config;
 pub(crate) mod tools;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -17,18 +18,18 @@ use harness_model::agent::{AgentDef, RuntimeKind, Skill};
 use harness_model::effect::EffectKind;
 use harness_model::flow::Ask;
 use harness_model::grant::Grant;
-use harness_model::marker::Namespace;
 use harness_model::settings::Setting;
 use harness_model::usage::Budget;
 use harness_model::{Env, ForgeKind};
 use serde_json::json;
 
-pub(crate) use self::access::{is_settable, is_variable};
+pub use self::access::is_settable;
+pub(crate) use self::access::is_variable;
 pub use self::explain::Explained;
-pub(crate) use self::file::HarnessFile;
+pub use self::file::HarnessFile;
 use self::file::{Text, ValidationLoop};
 use self::inherit::Chain;
-pub(crate) use self::inherit::{MAX_BASES, merge};
+pub use self::inherit::{MAX_BASES, merge};
 pub(crate) use self::runtime_config::plain_name;
 use crate::yaml::{Located, Node};
 use crate::{Config, Diagnostic, Diagnostics, File, Trust};
@@ -37,15 +38,24 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 const MAX_MINUTES: f64 = 24.0 * 60.0;
 const DEFAULT_ATTEMPTS: u32 = 2;
 const MAX_ATTEMPTS: u32 = 10;
-pub(crate) const STEP_AGENT: &str = "_step";
+pub const STEP_AGENT: &str = "_step";
 
 /// Stock agents whose settings name files and servers outside the sandbox.
 const READ_THE_HOST: [&str; 1] = ["scribe"];
 
 impl Config {
     pub fn agent(&self, name: &str, forge: ForgeKind, env: &Env) -> Result<AgentDef, Diagnostics> {
-        let with_inputs = crate::foreign::flipt::with_inputs(self, name, env)?;
-        with_inputs.as_ref().unwrap_or(self).load_agent(name, forge, Some(env))
+        let mut config = Cow::Borrowed(self);
+        for converter in self.converters {
+            if let Some(layers) = converter.layers_for_agent(&config.layers, name, env)? {
+                config.to_mut().layers = layers;
+            }
+        }
+        let mut agent = config.load_agent(name, forge, Some(env))?;
+        for converter in self.converters {
+            converter.adjust_agent(&config.layers, &mut agent, env);
+        }
+        Ok(agent)
     }
 
     /// As [`Self::agent`], but with no variable of the host read or needed: for checking.
@@ -141,7 +151,7 @@ impl Config {
         let (mut runtime_config, described) =
             runtime_config::read(self, &keys, &repository.toolsets, problems);
         let hooks = hooks::read(self, &keys, problems);
-        let access = access::read(self, &keys, env, hooks.is_some(), problems);
+        let mut access = access::read(self, &keys, env, hooks.is_some(), problems);
         if let Some(ValidationLoop { script, schema, max_iterations, .. }) =
             keys.validation_loop.take()
         {
@@ -169,6 +179,12 @@ impl Config {
             }
         }
         let runtime = keys.runtime.map(|kind| kind.value).or(repository.runtime);
+        // A stock policy lists the programs of our own tools, and cannot know those of a command.
+        if self.runtime_flag.or(runtime) == Some(RuntimeKind::Command)
+            && keys.policy.as_ref().is_some_and(|path| self.is_stock_choice(path))
+        {
+            access.policy.binaries = None;
+        }
         let setting = |Located { value, place }| Setting { value, origin: place.to_string() };
         let timeout = keys.timeout_minutes.and_then(|minutes| problems.take(duration(&minutes)));
         AgentDef {
@@ -178,7 +194,7 @@ impl Config {
             runtime_config,
             schema: schema.or(any_result),
             hooks,
-            runtime: runtime.filter(|kind| !self.lacks(*kind, env)).unwrap_or_default(),
+            runtime: runtime.unwrap_or_default(),
             command: keys.command,
             policy: access.policy,
             env: access.env,
@@ -191,6 +207,11 @@ impl Config {
             ),
             settings: keys.settings.into_iter().map(|(key, value)| (key, setting(value))).collect(),
         }
+    }
+
+    /// Whether the user neither named the file at `path` nor wrote it.
+    fn is_stock_choice(&self, path: &Text) -> bool {
+        path.place.file.is_stock() && self.file(path).is_some_and(|file| file.is_stock())
     }
 
     /// A run by hand spends the user's money and writes in their name. So an untrusted file cannot
@@ -215,16 +236,6 @@ impl Config {
         }
     }
 
-    /// fullsend's files name a program that came with its container, and may not be on this host.
-    fn lacks(&self, kind: RuntimeKind, env: Option<&Env>) -> bool {
-        let Some(env) = env.filter(|_| self.namespace() == Namespace::Fullsend) else {
-            return false;
-        };
-        let mut folders = std::env::split_paths(env.get("PATH").unwrap_or_default());
-        matches!(kind, RuntimeKind::Claude | RuntimeKind::Pi)
-            && !folders.any(|folder| folder.join(kind.to_string()).is_file())
-    }
-
     /// The agent that runs a flow's bare prompt or skill: `harness/_step.yaml`, with that added.
     pub fn step_agent(
         &self,
@@ -233,8 +244,6 @@ impl Config {
         env: &Env,
     ) -> Result<AgentDef, Diagnostics> {
         let mut agent = self.agent(STEP_AGENT, forge, env)?;
-        agent.runtime_config.model =
-            agent.runtime_config.model.or_else(|| self.usual_step_model(env));
         let place = File::from_text("flows.yml", "", crate::Trust::Trusted).start();
         let text = |value: &String| Text { value: value.clone(), place };
         let task = match source {
@@ -274,11 +283,16 @@ impl Config {
     }
 }
 
-pub(crate) fn front_matter(file: &File) -> Option<Node> {
+/// Refuses what cannot be the name of an agent.
+pub fn agent_name(name: &str, place: &crate::Place) -> Result<String, Diagnostic> {
+    plain_name(name, place)
+}
+
+pub fn front_matter(file: &File) -> Option<Node> {
     prompt::split(file).ok()?.0
 }
 
-pub(crate) fn is_agent(file: &File) -> bool {
+pub fn is_agent(file: &File) -> bool {
     let stem = file.stem();
     let path = |extension| format!("harness/{stem}.{extension}");
     !stem.starts_with(['_', '.']) && [path("yaml"), path("yml")].contains(&file.path().to_owned())

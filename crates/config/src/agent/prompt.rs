@@ -54,7 +54,7 @@ impl Prompt {
 
 impl File {
     /// This prompt with unknown keys in its front matter forgiven, and a warning for each.
-    pub(crate) fn as_lenient_prompt(&self) -> (Self, Diagnostics) {
+    pub fn as_lenient_prompt(&self) -> (Self, Diagnostics) {
         let (mut file, mut problems) = (self.clone(), Diagnostics::default());
         file.forgives_unknown_keys = true;
         Prompt::salvage(&file, &mut problems).ok();

@@ -21,7 +21,7 @@ pub fn parse<T: DeserializeOwned>(file: &File) -> Result<T, Diagnostics> {
 }
 
 /// Refuses a file written for a later format.
-pub(crate) fn check_version(version: Option<&Located<String>>) -> Result<(), Diagnostic> {
+pub fn check_version(version: Option<&Located<String>>) -> Result<(), Diagnostic> {
     match version {
         Some(version) if version.value != "1" => Err(version
             .error("version", format!("version {} is not known to this program", version.value))

@@ -1,12 +1,13 @@
 //! Most events match no rule. They are answered with no request.
 
-use harness_config::{Config, Trust};
+use harness_config::Config;
 use harness_forge::Readers;
 use harness_model::event::Event;
 use harness_model::pull::GitRemote;
 use harness_model::route;
 
 use super::{KILLED, Routed};
+use crate::context::repository_config;
 use crate::git::{Git, Origin};
 use crate::{Error, Host, Options};
 
@@ -18,7 +19,7 @@ pub(super) async fn unmatched(
     options: &Options,
 ) -> Result<Option<Routed>, Error> {
     let own = match &options.config {
-        Some(dir) => Some(Config::from_dir(dir)?),
+        Some(dir) => Some(Config::from_dir(dir, host.converters)?),
         None => {
             let url = format!("{}.git", host.forges.servers().project_url(&event.project));
             let origin = Origin {
@@ -30,12 +31,11 @@ pub(super) async fn unmatched(
             match (origin.checkout(&git).await?, default_branch) {
                 (None, _) if event.subject.is_some() => None,
                 (Some(checkout), Some(branch)) => {
-                    let folders = Config::folders();
+                    let folders = Config::folders(host.converters);
                     let files = checkout.fetched_files(&git, &origin.remote.url, &branch, &folders);
                     // The full path fetches a branch that is missing, and reports any other error.
                     let Ok(files) = files.await else { return Ok(None) };
-                    let trust = if host.env.in_ci() { Trust::Trusted } else { Trust::Untrusted };
-                    Some(Config::from_repository(files, trust)?)
+                    Some(repository_config(host, &event.project, files)?)
                 }
                 _ => return Ok(None),
             }
@@ -47,7 +47,7 @@ pub(super) async fn unmatched(
             "no stock rule matches; the repository's own rules need a checkout or --config",
         ),
     };
-    let config = own.unwrap_or_else(Config::stock);
+    let config = own.unwrap_or_else(|| Config::from_layers([], host.converters));
     let Some(config) = crate::remote::Fetcher::from_cache(host, config) else { return Ok(None) };
     if config.repository()?.kill_switch {
         return Ok(Some(Routed::nothing(KILLED)));

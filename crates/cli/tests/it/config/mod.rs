@@ -1,7 +1,7 @@
 //! Configuration files: layers, trust and diagnostics.
 
 use harness_config::{Config, Layer, Trust};
-use harness_model::agent::{AgentDef, Effort};
+use harness_model::agent::{AgentDef, Effort, RuntimeKind};
 use harness_model::effect::EffectKind;
 use harness_model::{Env, ForgeKind, Project};
 use harness_testkit::Output;
@@ -11,7 +11,10 @@ type Files<'a> = &'a [(&'a str, &'a str)];
 fn config(files: Files, trust: Trust) -> Config {
     let files =
         files.iter().map(|(path, text)| ((*path).to_owned(), text.as_bytes().to_vec().into()));
-    Config::new([Layer::from_files(".harness", files.collect(), trust)])
+    Config::from_layers(
+        [Layer::from_files(".harness", files.collect(), trust)],
+        harness_compat::CONVERTERS,
+    )
 }
 
 fn host() -> Env {
@@ -54,6 +57,50 @@ fn one_key_changes_that_key_and_no_other() {
     let narrowed = agent("triage", &[("harness/triage.yml", "grant: {close: null}")]);
     assert_eq!(narrowed.grant.0.len() + 1, expected.grant.0.len());
     assert!(!narrowed.grant.0.contains_key(&EffectKind::Close));
+}
+
+#[test]
+fn a_command_is_held_to_every_program_list_that_the_user_chose() {
+    let command = "runtime: command\ncommand: ./mine\n";
+    let (names_stock, names_own) =
+        (format!("{command}policy: policies/read-only.yaml"), format!("{command}policy: own.yaml"));
+    let (triage, list) = ("harness/triage.yaml", "version: 1\nprocess: {binaries: [sh]}");
+    let cases: [(Files, _, _); 7] = [
+        (&[(triage, command)], None, false),
+        (&[(triage, "command: ./mine")], Some(RuntimeKind::Command), false),
+        (&[(triage, "command: ./mine")], None, true),
+        (&[(triage, command)], Some(RuntimeKind::Builtin), true),
+        (&[(triage, &names_stock)], None, true),
+        (&[(triage, &names_own), ("own.yaml", list)], None, true),
+        (&[(triage, command), ("policies/read-only.yaml", list)], None, true),
+    ];
+    for (files, flag, is_held) in cases {
+        let config = config(files, Trust::Trusted).run_with(flag);
+        let agent = config.agent("triage", ForgeKind::GitHub, &host()).unwrap();
+        assert_eq!(agent.policy.binaries.is_some(), is_held, "{files:?} with {flag:?}");
+    }
+}
+
+#[test]
+fn every_stock_file_is_embedded_as_it_is() {
+    fn on_disk(top: &std::path::Path, path: String, found: &mut Vec<(String, Vec<u8>)>) {
+        let Ok(entries) = std::fs::read_dir(top.join(&path)) else {
+            return found.push((path.clone(), std::fs::read(top.join(path)).unwrap()));
+        };
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        for name in names.filter(|name| !name.starts_with('.')) {
+            on_disk(top, format!("{path}/{name}"), found);
+        }
+    }
+    let top = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    for folder in ["agents", "harness", "policies", "profiles", "providers", "schemas", "skills"] {
+        let mut expected = Vec::new();
+        on_disk(&top, folder.to_owned(), &mut expected);
+        expected.sort();
+        let files = Config::stock().files_in(folder);
+        let embedded = files.iter().map(|it| (it.path().to_owned(), it.bytes().unwrap().to_vec()));
+        assert!(embedded.eq(expected), "{folder}");
+    }
 }
 
 #[test]

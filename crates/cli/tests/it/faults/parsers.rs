@@ -122,7 +122,10 @@ fn a_prompt_gives_an_agent_or_a_diagnostic_that_names_it() {
     fuzz(500, &samples, |text| {
         let files = [("harness/a.yaml", "agent: agents/a.md"), ("agents/a.md", text)];
         let files = files.map(|(path, text)| (path.to_owned(), Cow::Owned(text.into())));
-        let config = Config::new([Layer::from_files(".harness", files.into(), Trust::Untrusted)]);
+        let config = Config::from_layers(
+            [Layer::from_files(".harness", files.into(), Trust::Untrusted)],
+            harness_compat::CONVERTERS,
+        );
         if let Err(problems) = config.agent("a", ForgeKind::GitHub, &Env::default()) {
             assert!(problems.to_string().contains(".harness/"), "{problems}");
         }
@@ -164,7 +167,9 @@ fn a_damaged_configuration_file_gives_diagnostics() {
     ] {
         fuzz(30, &[sample], move |text| {
             let files = [(format!(".harness/{path}"), Cow::Owned(text.into()))];
-            let config = Config::from_repository(files.into(), Trust::Untrusted).unwrap();
+            let config =
+                Config::from_repository(files.into(), Trust::Untrusted, harness_compat::CONVERTERS)
+                    .unwrap();
             let (flows, agent) =
                 (config.flows(), config.agent("code", ForgeKind::GitHub, &Env::default()));
             for problems in
@@ -200,7 +205,7 @@ fn a_damaged_file_of_another_product_gives_diagnostics_that_name_a_file() {
         fuzz(10, &[&sample], move |text| {
             let mut files = files.clone();
             files.insert(damaged.to_owned(), Cow::Owned(text.into()));
-            let config = Config::from_repository(files, Trust::Trusted);
+            let config = Config::from_repository(files, Trust::Trusted, harness_compat::CONVERTERS);
             let problems = config.map_or_else(|problems| problems, |it| it.validate().problems);
             let said = problems.to_string();
             let names_a_file = [".y", ".json", ".md"].iter().any(|end| said.contains(end));

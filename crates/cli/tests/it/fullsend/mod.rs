@@ -102,7 +102,11 @@ fn roles_and_switches_limit_the_stock_agents_alone() {
     stage.own("");
     stage.put("config.base.yaml", "roles: [fullsend, review]\nkill_switch: true");
     stage.put("config.yaml", "agents: [harness/own.yaml, {name: retro, enabled: false}]");
-    let config = harness_config::Config::from_dir(&stage.world.path(".fullsend")).unwrap();
+    let config = harness_config::Config::from_dir(
+        &stage.world.path(".fullsend"),
+        harness_compat::CONVERTERS,
+    )
+    .unwrap();
     let repository = config.repository().unwrap();
     let mut enabled = config.agent_names();
     enabled.retain(|name| repository.disables(name).is_none());

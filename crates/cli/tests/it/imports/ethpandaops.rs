@@ -79,7 +79,8 @@ fn an_agent_with_a_stock_name_inherits_no_authority() {
     let world = crate::world();
     copy("ethpandaops", &world, ".");
     world.write(AGENT, world.read(AGENT).replacen("reviewer", "review", 1));
-    let config = harness_config::Config::from_dir(&world.path("")).unwrap();
+    let config =
+        harness_config::Config::from_dir(&world.path(""), harness_compat::CONVERTERS).unwrap();
     let env = [("NETWORK_NAME", "n")].into_iter().collect();
     let agent = config.agent("review", harness_model::ForgeKind::Local, &env).unwrap();
     assert!(

@@ -122,7 +122,8 @@ fn every_kind_of_file_loads_the_same_however_it_was_saved() {
                 world.write(&format!("mön dépôt/{path}"), save(path, text));
             }
             world.run(&["validate", "mön dépôt"]).ok();
-            let config = Config::from_dir(&world.path("mön dépôt")).unwrap();
+            let config =
+                Config::from_dir(&world.path("mön dépôt"), harness_compat::CONVERTERS).unwrap();
             let agent = |name: &String| {
                 let mut agent = config.agent(name, ForgeKind::Local, &env).unwrap();
                 // A skill's files reach the runtime byte for byte.

@@ -1,16 +1,13 @@
-//! Building our files as trees whose places point into a foreign file.
+//! Building our files as trees whose places point into another product's file.
 
-pub(super) use harness_model::text::shell_word as quoted;
-
+use harness_config::yaml::{Located, Node, Value};
+use harness_config::{Diagnostic, Place};
 use serde_json::Value as Json;
 
-use crate::yaml::{Located, Node, Value};
-use crate::{Diagnostic, Place};
-
-pub(super) type Text = Located<String>;
+pub(crate) type Text = Located<String>;
 
 /// `json`, as if all of it were written at `place`.
-pub(super) fn at(place: &Place, json: Json) -> Node {
+pub(crate) fn at(place: &Place, json: Json) -> Node {
     let key = |value| Located { value, place: place.clone() };
     let value = match json {
         Json::Null => Value::Null,
@@ -24,17 +21,17 @@ pub(super) fn at(place: &Place, json: Json) -> Node {
     Node { value, place: place.clone() }
 }
 
-pub(super) fn text(text: &Text) -> Node {
+pub(crate) fn text(text: &Text) -> Node {
     at(&text.place, text.value.as_str().into())
 }
 
-pub(super) fn list(place: &Place, items: impl IntoIterator<Item = Node>) -> Node {
+pub(crate) fn list(place: &Place, items: impl IntoIterator<Item = Node>) -> Node {
     Node { value: Value::List(items.into_iter().collect()), place: place.clone() }
 }
 
 /// Adds or replaces a key, if there is a value. What is neither blank nor a map is left for its
 /// reader to refuse.
-pub(super) fn set(map: &mut Node, key: &str, value: impl Into<Option<Node>>) {
+pub(crate) fn set(map: &mut Node, key: &str, value: impl Into<Option<Node>>) {
     let Some(value) = value.into() else { return };
     if matches!(map.value, Value::Null) {
         map.value = Value::Map(Vec::new());
@@ -45,10 +42,10 @@ pub(super) fn set(map: &mut Node, key: &str, value: impl Into<Option<Node>>) {
     }
 }
 
-pub(super) fn differs(place: &Place, what: impl Into<String>, remedy: &str) -> Diagnostic {
+pub(crate) fn differs(place: &Place, what: impl Into<String>, remedy: &str) -> Diagnostic {
     Diagnostic::warning("differs", what).at(place).help(remedy)
 }
 
-pub(super) fn unsupported(place: &Place, what: &str, remedy: &str) -> Diagnostic {
+pub(crate) fn unsupported(place: &Place, what: &str, remedy: &str) -> Diagnostic {
     place.error("unsupported", format!("{what} is not supported")).help(remedy)
 }

@@ -1,9 +1,10 @@
 //! What a script may expect of fullsend's runner, and does not find here.
 
+use harness_config::Place;
+use harness_config::rules::normalize;
+use harness_config::yaml::Node;
+
 use super::{Translator, each, says};
-use crate::Place;
-use crate::layer::normalize;
-use crate::yaml::Node;
 
 const RECORD: &str = "read metrics.json, or `harness show` the run directory afterwards";
 

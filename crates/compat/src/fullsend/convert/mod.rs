@@ -8,34 +8,23 @@ mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use harness_config::remote::Remotes;
+use harness_config::rules::is_agent;
+use harness_config::yaml::{Node, Value};
+use harness_config::{Diagnostic, Diagnostics, File, Layer, Place};
 use harness_model::marker::Namespace;
 use serde::de::DeserializeOwned;
 
-pub use self::resources::skill_at;
 use self::settings::Settings;
-use super::Format;
-use crate::agent::is_agent;
-use crate::remote::Remotes;
-use crate::yaml::{Located, Node, Value};
-use crate::{Diagnostic, Diagnostics, File, Layer, Place};
+use crate::tree::{Text, set};
 
-pub(super) const FORMAT: Format = Format { folder: Some(".fullsend"), recognises, convert };
-
-type Text = Located<String>;
-
-fn recognises(layer: &Layer) -> bool {
+pub(super) fn recognises(layer: &Layer) -> bool {
     layer.files_in("harness").iter().any(has_role)
 }
 
 fn has_role(file: &File) -> bool {
     file.text().is_ok_and(|text| text.contains("role"))
         && Node::parse(file).is_ok_and(|node| node.get("role").is_some())
-}
-
-/// The rest is left to [`translate`], which may have to wait for remote files.
-fn convert(mut layer: Layer) -> Result<Layer, Diagnostics> {
-    layer.namespace = Namespace::Fullsend;
-    Ok(layer)
 }
 
 struct Translator<'a> {
@@ -51,7 +40,7 @@ struct Translator<'a> {
 }
 
 /// The layer with fullsend's files rewritten as ours.
-pub(crate) fn translate(source: Layer, remotes: &mut Remotes) -> Layer {
+pub(super) fn translate(source: Layer, remotes: &mut Remotes) -> Layer {
     let whole = source.namespace == Namespace::Fullsend;
     let mut files = source.files_in("harness");
     files.retain(|file| is_agent(file) && (whole || has_role(file)));
@@ -71,7 +60,7 @@ pub(crate) fn translate(source: Layer, remotes: &mut Remotes) -> Layer {
         let found = this.harness_at(path, None, "");
         let node = found.and_then(|(file, root)| this.harness(&file, root.as_ref(), 0));
         agents.insert(name.clone(), (node, path.place.clone(), std::mem::take(&mut this.faults)));
-        this.bases.extend(crate::layer::normalize(path));
+        this.bases.extend(harness_config::rules::normalize(path));
     }
     for file in &files {
         this.layer.hide(file.path());
@@ -100,14 +89,15 @@ pub(crate) fn translate(source: Layer, remotes: &mut Remotes) -> Layer {
     }
     this.write_settings(agents.keys());
     for (name, (node, place, faults)) in agents {
-        this.layer.unread.extend(node.is_none().then(|| name.clone()));
-        this.finish(&name, node.unwrap_or_else(|| map(&place)), faults);
+        let unread = node.is_none();
+        this.finish(&name, node.unwrap_or_else(|| map(&place)), &faults);
+        this.layer.fail_agent(&name, faults, unread);
     }
     this.layer
 }
 
 impl Translator<'_> {
-    fn finish(&mut self, name: &str, mut node: Node, faults: Diagnostics) {
+    fn finish(&mut self, name: &str, mut node: Node, faults: &Diagnostics) {
         // With a prompt and a role, it takes the place of its stock namesake.
         if let (Some(agent), None) = (node.get("agent"), node.get("role")) {
             let role = text(&agent.place, name);
@@ -126,9 +116,6 @@ impl Translator<'_> {
         }
         self.settings.override_keys(name, &mut node);
         self.layer.add(&format!("harness/{name}.yaml"), node.into());
-        if !faults.is_empty() {
-            self.layer.faults.insert(name.to_owned(), faults);
-        }
     }
 
     fn differs(&mut self, at: &Place, message: &str, remedy: &str) {
@@ -177,16 +164,6 @@ fn text(place: &Place, text: &str) -> Node {
 
 fn map(place: &Place) -> Node {
     Node { value: Value::Map(Vec::new()), place: place.clone() }
-}
-
-fn set(node: &mut Node, key: &str, value: Node) {
-    node.remove(key);
-    let key = Text { value: key.to_owned(), place: value.place.clone() };
-    match &mut node.value {
-        Value::Map(entries) => entries.push((key, value)),
-        Value::Null => node.value = Value::Map(vec![(key, value)]),
-        _ => {}
-    }
 }
 
 /// The nodes at a dotted path, a list standing for its entries.

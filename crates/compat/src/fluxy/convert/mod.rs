@@ -2,15 +2,13 @@
 
 mod browser;
 
+use harness_config::yaml::{self, Located, Node, OneOrMany};
+use harness_config::{Diagnostics, Layer};
+use harness_model::text::shell_word;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::Format;
-use super::tree::{Text, at, differs, list, quoted, set, text};
-use crate::yaml::{self, Located, Node, OneOrMany};
-use crate::{Diagnostics, Layer};
-
-pub(super) const FORMAT: Format = Format { folder: Some(".fluxy"), recognises, convert };
+use crate::tree::{Text, at, differs, list, set, text};
 
 pub(super) const WORKFLOW: &str = "workflow.yaml";
 const AUTHOR: &str = "fluxy-implement";
@@ -115,7 +113,7 @@ impl Commands {
         }
         let pause = if self.parallel { "" } else { "; wait" };
         let start = |(index, line): (usize, &String)| {
-            format!("start command-{index:03} {}{pause}\n", quoted(line))
+            format!("start command-{index:03} {}{pause}\n", shell_word(line))
         };
         let starts: String = self.commands.iter().enumerate().map(start).collect();
         vec![format!("# {}\n{}{starts}report", id.escape_debug(), include_str!("commands.sh"))]
@@ -133,7 +131,7 @@ struct Pull {
     _include_review_summary: bool,
 }
 
-fn recognises(layer: &Layer) -> bool {
+pub(super) fn recognises(layer: &Layer) -> bool {
     let node = layer.file(WORKFLOW).and_then(|file| Node::parse(&file).ok());
     node.is_some_and(|node| node.get("steps").is_some())
 }

@@ -1,13 +1,13 @@
 //! What a set-up needs beyond its flows: skills from other repositories, its scripts, its tracker.
 
-use harness_model::{Env, Files};
+use harness_config::remote::Remotes;
+use harness_config::{Config, Diagnostics, File, Layer, yaml};
+use harness_model::Files;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::FOLDER;
-use crate::foreign::tree::{Text, at};
-use crate::remote::Remotes;
-use crate::{Config, Diagnostics, File, Layer, yaml};
+use crate::tree::{Text, at};
 
 /// Where the converter leaves its [`Needs`].
 pub(super) const NEEDS: &str = "llmaw-needs.yaml";
@@ -57,28 +57,20 @@ pub(crate) fn borrow(mut layer: Layer, remotes: &mut Remotes, faults: &mut Diagn
     layer
 }
 
-impl Config {
-    /// The folder of `tracker: {kind: local}`, from the top of the repository.
-    pub fn local_tracker(&self) -> Option<String> {
-        self.layers.iter().find_map(needs)?.state_dir
-    }
+/// The folder of `tracker: {kind: local}`, from the top of the repository.
+pub fn local_tracker(config: &Config) -> Option<String> {
+    config.layers().iter().find_map(needs)?.state_dir
+}
 
-    /// The model of a step that names none, where this product's file has the steps.
-    pub(crate) fn usual_step_model(&self, env: &Env) -> Option<String> {
-        self.layers.iter().find_map(|layer| layer.kept(FOLDER))?;
-        env.get("OPENCODE_MODEL").map(str::to_owned)
-    }
-
-    /// What `$LLMAW_TOOLING_ROOT` holds, by paths from the top of the repository.
-    pub fn tooling(&self) -> Result<Files, Diagnostics> {
-        let theirs = self.layers.iter().find_map(|layer| layer.kept(FOLDER));
-        let entry = |file: File| {
-            let content = match file.text() {
-                Ok(text) => text.as_bytes().to_vec().into(),
-                Err(_) => file.bytes()?.clone(),
-            };
-            Ok((format!("{FOLDER}/{}", file.path()), content))
+/// What `$LLMAW_TOOLING_ROOT` holds, by paths from the top of the repository.
+pub(crate) fn tooling(layers: &[Layer]) -> Result<Files, Diagnostics> {
+    let theirs = layers.iter().find_map(|layer| layer.kept(FOLDER));
+    let entry = |file: File| {
+        let content = match file.text() {
+            Ok(text) => text.as_bytes().to_vec().into(),
+            Err(_) => file.bytes()?.clone(),
         };
-        theirs.into_iter().flat_map(|layer| layer.files_in("")).map(entry).collect()
-    }
+        Ok((format!("{FOLDER}/{}", file.path()), content))
+    };
+    theirs.into_iter().flat_map(|layer| layer.files_in("")).map(entry).collect()
 }

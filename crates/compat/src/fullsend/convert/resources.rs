@@ -1,14 +1,14 @@
 //! Resources named by a hashed URL, and those that lie beside a remote harness file.
 
+use harness_config::remote::{Address, Wanted, digest, folder_address, hashed_url, lies_below};
+use harness_config::rules::front_matter;
+use harness_config::rules::normalize;
+use harness_config::yaml::{Node, Value};
+use harness_config::{Diagnostic, File, Place};
 use harness_model::Files;
 use url::Url;
 
 use super::{Text, Translator, each, items, says, text};
-use crate::agent::front_matter;
-use crate::layer::normalize;
-use crate::remote::{Address, Wanted, digest, secure_url, sha256};
-use crate::yaml::{Node, Value};
-use crate::{Diagnostic, File, Place, Trust};
 
 const SEEDED: &str = ".fullsend-cache/resources/sha256";
 const MAX_DEPENDENCY_DEPTH: usize = 10;
@@ -59,7 +59,7 @@ impl Translator<'_> {
         folder: &str,
     ) -> Option<(File, Option<Root>)> {
         if written.contains("://") {
-            let (url, sha256) = self.faults.take(hashed(written.trim(), &written.place))?;
+            let (url, sha256) = self.faults.take(hashed_url(written.trim(), &written.place))?;
             let root = Root { url: url.join("..").ok()?, sha256: sha256.clone() };
             let path = format!("{}/{}", root.folder(), url.path().strip_prefix(root.url.path())?);
             self.mount(&url, Kind::File, Some(sha256), None, &path, &written.place)?;
@@ -116,11 +116,11 @@ impl Translator<'_> {
                 };
                 let Some(path) = path else { continue };
                 match (key, normalize(&path).and_then(|path| self.layer.file(&path))) {
-                    ("policy", Some(file)) if file.tree.is_none() => self.policy(&file),
+                    ("policy", Some(file)) if !file.is_converted() => self.policy(&file),
                     ("agent", Some(file)) => {
                         let (lenient, problems) = file.as_lenient_prompt();
                         self.layer.add(file.path(), lenient);
-                        self.layer.notes.extend(problems);
+                        problems.into_iter().for_each(|note| self.layer.note(note));
                     }
                     _ => {}
                 }
@@ -174,7 +174,7 @@ impl Translator<'_> {
         at: &Place,
         allowed: &[String],
     ) -> Option<String> {
-        let (url, sha256) = self.faults.take(hashed(written, at))?;
+        let (url, sha256) = self.faults.take(hashed_url(written, at))?;
         if !allowed.is_empty() && !lies_below(url.as_str(), allowed) {
             let problem = at.error("not-allowed", format!("the harness file does not allow {url}"));
             self.faults.push(problem.help("add its prefix to `allowed_remote_resources` there"));
@@ -205,7 +205,7 @@ impl Translator<'_> {
         self.faults.take(self.settings.permit(url.as_str(), at))?;
         let address = match kind {
             Kind::File => Address::File(url.to_string()),
-            Kind::Folder => self.faults.take(folder(url).ok_or_else(|| {
+            Kind::Folder => self.faults.take(folder_address(url).ok_or_else(|| {
                 at.error("invalid-value", "this address names no folder of a repository")
                     .help("write https://github.com/OWNER/REPO/tree/REF/FOLDER")
             }))?,
@@ -244,54 +244,4 @@ impl Translator<'_> {
         };
         files.map(named).collect::<Option<Files>>().filter(|files| digest(files) == sha256)
     }
-}
-
-/// The skill that a running agent asks for, if it lies below one of `prefixes`.
-pub fn skill_at(written: &str, prefixes: &[String]) -> Option<Wanted> {
-    let trust = Trust::Trusted;
-    let (url, sha256) = hashed(written, &File::from_text("", "", trust).start()).ok()?;
-    let address = folder(&url).filter(|_| lies_below(url.as_str(), prefixes))?;
-    Some(Wanted { name: url.into(), address, sha256: Some(sha256), beside: None, trust })
-}
-
-pub(super) fn lies_below(url: &str, prefixes: &[String]) -> bool {
-    let decoded = percent_encoding::percent_decode_str(url).decode_utf8_lossy().to_lowercase();
-    let disguised = url.contains("%25") || decoded.split(['/', '\\']).any(|part| part == "..");
-    let covers = |prefix: &String| {
-        decoded.starts_with(&format!("{}/", prefix.to_lowercase().trim_end_matches('/')))
-    };
-    !disguised && prefixes.iter().any(covers)
-}
-
-fn hashed(written: &str, at: &Place) -> Result<(Url, String), Diagnostic> {
-    let mut url = secure_url(written, at)?;
-    let hash = url.fragment().and_then(|fragment| fragment.strip_prefix("sha256="));
-    let is_hash = |hash: &&str| hash.len() == sha256("").len() && hex::decode(hash).is_ok();
-    let hash = hash.filter(is_hash).map(str::to_lowercase).ok_or_else(|| {
-        at.error("invalid-value", "a remote resource needs its hash")
-            .help("end the address with #sha256= and 64 hex digits")
-    })?;
-    url.set_fragment(None);
-    Ok((url, hash))
-}
-
-/// Reads `OWNER/REPO/tree/REF/FOLDER`, or the raw form, which has no `tree`.
-fn folder(url: &Url) -> Option<Address> {
-    let path = percent_encoding::percent_decode_str(url.path()).decode_utf8().ok()?;
-    let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
-    let ([owner, name, "tree", revision, folder @ ..]
-    | [owner, name, "refs", "heads" | "tags", revision, folder @ ..]
-    | [owner, name, revision, folder @ ..]) = &parts[..]
-    else {
-        return None;
-    };
-    let server = match url.host_str() {
-        Some("raw.githubusercontent.com") => "https://github.com".to_owned(),
-        _ => url.origin().ascii_serialization(),
-    };
-    Some(Address::Folder {
-        repository: format!("{server}/{owner}/{name}.git"),
-        revision: (*revision).to_owned(),
-        path: normalize(&folder.join("/"))?,
-    })
 }

@@ -1,11 +1,12 @@
 //! The blocks that need a browser, as shell lines for the sandbox.
 
+use harness_config::yaml::{Node, OneOrMany};
+use harness_config::{Diagnostic, Diagnostics};
 use harness_model::network::is_loopback_name;
+use harness_model::text::shell_word;
 use serde::Deserialize;
 
-use crate::foreign::tree::{Text, differs, quoted, unsupported};
-use crate::yaml::{Node, OneOrMany};
-use crate::{Diagnostic, Diagnostics};
+use crate::tree::{Text, differs, unsupported};
 
 const FUNCTIONS: &str = include_str!("browser.sh");
 
@@ -41,11 +42,11 @@ pub(super) fn playwright(params: &Node, found: &mut Diagnostics) -> Result<Strin
         "Playwright runs in a sandbox, where it cannot download a browser",
         "install it by `setup` in .harness/config.yaml, and set its `executablePath` to $CHROMIUM",
     ));
-    let files: Vec<String> = test_files.0.iter().map(|file| quoted(file)).collect();
+    let files: Vec<String> = test_files.0.iter().map(|file| shell_word(file)).collect();
     let run = "node_modules/.bin/playwright test --reporter=line --output=\"$TMPDIR/results\"";
     let mut lines = format!("{run} {}\n", files.join(" "));
     if screenshots {
-        let dir = quoted(screenshot_dir.as_deref().unwrap_or(".fluxy/screenshots"));
+        let dir = shell_word(screenshot_dir.as_deref().unwrap_or(".fluxy/screenshots"));
         lines += &format!("mkdir -p {dir} \"$TMPDIR/results\"\nkeep {dir} \"$TMPDIR/results\"\n");
     }
     Ok(script(start_server, &lines)?)
@@ -69,7 +70,7 @@ pub(super) fn screenshot(
             let remedy = "write http://localhost:PORT/PATH, and give `start_server` a command";
             return Err(unsupported(&url.place, "a page outside the sandbox", remedy).into());
         };
-        let (name, url) = (format!("{:02}", index + 1), quoted(parsed.as_str()));
+        let (name, url) = (format!("{:02}", index + 1), shell_word(parsed.as_str()));
         lines += &format!("shoot {name} {size} {url}\nkeep \"$TMPDIR/{name}.png\"\n");
     }
     Ok(script(start_server.or(server), &lines)?)
@@ -80,7 +81,7 @@ fn script(server: Option<Text>, lines: &str) -> Result<String, Diagnostic> {
         Some(line) if line.value == "true" => {
             return Err(unsupported(&line.place, "`start_server: true`", "write the command"));
         }
-        Some(line) if line.value != "false" => format!("serve {}\n", quoted(line)),
+        Some(line) if line.value != "false" => format!("serve {}\n", shell_word(line)),
         _ => String::new(),
     };
     Ok(format!("{FUNCTIONS}{serve}{lines}tidy"))

@@ -2,19 +2,19 @@
 
 mod beyond;
 
+use harness_config::yaml::{self, Entries, Located, Node, OneOrMany, Value};
+use harness_config::{Config, Diagnostic, Diagnostics, File, Layer};
 use harness_model::flow::ON_DEFAULT_BRANCH;
+use harness_model::text::shell_word;
 use serde::Deserialize;
 use serde_json::json;
 
-pub(crate) use self::beyond::borrow;
-use super::Format;
-use super::tree::{Text, at, differs, list, quoted, set, text};
-use crate::yaml::{self, Entries, Located, Node, OneOrMany, Value};
-use crate::{Config, Diagnostic, Diagnostics, File, Layer};
+use crate::tree::{Text, at, differs, list, set, text};
 
-pub(super) const FORMAT: Format = Format { folder: Some(FOLDER), recognises: |_| false, convert };
+pub use self::beyond::local_tracker;
+pub(super) use self::beyond::{borrow, tooling};
 
-const FOLDER: &str = ".github/llmaw";
+pub(super) const FOLDER: &str = ".github/llmaw";
 const EVENTS: [&str; 4] =
     ["issues", "pull_request", "issue_comment", "pull_request_review_comment"];
 const MAX_ITERATIONS: u8 = 30;
@@ -80,7 +80,7 @@ struct Ask {
     timeout_minutes: Option<Node>,
 }
 
-fn convert(mut layer: Layer) -> Result<Layer, Diagnostics> {
+pub(super) fn convert(mut layer: Layer) -> Result<Layer, Diagnostics> {
     let Some(file) = layer.file("flows.yml") else { return Ok(layer) };
     let (keys, top): (FlowsFile, _) = (yaml::parse(&file)?, file.start());
     let local = keys.tracker.kind.as_ref().filter(|kind| kind.value == TrackerKind::Local);
@@ -95,7 +95,7 @@ fn convert(mut layer: Layer) -> Result<Layer, Diagnostics> {
     };
     let mut flows = at(&top, json!({}));
     // This file is a repository's whole routing.
-    for stock in Config::stock().yaml_files("flows") {
+    if let Some(stock) = Config::stock().file("flows.yml") {
         for (name, _) in Node::parse(&stock)?.get("flows").map_or(&[][..], Node::entries) {
             set(&mut flows, name, at(&top, json!({"enabled": false})));
         }
@@ -120,7 +120,7 @@ fn convert(mut layer: Layer) -> Result<Layer, Diagnostics> {
     }
     let notes = found.clone();
     found.or(())?;
-    layer.theirs = Some((FOLDER, layer.clone().into()));
+    layer.keep(FOLDER, layer.clone());
     notes.into_iter().for_each(|note| layer.note(note));
 
     let mut defaults = at(&top, json!({"max_hand_offs": MAX_ITERATIONS}));
@@ -146,13 +146,16 @@ fn state_dir(kind: &Located<TrackerKind>, tracker: &Tracker) -> Result<String, D
 }
 
 fn from_top(path: &Text) -> Result<String, Diagnostic> {
-    crate::layer::normalize(path).ok_or_else(|| {
+    harness_config::rules::normalize(path).ok_or_else(|| {
         let problem = path.error("invalid-path", "this is no place in the repository");
         problem.help("write a path from its top")
     })
 }
 
-fn differences(local: Option<&Located<TrackerKind>>, top: &crate::Place) -> Vec<Diagnostic> {
+fn differences(
+    local: Option<&Located<TrackerKind>>,
+    top: &harness_config::Place,
+) -> Vec<Diagnostic> {
     let local = local.map(|kind| {
         let what =
             "`state_dir` becomes a local forge, which takes over each issue-N.yml on first use";
@@ -298,11 +301,11 @@ impl Reader<'_> {
         ));
         let script = match self.inside(path)? {
             Some(inner) => {
-                format!("\"$LLMAW_TOOLING_ROOT\"/{}", quoted(&format!("{FOLDER}/{inner}")))
+                format!("\"$LLMAW_TOOLING_ROOT\"/{}", shell_word(&format!("{FOLDER}/{inner}")))
             }
-            None => format!("\"$HARNESS_START_DIR\"/{}", quoted(&from_top(path)?)),
+            None => format!("\"$HARNESS_START_DIR\"/{}", shell_word(&from_top(path)?)),
         };
-        let arguments: Vec<String> = arguments.iter().map(|word| quoted(word)).collect();
+        let arguments: Vec<String> = arguments.iter().map(|word| shell_word(word)).collect();
         let line = format!("# {}\nbash {script} {}", path.escape_debug(), arguments.join(" "));
         Ok(at(&value.place, json!({"commands": line, "host": true, "checkout": true})))
     }

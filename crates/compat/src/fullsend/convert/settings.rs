@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use harness_config::remote::{Pin, lies_below};
+use harness_config::repository::Repository;
+use harness_config::rules::agent_name;
+use harness_config::yaml::{Node, Value};
+use harness_config::{Diagnostic, Diagnostics, Place};
 use harness_model::agent::RuntimeKind;
 
-use super::resources::lies_below;
 use super::{Text, Translator, each, items, map, says, set, text};
-use crate::agent::plain_name;
-use crate::remote::Pin;
-use crate::repository::Repository;
-use crate::yaml::{Node, Value};
-use crate::{Diagnostic, Diagnostics, Place};
 
 const STOCK: [&str; 7] = ["triage", "code", "fix", "review", "retro", "prioritize", "scribe"];
 const ALWAYS_ALLOWED: [&str; 2] = [
@@ -102,7 +101,7 @@ impl Translator<'_> {
         for entry in each(&mut lock, "harnesses.*.dependencies") {
             let [url, sha256] = ["url", "sha256"].map(|key| entry.get(key).map_or("", says));
             let pin = Pin { commit: None, sha256: sha256.to_owned() };
-            self.remotes.pins.entry(url.to_owned()).or_insert(pin);
+            self.remotes.add_pin(url, pin);
         }
     }
 
@@ -115,7 +114,7 @@ impl Translator<'_> {
         let file = entry.get("source").and_then(|source| says(source).split('#').next());
         let stem = file.and_then(|path| std::path::Path::new(path).file_stem()?.to_str());
         let name = entry.get("name").map(says).or(stem).unwrap_or_default();
-        let Some(name) = self.faults.take(plain_name(name, &entry.place)) else { return };
+        let Some(name) = self.faults.take(agent_name(name, &entry.place)) else { return };
         if let (Some(role), None) = (entry.get("role"), entry.get("source")) {
             let problem = role.error("invalid-value", "this form of entry is obsolete");
             self.faults.push(problem.help("give `source`, or remove the entry"));
@@ -210,6 +209,6 @@ impl Translator<'_> {
 
     fn keep_faults(&mut self) {
         let faults: Diagnostics = std::mem::take(&mut self.faults);
-        self.layer.general_faults.extend(faults);
+        self.layer.fail(faults);
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use harness_config::File;
+use harness_config::yaml::{Node, Value};
+
 use super::{Translator, each, items, says, set, text};
-use crate::File;
-use crate::yaml::{Node, Value};
 
 /// The container's own. The host's folders of these names are none of the agent's business.
 const CONTAINERS_OWN: [&str; 7] =

@@ -1,15 +1,12 @@
 //! ethpandaops: `toolsets.json` and `agents/NAME/agent.json`, each a reviewer.
 
+use harness_config::yaml::{self, Located, Node};
+use harness_config::{Diagnostics, File, Layer, Place};
 use harness_model::Files;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Format;
-use super::tree::{Text, at, differs, list, set, text, unsupported};
-use crate::yaml::{self, Located, Node};
-use crate::{Diagnostics, File, Layer, Place};
-
-pub(super) const FORMAT: Format = Format { folder: None, recognises, convert };
+use crate::tree::{Text, at, differs, list, set, text, unsupported};
 
 const TOOLSETS: &str = "toolsets.json";
 
@@ -78,12 +75,12 @@ struct Variables {
     optional: Vec<Text>,
 }
 
-fn recognises(layer: &Layer) -> bool {
+pub(super) fn recognises(layer: &Layer) -> bool {
     layer.file(TOOLSETS).is_some() && layer.below("agents").is_some()
 }
 
 /// Their files are kept apart, since their `agents/` would replace stock prompts.
-fn convert(theirs: Layer) -> Result<Layer, Diagnostics> {
+pub(super) fn convert(theirs: Layer) -> Result<Layer, Diagnostics> {
     let Some(file) = theirs.file(TOOLSETS) else { return Ok(theirs) };
     let mut layer = Layer::from_files("", Files::new(), file.trust());
     let mut found = Diagnostics::default();
@@ -110,7 +107,7 @@ fn convert(theirs: Layer) -> Result<Layer, Diagnostics> {
 fn add(layer: &mut Layer, folder: &str, agent: Agent, found: &mut Diagnostics) {
     let (name, place) = (&agent.name.value, &agent.name.place);
     let path = format!("harness/{name}.yaml");
-    found.take(crate::agent::plain_name(name, place));
+    found.take(harness_config::rules::agent_name(name, place));
     if layer.file(&path).is_some() {
         found.push(place.error("duplicate", "another agent has this name").help("rename one"));
     }

@@ -2,21 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use harness_config::{Diagnostic, File, Layer, Trust};
 use harness_model::{Env, Files};
 use serde_json::{Value as Json, json};
 
-use super::Format;
-use super::tree::{at, differs};
-use crate::{Config, Diagnostic, Diagnostics, File, Layer, Trust};
+use crate::tree::{at, differs};
 
-pub(super) const FORMAT: Format = Format { folder: Some(FOLDER), recognises, convert };
-
-const FOLDER: &str = ".agents";
+pub(super) const FOLDER: &str = ".agents";
 /// Each agent, and how the variables that stand for its action's inputs begin.
 const AGENTS: [(&str, &str); 2] = [("pr-review", "REVIEW"), ("issue-health", "ISSUE_HEALTH")];
 const OWN_METHOD: &str = "skills/code-review/SKILL.md";
 
-fn recognises(layer: &Layer) -> bool {
+pub(super) fn recognises(layer: &Layer) -> bool {
     let other = [".git", ".github", "agents", "harness", "policies", "providers"];
     let files = [".git", "config.yaml", "config.yml", "flows.yml", "flows.yaml"];
     sign(layer).is_some()
@@ -39,10 +36,10 @@ fn pages(layer: &Layer, dir: &str) -> Vec<File> {
     files
 }
 
-fn convert(theirs: Layer) -> Result<Layer, Diagnostics> {
+pub(super) fn convert(theirs: Layer) -> Layer {
     let mut layer = sign(&theirs).map_or_else(empty, |sign| agents(&theirs, &sign));
-    layer.theirs = Some((FOLDER, theirs.into()));
-    Ok(layer)
+    layer.keep(FOLDER, theirs);
+    layer
 }
 
 fn empty() -> Layer {
@@ -91,31 +88,34 @@ fn guidance(layer: &Layer, agent: &str, replace: bool) -> Json {
     parts.into_iter().filter_map(|(path, used)| used.then_some(path)).collect()
 }
 
-/// `config` with the action's inputs over the agent `name`, if that is one of Flipt's.
-pub(crate) fn with_inputs(
-    config: &Config,
+/// `layers` with the action's inputs over the agent `name`, if that is one of Flipt's.
+pub(super) fn with_inputs(
+    layers: &[Layer],
     name: &str,
     env: &Env,
-) -> Result<Option<Config>, Diagnostic> {
+) -> Result<Option<Vec<Layer>>, Diagnostic> {
     let Some((_, prefix)) = AGENTS.iter().find(|(agent, _)| *agent == name) else {
         return Ok(None);
     };
     let source = File::from_text(&format!("(the variables {prefix}_*)"), "", Trust::Trusted);
-    let mut config = config.clone();
-    let index = match config.layers.iter().position(|layer| !layer.files_in("flipt").is_empty()) {
+    let mut layers = layers.to_vec();
+    let defines = |layer: &Layer| {
+        ["yaml", "yml"].iter().any(|end| layer.file(&format!("harness/{name}.{end}")).is_some())
+    };
+    let index = match layers.iter().position(|layer| !layer.files_in("flipt").is_empty()) {
         Some(index) => index,
-        None if !config.yaml_files(&format!("harness/{name}")).is_empty() => return Ok(None),
+        None if layers.iter().any(defines) => return Ok(None),
         // Asked for by name, it needs no sign that the folder is Flipt's, nor any folder.
         None => {
-            let theirs = config.layers.iter().find_map(|layer| layer.kept(FOLDER));
+            let theirs = layers.iter().find_map(|layer| layer.kept(FOLDER));
             let made = agents(theirs.unwrap_or(&empty()), &source);
-            config.layers.insert(1, made);
+            layers.insert(1, made);
             1
         }
     };
     let input = |key: &str| env.get(&format!("{prefix}_{key}"));
     let replace = input("OVERRIDE_MODE").is_some_and(|mode| mode.eq_ignore_ascii_case("replace"));
-    let guidance = guidance(&config.layers[index], name, replace);
+    let guidance = guidance(&layers[index], name, replace);
     let mut keys = json!({"replace": ["guidance"], "guidance": guidance});
     if let Some(model) = input("MODEL") {
         keys["model"] = model.into();
@@ -131,6 +131,6 @@ pub(crate) fn with_inputs(
     }
     let mut inputs = empty();
     inputs.add(&format!("harness/{name}.yaml"), at(&source.start(), keys).into());
-    config.layers.insert(index + 1, inputs);
-    Ok(Some(config))
+    layers.insert(index + 1, inputs);
+    Ok(Some(layers))
 }

@@ -1,14 +1,14 @@
 //! A harness file and its bases, as one tree of our own keys.
 
+use harness_config::File;
+use harness_config::rules::{HarnessFile, MAX_BASES, is_settable, merge};
+use harness_config::yaml::{Node, Value};
 use harness_model::hooks::is_secret;
 use harness_model::route::Expression;
 use serde_json::json;
 
 use super::resources::Root;
 use super::{Text, Translator, each, items, map, says, set, text};
-use crate::File;
-use crate::agent::{HarnessFile, MAX_BASES, is_settable, merge};
-use crate::yaml::{Node, Value};
 
 /// Keys that do nothing here, and what to do instead.
 const WITHOUT_EFFECT: [(&str, &str); 4] = [
@@ -41,7 +41,7 @@ impl Translator<'_> {
             return Some(node);
         };
         let folder = file.path().rsplit_once('/').map_or("", |(folder, _)| folder);
-        let local = crate::layer::normalize(&format!("./{folder}/{}", base.trim()));
+        let local = harness_config::rules::normalize(&format!("./{folder}/{}", base.trim()));
         let is_here = |path: &String| path != file.path() && self.source.file(path).is_some();
         if root.is_none() && !base.contains("://") && !local.as_ref().is_some_and(is_here) {
             // A lower layer may have it.

@@ -1,0 +1,44 @@
+//! llm-augmented-workflows' rules.
+
+mod convert;
+
+use harness_config::remote::Remotes;
+use harness_config::rules::STEP_AGENT;
+use harness_config::{Converter, Diagnostics, Layer};
+use harness_model::agent::AgentDef;
+use harness_model::{Env, Files};
+
+use self::convert::FOLDER;
+pub use self::convert::local_tracker;
+
+#[derive(Debug)]
+pub(crate) struct Llmaw;
+
+impl Converter for Llmaw {
+    fn folder(&self) -> Option<&'static str> {
+        Some(FOLDER)
+    }
+
+    fn convert(&self, layer: Layer) -> Result<Layer, Diagnostics> {
+        convert::convert(layer)
+    }
+
+    fn complete(&self, layer: Layer, remotes: &mut Remotes, faults: &mut Diagnostics) -> Layer {
+        convert::borrow(layer, remotes, faults)
+    }
+
+    /// A variable gives the model of a step that names none, where this product's file has the steps.
+    fn adjust_agent(&self, layers: &[Layer], agent: &mut AgentDef, env: &Env) {
+        let model = &mut agent.runtime_config.model;
+        if agent.name == STEP_AGENT
+            && model.is_none()
+            && layers.iter().any(|layer| layer.kept(FOLDER).is_some())
+        {
+            *model = env.get("OPENCODE_MODEL").map(str::to_owned);
+        }
+    }
+
+    fn tooling(&self, layers: &[Layer]) -> Result<Files, Diagnostics> {
+        convert::tooling(layers)
+    }
+}
