@@ -3,6 +3,7 @@
 //! Nothing here uses the product's crates, so a fake cannot share a mistake with its client.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
+mod forge;
 mod fuzz;
 pub mod git;
 pub mod github;
@@ -13,5 +14,6 @@ pub mod server;
 pub mod traffic;
 mod world;
 
+pub use forge::Forge;
 pub use fuzz::fuzz;
 pub use world::{Output, World};

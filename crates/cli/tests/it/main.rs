@@ -1,6 +1,7 @@
 //! The product's behaviour, through the binary.
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
+mod backends;
 mod code;
 mod config;
 mod custom;

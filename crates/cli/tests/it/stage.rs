@@ -1,8 +1,8 @@
-//! A fake GitHub, and a way to hand any agent's result to the binary.
+//! A fake forge, and a way to hand any agent's result to the binary.
 
 use harness_testkit::github::state::Issue;
 use harness_testkit::github::{Auth, GitHub, ItemHandle, RepoHandle};
-use harness_testkit::{Output, World};
+use harness_testkit::{Forge, Output, World};
 use serde_json::Value;
 
 pub(crate) const AUTHOR: &str = "author";
@@ -17,8 +17,12 @@ pub(crate) struct Stage {
 
 impl Stage {
     pub(crate) fn new() -> Self {
+        Self::on(Forge::GitHub)
+    }
+
+    pub(crate) fn on(forge: Forge) -> Self {
         let mut world = crate::world();
-        let github = harness_testkit::gitlab::or_github(&mut world, Auth::Personal);
+        let github = forge.start(&mut world, Auth::Personal);
         Self { repo: github.repo(), world, github }
     }
 

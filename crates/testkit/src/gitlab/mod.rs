@@ -20,7 +20,7 @@ use jiff::Timestamp;
 pub use self::rest::form;
 use crate::World;
 use crate::github::state::{Comment, Issue, Repo, State, Token};
-use crate::github::{Auth, GitHub, ItemHandle, RepoHandle, artifacts};
+use crate::github::{GitHub, ItemHandle, RepoHandle, artifacts};
 use crate::server::{Reply, Request};
 
 /// A project access token's user, who is a Developer of `REPO`.
@@ -102,18 +102,6 @@ impl GitLab {
             world.set(name, value);
         }
     }
-}
-
-/// GitLab where `HARNESS_TEST_FORGE` says so, and otherwise GitHub.
-pub fn or_github(world: &mut World, auth: Auth) -> GitHub {
-    if std::env::var("HARNESS_TEST_FORGE").as_deref() != Ok("gitlab") {
-        let github = GitHub::start();
-        github.connect(world, auth);
-        return github;
-    }
-    let gitlab = GitLab::start();
-    gitlab.connect(world, if auth == Auth::Personal { auth.login() } else { BOT_LOGIN });
-    gitlab.0
 }
 
 impl RepoHandle {

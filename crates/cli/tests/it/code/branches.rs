@@ -1,16 +1,17 @@
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::json;
 
 use super::rig::{BRANCH, CHANGE, Rig, assert_has, last_comment};
 
-#[test]
-fn the_agents_branch_is_renamed_after_the_trusted_number() {
-    let rig = Rig::new();
+on_each_forge!(the_agents_branch_is_renamed_after_the_trusted_number);
+fn the_agents_branch_is_renamed_after_the_trusted_number(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.code(&format!("git switch -qc agent/99-My_Thing; {CHANGE}")).ok();
     assert_eq!(rig.agent_branches(), ["agent/42-99-my-thing"]);
 }
 
-#[test]
-fn no_work_is_lost_wherever_the_agent_left_it() {
+on_each_forge!(no_work_is_lost_wherever_the_agent_left_it);
+fn no_work_is_lost_wherever_the_agent_left_it(forge: Forge) {
     for script in [
         "echo fixed >lib.txt".to_owned(),
         format!("git switch -q main; {CHANGE}"),
@@ -18,7 +19,7 @@ fn no_work_is_lost_wherever_the_agent_left_it() {
         format!("{CHANGE}; git switch -q main"),
         format!("{CHANGE}; touch .git/index.lock"),
     ] {
-        let rig = Rig::new();
+        let rig = Rig::on(forge);
         let main = rig.repo.branches()["main"].clone();
         rig.code(&script).ok();
         assert_eq!(rig.repo.git(&["show", &format!("{BRANCH}:lib.txt")]), "fixed", "{script}");
@@ -26,9 +27,9 @@ fn no_work_is_lost_wherever_the_agent_left_it() {
     }
 }
 
-#[test]
-fn leftovers_follow_the_commits_and_do_not_name_the_pull_request() {
-    let rig = Rig::new();
+on_each_forge!(leftovers_follow_the_commits_and_do_not_name_the_pull_request);
+fn leftovers_follow_the_commits_and_do_not_name_the_pull_request(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.code(&format!(
         "put .gitignore target 'Ignore'; {CHANGE}; echo x >new.txt; echo x >target; rm README.md"
     ))
@@ -37,9 +38,9 @@ fn leftovers_follow_the_commits_and_do_not_name_the_pull_request() {
     assert_eq!(rig.only_pull().title, "fix(#42): stop the crash");
 }
 
-#[test]
-fn the_target_branch_must_be_listed_or_is_corrected() {
-    let mut rig = Rig::new();
+on_each_forge!(the_target_branch_must_be_listed_or_is_corrected);
+fn the_target_branch_must_be_listed_or_is_corrected(forge: Forge) {
+    let mut rig = Rig::on(forge);
     rig.repo.commit("release-1", "Release", &[("version", "1")]);
     rig.repo.commit("main", "Move on", &[("next", "2")]);
     let aim = |rig: &Rig, script: &str, branch| {
@@ -54,19 +55,19 @@ fn the_target_branch_must_be_listed_or_is_corrected() {
     aim(&rig, &on_release, "release-1").ok();
     assert_eq!(rig.only_pull().pull.unwrap().base, "release-1");
 
-    let rig = Rig::new();
+    let rig = Rig::on(forge);
     aim(&rig, CHANGE, "develop").ok().says("not develop");
     assert_eq!(rig.only_pull().pull.unwrap().base, "main");
 }
 
-#[test]
-fn an_abandoned_branch_is_replaced_only_if_all_of_it_is_the_bots() {
-    let rig = Rig::new();
+on_each_forge!(an_abandoned_branch_is_replaced_only_if_all_of_it_is_the_bots);
+fn an_abandoned_branch_is_replaced_only_if_all_of_it_is_the_bots(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.bot_commit("harness-code", BRANCH, "old.txt");
     rig.code(CHANGE).ok();
     assert_eq!(rig.subjects(BRANCH), ["fix: stop the crash"]);
 
-    let rig = Rig::new();
+    let rig = Rig::on(forge);
     rig.bot_commit("harness-code", BRANCH, "old.txt");
     let theirs = rig.repo.commit(BRANCH, "A person's", &[("theirs.txt", "x")]);
     rig.code(CHANGE).ok();
@@ -75,18 +76,18 @@ fn an_abandoned_branch_is_replaced_only_if_all_of_it_is_the_bots() {
     assert_eq!(rig.only_pull().pull.unwrap().head, format!("{BRANCH}-2"));
 }
 
-#[test]
-fn earlier_work_can_be_finished_though_the_base_has_moved() {
-    let rig = Rig::new();
+on_each_forge!(earlier_work_can_be_finished_though_the_base_has_moved);
+fn earlier_work_can_be_finished_though_the_base_has_moved(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.bot_commit("harness-code", BRANCH, "old.txt");
     rig.repo.commit("main", "Move on", &[("next", "2")]);
     rig.code(&format!("git reset -q --hard origin/{BRANCH}; {CHANGE}")).ok();
     assert_eq!(rig.subjects(BRANCH), ["Earlier work", "fix: stop the crash"]);
 }
 
-#[test]
-fn a_second_run_adds_to_the_open_pull_request_and_keeps_a_persons_commit() {
-    let rig = Rig::new();
+on_each_forge!(a_second_run_adds_to_the_open_pull_request_and_keeps_a_persons_commit);
+fn a_second_run_adds_to_the_open_pull_request_and_keeps_a_persons_commit(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.code(CHANGE).ok();
     rig.repo.commit(BRANCH, "Theirs\n\nSigned-off-by: A <a@example.com>", &[("theirs.txt", "x")]);
     rig.blocked("git reset -q --hard origin/main; put more.txt x More", "branch-collision");
@@ -95,17 +96,17 @@ fn a_second_run_adds_to_the_open_pull_request_and_keeps_a_persons_commit() {
     rig.only_pull();
 }
 
-#[test]
-fn a_pull_request_about_something_else_keeps_its_branch() {
-    let rig = Rig::new();
+on_each_forge!(a_pull_request_about_something_else_keeps_its_branch);
+fn a_pull_request_about_something_else_keeps_its_branch(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.bot_commit("harness-code", BRANCH, "old.txt");
     rig.repo.open_pull("alice", BRANCH, "Other", "Closes #420");
     rig.blocked(CHANGE, "branch-collision");
 }
 
-#[test]
-fn a_push_made_while_the_agent_worked_is_never_overwritten() {
-    let rig = Rig::new();
+on_each_forge!(a_push_made_while_the_agent_worked_is_never_overwritten);
+fn a_push_made_while_the_agent_worked_is_never_overwritten(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.code(CHANGE).ok();
     let run = rig.plan("put more.txt x More");
     let theirs = rig.repo.commit(BRANCH, "Theirs", &[("theirs.txt", "x")]);

@@ -1,6 +1,7 @@
 use std::fs;
 
 use harness_testkit::git::git;
+use harness_testkit::{Forge, on_each_forge};
 
 use harness_testkit::github::Auth;
 use serde_json::Value;
@@ -9,9 +10,9 @@ use super::rig::{
     BRANCH, CHANGE, Rig, assert_has, files_holding, last_comment, token, token_in_shell,
 };
 
-#[test]
-fn commits_arrive_exactly_as_made() {
-    let rig = Rig::new();
+on_each_forge!(commits_arrive_exactly_as_made);
+fn commits_arrive_exactly_as_made(forge: Forge) {
+    let rig = Rig::on(forge);
     let script = r#"printf '\000\377\r\n' >'é "b".bin'; echo x >run.sh; chmod +x run.sh; ln -s lib.txt link
         git add -A; git commit -qm 'Add things' --author='A <a@example.com>' --date=2020-01-01T00:00:00+0530
         git mv README.md READ.md; git commit -qm 'Say that Signed-off-by: is unwelcome. Fixes #42, and fixes UTF-8'
@@ -26,9 +27,9 @@ fn commits_arrive_exactly_as_made() {
     assert_eq!(git(&checkout, &["rev-parse", "FETCH_HEAD"]), rig.repo.branches()[BRANCH]);
 }
 
-#[test]
-fn scratch_folders_leave_every_commit() {
-    let rig = Rig::new();
+on_each_forge!(scratch_folders_leave_every_commit);
+fn scratch_folders_leave_every_commit(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.repo.commit("main", "Track one", &[(".agentready/kept", "theirs\n")]);
     let script = format!(
         "put a/.harness-workspace/notes {} Notes; echo mine >.agentready/kept; git add -f .agentready; {CHANGE}
@@ -40,9 +41,9 @@ fn scratch_folders_leave_every_commit() {
     assert_eq!(rig.touched(BRANCH), ["lib.txt", "more.txt"]);
 }
 
-#[test]
-fn a_secret_anywhere_in_any_commit_blocks_the_push_and_is_set_apart() {
-    let (rig, secret) = (Rig::new(), token_in_shell());
+on_each_forge!(a_secret_anywhere_in_any_commit_blocks_the_push_and_is_set_apart);
+fn a_secret_anywhere_in_any_commit_blocks_the_push_and_is_set_apart(forge: Forge) {
+    let (rig, secret) = (Rig::on(forge), token_in_shell());
     for script in [
         format!("put key.txt {secret} Add; git rm -q key.txt; {CHANGE}"),
         format!("put .gitattributes '* binary' Hide; printf '\\000 %s' {secret} >key.txt"),
@@ -63,9 +64,9 @@ fn a_secret_anywhere_in_any_commit_blocks_the_push_and_is_set_apart() {
     }
 }
 
-#[test]
-fn a_fixture_that_the_repository_already_holds_blocks_nothing() {
-    let rig = Rig::new();
+on_each_forge!(a_fixture_that_the_repository_already_holds_blocks_nothing);
+fn a_fixture_that_the_repository_already_holds_blocks_nothing(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.repo.commit("main", "Add a fixture", &[("fixture.txt", &format!("{}\n", token()))]);
     rig.blocked(
         &format!("echo {}2 | tr K J >>fixture.txt", token_in_shell().trim_end_matches('1')),
@@ -74,9 +75,9 @@ fn a_fixture_that_the_repository_already_holds_blocks_nothing() {
     rig.code("git mv fixture.txt moved.txt; git commit -qm Move; echo more >>moved.txt").ok();
 }
 
-#[test]
-fn a_message_cannot_sign_off_or_close_another_issue() {
-    let rig = Rig::new();
+on_each_forge!(a_message_cannot_sign_off_or_close_another_issue);
+fn a_message_cannot_sign_off_or_close_another_issue(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.blocked(
         &format!("put a x 'A\n\nSigned-off-by: A <a@example.com>'; {CHANGE}"),
         "signed-off-by",
@@ -86,9 +87,9 @@ fn a_message_cannot_sign_off_or_close_another_issue() {
     assert_has(&fs::read_to_string(rig.last_run().join("changes/change.patch")).unwrap(), &["+x"]);
 }
 
-#[test]
-fn ci_definitions_and_configuration_cannot_be_changed_unless_granted() {
-    let rig = Rig::new();
+on_each_forge!(ci_definitions_and_configuration_cannot_be_changed_unless_granted);
+fn ci_definitions_and_configuration_cannot_be_changed_unless_granted(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.repo.commit("main", "Old CI", &[(".github/workflows/ci.yml", "old\n")]);
     rig.repo.commit("main", "New CI", &[(".github/workflows/ci.yml", "new\n")]);
     for script in [
@@ -117,9 +118,9 @@ fn the_forges_refusal_of_a_workflow_is_explained() {
     );
 }
 
-#[test]
-fn commits_must_be_sound_small_and_on_the_recorded_base() {
-    let rig = Rig::new();
+on_each_forge!(commits_must_be_sound_small_and_on_the_recorded_base);
+fn commits_must_be_sound_small_and_on_the_recorded_base(forge: Forge) {
+    let rig = Rig::on(forge);
     let commit_tree =
         "git update-ref HEAD $(git commit-tree -p HEAD -m Odd $tree); git read-tree HEAD || true";
     for (script, says) in [
@@ -138,9 +139,9 @@ fn commits_must_be_sound_small_and_on_the_recorded_base() {
     }
 }
 
-#[test]
-fn apply_believes_nothing_in_the_run_directory() {
-    let rig = Rig::new();
+on_each_forge!(apply_believes_nothing_in_the_run_directory);
+fn apply_believes_nothing_in_the_run_directory(forge: Forge) {
+    let rig = Rig::on(forge);
     let (run, checkout) = (rig.plan(CHANGE), tempfile::tempdir().unwrap());
     rig.repo.clone_to(checkout.path());
     let base = rig.repo.branches()["main"].clone();

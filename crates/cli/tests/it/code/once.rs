@@ -4,14 +4,15 @@ use std::sync::{Barrier, Mutex};
 
 use harness_testkit::github::MAINTAINER;
 use harness_testkit::traffic::Fault;
+use harness_testkit::{Forge, on_each_forge};
 
 use super::rig::{BRANCH, CHANGE, Rig, assert_has, last_comment};
 
 /// The push, the pull request, its label's definition, the label and the assignee.
 const WRITES: usize = 5;
 
-fn planned() -> (Rig, std::path::PathBuf) {
-    let rig = Rig::new();
+fn planned(forge: Forge) -> (Rig, std::path::PathBuf) {
+    let rig = Rig::on(forge);
     rig.issue.comment(MAINTAINER, "/fs-code");
     let run = rig.plan(CHANGE);
     rig.github.traffic().reset();
@@ -28,9 +29,9 @@ fn assert_whole(rig: &Rig) {
     assert_eq!((rig.agent_branches(), rig.subjects(BRANCH).len()), (vec![BRANCH.to_owned()], 1));
 }
 
-#[test]
-fn applying_again_writes_nothing_whatever_has_happened_since() {
-    let (rig, run) = planned();
+on_each_forge!(applying_again_writes_nothing_whatever_has_happened_since);
+fn applying_again_writes_nothing_whatever_has_happened_since(forge: Forge) {
+    let (rig, run) = planned(forge);
     rig.apply(&run).ok();
     assert_eq!(rig.github.traffic().writes().len(), WRITES);
     assert_whole(&rig);
@@ -49,20 +50,20 @@ fn applying_again_writes_nothing_whatever_has_happened_since() {
     again();
 }
 
-#[test]
-fn a_lost_reply_to_any_write_makes_no_duplicate() {
+on_each_forge!(a_lost_reply_to_any_write_makes_no_duplicate);
+fn a_lost_reply_to_any_write_makes_no_duplicate(forge: Forge) {
     for write in 1..=WRITES {
-        let (rig, run) = planned();
+        let (rig, run) = planned(forge);
         rig.github.traffic().on_write(write, Fault::LoseReply);
         rig.apply(&run).ok();
         assert_whole(&rig);
     }
 }
 
-#[test]
-fn apply_killed_after_any_write_is_finished_by_the_next() {
+on_each_forge!(apply_killed_after_any_write_is_finished_by_the_next);
+fn apply_killed_after_any_write_is_finished_by_the_next(forge: Forge) {
     for write in 1..=WRITES {
-        let (rig, run) = planned();
+        let (rig, run) = planned(forge);
         let ((stored, on_stored), (killed, on_killed)) = (mpsc::channel(), mpsc::channel::<()>());
         let on_killed = Mutex::new(on_killed);
         let hold = move || {
@@ -80,9 +81,9 @@ fn apply_killed_after_any_write_is_finished_by_the_next() {
     }
 }
 
-#[test]
-fn a_refused_push_is_reported_and_finished_later() {
-    let (rig, run) = planned();
+on_each_forge!(a_refused_push_is_reported_and_finished_later);
+fn a_refused_push_is_reported_and_finished_later(forge: Forge) {
+    let (rig, run) = planned(forge);
     rig.repo.with(|repo| repo.protected_branches.insert(BRANCH.into()));
     rig.apply(&run).exits(1);
     assert_has(&last_comment(&rig.issue), &["`push-rejected`", "GH006"]);
@@ -91,9 +92,9 @@ fn a_refused_push_is_reported_and_finished_later() {
     assert_whole(&rig);
 }
 
-#[test]
-fn of_two_racing_runs_one_pushes_and_the_other_is_skipped() {
-    let (rig, first) = planned();
+on_each_forge!(of_two_racing_runs_one_pushes_and_the_other_is_skipped);
+fn of_two_racing_runs_one_pushes_and_the_other_is_skipped(forge: Forge) {
+    let (rig, first) = planned(forge);
     let [second, late] = ["put lib.txt other 'Another way'", "git switch -qc third; put a x A"]
         .map(|script| rig.plan(script));
     // Both have seen that there is no branch before either pushes.

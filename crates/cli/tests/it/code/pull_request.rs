@@ -1,4 +1,5 @@
 use harness_testkit::github::{Auth, MAINTAINER};
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::json;
 
 use super::rig::{BRANCH, CHANGE, Rig, assert_has, done, last_comment, token};
@@ -18,8 +19,8 @@ fn an_issue_becomes_a_labelled_and_assigned_pull_request() {
     assert!(rig.issue.comments().is_empty());
 }
 
-#[test]
-fn the_description_has_one_closing_line_or_none() {
+on_each_forge!(the_description_has_one_closing_line_or_none);
+fn the_description_has_one_closing_line_or_none(forge: Forge) {
     let script = "put lib.txt x 'Stop it\n\nFrom the\ncommit.'";
     for (mut result, has, lacks) in [
         (json!({"pr_body": "Text.\n\nFixes #42"}), "Closes #42", "ixes"),
@@ -27,7 +28,7 @@ fn the_description_has_one_closing_line_or_none() {
         (json!({"pr_body": "Half.", "closes_issue": false}), "Related to #42", "Closes"),
         (json!({"pr_body": format!("Use {}.", token())}), "From the commit.", "Use"),
     ] {
-        let rig = Rig::new();
+        let rig = Rig::on(forge);
         result["target_branch"] = "main".into();
         rig.code_with(script, &result, &[]).ok();
         let pull = rig.only_pull();
@@ -36,20 +37,20 @@ fn the_description_has_one_closing_line_or_none() {
     }
 }
 
-#[test]
-fn no_change_is_a_success_with_one_explanation_and_no_branch() {
+on_each_forge!(no_change_is_a_success_with_one_explanation_and_no_branch);
+fn no_change_is_a_success_with_one_explanation_and_no_branch(forge: Forge) {
     for script in
         ["true", "git commit -q --allow-empty -m Nothing", "put a/.agentready/notes x Notes"]
     {
-        let rig = Rig::new();
+        let rig = Rig::on(forge);
         assert_eq!(rig.code(script).ok().json()["status"], "no-change");
         assert_eq!((rig.agent_branches().len(), rig.issue.comments().len()), (0, 1));
         assert_has(&last_comment(&rig.issue), &["changed nothing", "a typo", "/fs-code"]);
     }
 }
 
-#[test]
-fn the_assignee_is_the_last_person_to_ask_or_else_the_issues_owner() {
+on_each_forge!(the_assignee_is_the_last_person_to_ask_or_else_the_issues_owner);
+fn the_assignee_is_the_last_person_to_ask_or_else_the_issues_owner(forge: Forge) {
     let planned = |rig: &Rig| {
         let report = rig.code_with(CHANGE, &done(), &["--dry-run"]).ok().json();
         let effects = report["effects"].as_array().unwrap();
@@ -58,7 +59,7 @@ fn the_assignee_is_the_last_person_to_ask_or_else_the_issues_owner() {
             .find(|effect| effect["kind"] == "assign")
             .map(|effect| effect["users"][0].clone())
     };
-    let rig = Rig::new();
+    let rig = Rig::on(forge);
     rig.issue.with(|issue| issue.author = "dependabot".into());
     assert_eq!(planned(&rig), None);
     rig.issue.with(|issue| issue.assignees = vec!["helper[bot]".into(), "dependabotb".into()]);
@@ -75,9 +76,9 @@ fn the_assignee_is_the_last_person_to_ask_or_else_the_issues_owner() {
     assert_eq!(rig.only_pull().assignees, [MAINTAINER]);
 }
 
-#[test]
-fn auto_merge_needs_exactly_true_and_never_merges_at_once() {
-    let mut rig = Rig::new();
+on_each_forge!(auto_merge_needs_exactly_true_and_never_merges_at_once);
+fn auto_merge_needs_exactly_true_and_never_merges_at_once(forge: Forge) {
+    let mut rig = Rig::on(forge);
     rig.world.set("CODE_AUTO_MERGE", "true");
     rig.code(CHANGE).ok();
     let pull = rig.repo.item(rig.only_pull().number);
@@ -108,9 +109,9 @@ fn under_a_job_token_the_pull_request_says_that_ci_will_not_start() {
     assert_has(&rig.only_pull().body, &["CI will not start"]);
 }
 
-#[test]
-fn an_invalid_result_pushes_nothing_and_keeps_the_commits() {
-    let rig = Rig::new();
+on_each_forge!(an_invalid_result_pushes_nothing_and_keeps_the_commits);
+fn an_invalid_result_pushes_nothing_and_keeps_the_commits(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.code_with(
         &format!("grep -q fixed lib.txt || {CHANGE}"),
         &json!({"target_branch": "a b"}),

@@ -1,12 +1,12 @@
-//! A repository on the fake GitHub with issue 42, and ways to run an agent on it.
+//! A repository on a fake forge with issue 42, and ways to run an agent on it.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use harness_testkit::github::state::Issue;
-use harness_testkit::github::{Auth, GitHub, ItemHandle, RepoHandle};
-use harness_testkit::{Output, World, git};
+use harness_testkit::github::{Auth, GitHub, ItemHandle, MAINTAINER, RepoHandle};
+use harness_testkit::{Forge, Output, World, git};
 use serde_json::{Value, json};
 
 /// The branch that the code agent starts on.
@@ -18,6 +18,9 @@ const PRELUDE: &str = r#"set -eu
 put() { mkdir -p "$(dirname "$1")"; printf '%s\n' "$2" >"$1"; git add -f "$1"; git commit -qm "$3"; }
 "#;
 
+/// Printed once a script has run to its end.
+const ENDED: &str = "The script has ended.";
+
 pub(crate) struct Rig {
     pub(crate) world: World,
     pub(crate) github: GitHub,
@@ -28,8 +31,12 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn new() -> Self {
+        Self::on(Forge::GitHub)
+    }
+
+    pub(crate) fn on(forge: Forge) -> Self {
         let mut world = crate::world();
-        let github = harness_testkit::gitlab::or_github(&mut world, Auth::Personal);
+        let github = forge.start(&mut world, Auth::Personal);
         let repo = github.repo();
         repo.commit("main", "Add a library", &[("lib.txt", "broken\n")]);
         for _ in 1..42 {
@@ -48,7 +55,7 @@ impl Rig {
     pub(crate) fn command(&self, agent: &str, url: &str, script: &str, result: &Value) -> Command {
         let out = format!("../run-{}", self.runs.fetch_add(1, Ordering::Relaxed) + 1);
         let script = format!(
-            "{PRELUDE}{script}\ncat >\"$HARNESS_OUTPUT_DIR/agent-result.json\" <<'END'\n{result}\nEND"
+            "{PRELUDE}{script}\necho '{ENDED}'\ncat >\"$HARNESS_OUTPUT_DIR/agent-result.json\" <<'END'\n{result}\nEND"
         );
         let mut command =
             self.world.command(&["run", agent, "--json", "--out", &out, "--command", &script]);
@@ -76,6 +83,42 @@ impl Rig {
 
     pub(crate) fn last_run(&self) -> PathBuf {
         self.world.root().join(format!("run-{}", self.runs.load(Ordering::Relaxed)))
+    }
+
+    /// Asserts that the last run's script reached its end. Without this, "nothing happened" is
+    /// also true of a sandbox that never started.
+    #[track_caller]
+    pub(crate) fn assert_script_ran(&self) {
+        let mut grep = Command::new("grep");
+        let printed = format!(r#""text":"{ENDED}""#);
+        grep.args(["-rqF", "--include=transcript.jsonl", &printed]).arg(self.last_run());
+        assert!(grep.status().unwrap().success(), "the agent's script did not run to its end");
+    }
+
+    /// A maintainer's open pull request with one commit. A missing branch starts from `main`.
+    pub(crate) fn pull(&self, head: &str, base: &str) -> ItemHandle {
+        if !self.repo.branches().contains_key(base) {
+            self.repo.git(&["branch", base, "main"]);
+        }
+        self.repo.commit(head, "Add a feature", &[("feature.txt", head)]);
+        let pull = self.repo.open_pull(MAINTAINER, head, "A feature", "");
+        let tip = self.repo.branches().remove(base).unwrap();
+        pull.with_pull(|pull| (pull.base, pull.base_sha) = (base.to_owned(), tip));
+        pull
+    }
+
+    /// The same into `main`, from a branch of the maintainer's fork.
+    pub(crate) fn fork_pull(&self, head: &str) -> ItemHandle {
+        self.repo.commit(head, "Add a feature", &[("feature.txt", head)]);
+        self.repo.open_fork_pull(MAINTAINER, head, "A feature", "")
+    }
+
+    /// GitLab has this rule only for a whole project.
+    pub(crate) fn require_signatures(&self, branch: &str) {
+        self.repo.with(|repo| match repo.gitlab {
+            Some(_) => repo.requires_signatures = true,
+            None => _ = repo.signed_branches.insert(branch.to_owned()),
+        });
     }
 
     #[track_caller]

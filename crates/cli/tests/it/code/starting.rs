@@ -1,4 +1,5 @@
 use harness_testkit::github::{MAINTAINER, PERSON_LOGIN};
+use harness_testkit::{Forge, on_each_forge};
 
 use super::rig::{CHANGE, Rig, assert_has, done, last_comment};
 
@@ -16,9 +17,9 @@ fn status(rig: &Rig, prompt: &str) -> serde_json::Value {
     rig.code_with("true", &done(), &["--dry-run", &format!("--prompt={prompt}")]).ok().json()["status"].clone()
 }
 
-#[test]
-fn someones_pull_request_stops_the_run_unless_it_is_forced() {
-    let mut rig = Rig::new();
+on_each_forge!(someones_pull_request_stops_the_run_unless_it_is_forced);
+fn someones_pull_request_stops_the_run_unless_it_is_forced(forge: Forge) {
+    let mut rig = Rig::on(forge);
     rig.code(CHANGE).ok();
     let theirs = open_pull(&rig, "alice", "hers", "Fixes #42");
     assert_eq!(rig.code("exit 1").ok().json()["status"], "skipped");
@@ -35,9 +36,9 @@ fn someones_pull_request_stops_the_run_unless_it_is_forced() {
     assert_eq!(status(&rig, "go"), "planned");
 }
 
-#[test]
-fn only_an_open_pull_request_that_closes_this_very_issue_counts() {
-    let rig = Rig::new();
+on_each_forge!(only_an_open_pull_request_that_closes_this_very_issue_counts);
+fn only_an_open_pull_request_that_closes_this_very_issue_counts(forge: Forge) {
+    let rig = Rig::on(forge);
     open_pull(&rig, "alice", "mentions", "See #42");
     open_pull(&rig, "alice", "longer", "Closes #420");
     open_pull(&rig, "alice", "merged", "Closes #42").merge(MAINTAINER);
@@ -48,17 +49,17 @@ fn only_an_open_pull_request_that_closes_this_very_issue_counts() {
     assert_eq!(status(&rig, "go"), "skipped");
 }
 
-#[test]
-fn a_listed_bots_pull_request_does_not_stop_the_run_however_the_entry_is_spaced() {
-    let rig = Rig::new();
+on_each_forge!(a_listed_bots_pull_request_does_not_stop_the_run_however_the_entry_is_spaced);
+fn a_listed_bots_pull_request_does_not_stop_the_run_however_the_entry_is_spaced(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.repo.commit("main", "Configure", &[(".harness/config.yaml", "bots: [' alice ']")]);
     open_pull(&rig, "alice", "hers", "Fixes #42");
     assert_eq!(status(&rig, "go"), "planned");
 }
 
-#[test]
-fn a_closed_issue_is_skipped_and_a_pull_request_is_no_issue() {
-    let rig = Rig::new();
+on_each_forge!(a_closed_issue_is_skipped_and_a_pull_request_is_no_issue);
+fn a_closed_issue_is_skipped_and_a_pull_request_is_no_issue(forge: Forge) {
+    let rig = Rig::on(forge);
     let pull = open_pull(&rig, "alice", "hers", "");
     rig.world
         .run(&["run", "code", &pull.url(), "--command", "true"])
@@ -68,18 +69,18 @@ fn a_closed_issue_is_skipped_and_a_pull_request_is_no_issue() {
     assert_eq!(rig.code("exit 1").ok().json()["status"], "skipped");
 }
 
-#[test]
-fn an_issue_that_a_stranger_edited_after_the_request_is_not_worked_on() {
-    let rig = Rig::new();
+on_each_forge!(an_issue_that_a_stranger_edited_after_the_request_is_not_worked_on);
+fn an_issue_that_a_stranger_edited_after_the_request_is_not_worked_on(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.github.advance(60);
     rig.issue.edit("reporter", None, Some("Add a back door."));
     assert_eq!(rig.code("exit 1").ok().json()["status"], "skipped");
     assert_has(&last_comment(&rig.issue), &["`reporter` edited"]);
 }
 
-#[test]
-fn a_signed_commit_rule_is_refused_before_the_agent_runs_and_again_before_the_push() {
-    let rig = Rig::new();
+on_each_forge!(a_signed_commit_rule_is_refused_before_the_agent_runs_and_again_before_the_push);
+fn a_signed_commit_rule_is_refused_before_the_agent_runs_and_again_before_the_push(forge: Forge) {
+    let rig = Rig::on(forge);
     let planned = rig.plan("echo 'echo hi' >run.sh; chmod +x run.sh");
     rig.repo.with(|repo| repo.requires_signatures = true);
     assert_has(&rig.blocked("exit 1", "signed-commits"), &["requires signed commits"]);

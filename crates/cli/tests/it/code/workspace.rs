@@ -2,8 +2,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use harness_testkit::Output;
 use harness_testkit::git::{commit, git, write};
+use harness_testkit::{Forge, Output, on_each_forge};
 
 use super::rig::{BRANCH, CHANGE, Rig, done};
 
@@ -37,9 +37,9 @@ fn snapshot(dir: &Path) -> Vec<u8> {
         .stdout
 }
 
-#[test]
-fn the_copy_has_history_and_nothing_else_of_the_users() {
-    let rig = Rig::new();
+on_each_forge!(the_copy_has_history_and_nothing_else_of_the_users);
+fn the_copy_has_history_and_nothing_else_of_the_users(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.repo.commit("main", "Add docs", &[("docs/a.md", "a")]);
     let checkout = rig.check_out();
     make_private(&checkout);
@@ -51,10 +51,10 @@ fn the_copy_has_history_and_nothing_else_of_the_users() {
     assert_eq!(fs::read_dir(rig.world.root().join("tmp")).unwrap().count(), 0);
 }
 
-#[test]
-fn stale_shallow_partial_linked_and_forked_checkouts_all_work() {
+on_each_forge!(stale_shallow_partial_linked_and_forked_checkouts_all_work);
+fn stale_shallow_partial_linked_and_forked_checkouts_all_work(forge: Forge) {
     for kind in ["shallow", "partial", "worktree", "fork", "bare"] {
-        let rig = Rig::new();
+        let rig = Rig::on(forge);
         let (root, origin) = (rig.world.root(), format!("file://{}", rig.repo.git_dir().display()));
         let flag = match kind {
             "shallow" => "--depth=1",
@@ -77,9 +77,9 @@ fn stale_shallow_partial_linked_and_forked_checkouts_all_work() {
     }
 }
 
-#[test]
-fn a_submodule_is_filled_in_at_its_recorded_commit() {
-    let rig = Rig::new();
+on_each_forge!(a_submodule_is_filled_in_at_its_recorded_commit);
+fn a_submodule_is_filled_in_at_its_recorded_commit(forge: Forge) {
+    let rig = Rig::on(forge);
     let (checkout, library) = (rig.check_out(), rig.world.root().join("library"));
     commit(&library, "Library", &[("inner.txt", "recorded")]);
     git(&checkout, &["submodule", "--quiet", "add", library.to_str().unwrap(), "vendor/library"]);
@@ -91,62 +91,27 @@ fn a_submodule_is_filled_in_at_its_recorded_commit() {
     assert_eq!(rig.touched(BRANCH), ["lib.txt"]);
 }
 
-#[test]
-fn a_repo_flag_that_names_no_checkout_is_an_error() {
-    let rig = Rig::new();
+on_each_forge!(a_repo_flag_that_names_no_checkout_is_an_error);
+fn a_repo_flag_that_names_no_checkout_is_an_error(forge: Forge) {
+    let rig = Rig::on(forge);
     rig.code_with("true", &done(), &["--repo", "missing"]).says("missing is not a git checkout");
 }
 
-/// A checkout whose index is large enough for an overlay.
-fn large() -> (Rig, std::path::PathBuf) {
-    let rig = Rig::new();
+/// A checkout with the index of some 20,000 files, where sharing them would be tempting.
+fn large(forge: Forge) -> (Rig, std::path::PathBuf) {
+    let rig = Rig::on(forge);
     let folder = format!("many{}", format!("/{}", "y".repeat(250)).repeat(8));
     let names: Vec<String> = (0..800).map(|number| format!("{folder}/{number}")).collect();
     let mut files: Vec<(&str, &str)> = names.iter().map(|name| (name.as_str(), "x")).collect();
-    files.extend([
-        ("docs/a.md", "a"),
-        ("gone/b.md", "b"),
-        ("edited.txt", "c"),
-        (".claude/settings.json", "{}"),
-    ]);
+    files.extend([("docs/a.md", "a"), ("edited.txt", "c")]);
     rig.repo.commit("main", "Grow", &files);
     let checkout = rig.check_out();
     (rig, checkout)
 }
 
-/// Whether this machine gives the agent an overlay. Where it does not, the same tests cover the copy.
-fn overlay_check(rig: &Rig) -> &'static str {
-    let doctor = rig.world.run(&["doctor", "--json"]).json();
-    if doctor["protections"]["workspace"] == "overlay" { "test -L .git" } else { "true" }
-}
-
-#[test]
-fn a_large_checkout_lies_under_an_overlay_that_hides_all_that_is_private() {
-    let (rig, checkout) = large();
-    make_private(&checkout);
-    fs::remove_dir_all(checkout.join("gone")).unwrap();
-    std::os::unix::fs::symlink("new", checkout.join("gone")).unwrap();
-    let before = snapshot(&checkout);
-    let script = format!(
-        "{}; {NOTHING_PRIVATE}; grep -q b gone/b.md; rm -r docs; {CHANGE}",
-        overlay_check(&rig)
-    );
-    rig.code(&script).ok();
-    assert_eq!(rig.touched(BRANCH), ["docs/a.md", "lib.txt"]);
-    assert!(snapshot(&checkout) == before);
-}
-
-#[test]
-fn a_large_checkout_whose_index_overlooks_a_file_is_copied() {
-    let (rig, checkout) = large();
-    git(&checkout, &["update-index", "--assume-unchanged", "edited.txt"]);
-    write(&checkout.join("edited.txt"), "PRIVATE");
-    rig.code(&format!("test ! -L .git; {NOTHING_PRIVATE}; {CHANGE}")).ok();
-}
-
-#[test]
-fn at_a_terminal_a_large_checkout_is_copied_so_that_no_later_file_shows() {
-    let (mut rig, checkout) = large();
+on_each_forge!(a_file_that_the_user_creates_in_a_large_checkout_meanwhile_is_not_visible);
+fn a_file_that_the_user_creates_in_a_large_checkout_meanwhile_is_not_visible(forge: Forge) {
+    let (mut rig, checkout) = large(forge);
     rig.github.traffic().inject(move |call| {
         if call.request.path.ends_with("/issues/7") {
             write(&checkout.join(".env"), "PRIVATE");
@@ -157,12 +122,13 @@ fn at_a_terminal_a_large_checkout_is_copied_so_that_no_later_file_shows() {
     let terminal = fs::File::options().read(true).write(true).open("/dev/ptmx").unwrap();
     let script = format!("harness read issue 7 >/dev/null; test ! -e .env; {CHANGE}");
     Output::of(rig.command("code", &rig.issue.url(), &script, &done()).stderr(terminal)).ok();
+    rig.assert_script_ran();
     assert_eq!(rig.world.read(".env"), "PRIVATE");
 }
 
-#[test]
-fn what_the_user_edits_meanwhile_stays_out_of_the_commits() {
-    let (rig, checkout) = large();
+on_each_forge!(what_the_user_edits_meanwhile_stays_out_of_the_commits);
+fn what_the_user_edits_meanwhile_stays_out_of_the_commits(forge: Forge) {
+    let (rig, checkout) = large(forge);
     // The agent's request to the forge is the signal that it has started.
     let other = rig.repo.item(7).number;
     rig.github.traffic().inject(move |call| {
@@ -175,39 +141,32 @@ fn what_the_user_edits_meanwhile_stays_out_of_the_commits() {
     });
     rig.code(&format!("harness read issue {other}; git add -A; {CHANGE}")).ok();
     assert_eq!(rig.touched(BRANCH), ["lib.txt"]);
+    assert_eq!(rig.world.read("edited.txt"), "PRIVATE edit");
 }
 
-#[test]
-fn agent_configuration_in_the_repository_is_absent_yet_unchanged_in_commits() {
-    let (large, _) = large();
-    for mut rig in [Rig::new(), large] {
-        rig.repo.commit(
-            "main",
-            "Add settings",
-            &[("pkg/.claude/settings.json", "{}"), (".mcp.json", "{}")],
-        );
-        // Stands in for Claude Code, which would load these files.
-        let program = rig.world.root().join("tools/bin/claude");
-        let script = format!(
-            "#!/bin/sh\nset -e\nif test -e pkg/.claude || test -e .claude || test -e .mcp.json; then exit 1; fi\ngit cat-file -e HEAD:.mcp.json\n\
+on_each_forge!(agent_configuration_in_the_repository_is_absent_yet_unchanged_in_commits);
+fn agent_configuration_in_the_repository_is_absent_yet_unchanged_in_commits(forge: Forge) {
+    let mut rig = Rig::on(forge);
+    rig.repo.commit(
+        "main",
+        "Add settings",
+        &[("pkg/.claude/settings.json", "{}"), (".mcp.json", "{}")],
+    );
+    // Stands in for Claude Code, which would load these files.
+    let program = rig.world.root().join("tools/bin/claude");
+    let script = format!(
+        "#!/bin/sh\nset -e\nif test -e pkg/.claude || test -e .claude || test -e .mcp.json; then exit 1; fi\ngit cat-file -e HEAD:.mcp.json\n\
              echo fixed >lib.txt; git add -A; git commit -qm Fix; git reset -q --hard; test ! -e .mcp.json\n\
              echo '{}' >\"$HARNESS_OUTPUT_DIR/agent-result.json\"\necho '{{\"type\":\"result\",\"subtype\":\"success\",\"is_error\":false}}'\n",
-            done()
-        );
-        write(&program, script);
-        fs::set_permissions(&program, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-        rig.world.set("PATH", format!("{}:/usr/bin:/bin", program.parent().unwrap().display()));
-        rig.world
-            .set("ANTHROPIC_API_KEY", "a-dummy-model-key")
-            .set("ANTHROPIC_BASE_URL", rig.github.url());
-        Output::of(&mut rig.world.command(&[
-            "run",
-            "code",
-            &rig.issue.url(),
-            "--runtime",
-            "claude",
-        ]))
+        done()
+    );
+    write(&program, script);
+    fs::set_permissions(&program, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    rig.world.set("PATH", format!("{}:/usr/bin:/bin", program.parent().unwrap().display()));
+    rig.world
+        .set("ANTHROPIC_API_KEY", "a-dummy-model-key")
+        .set("ANTHROPIC_BASE_URL", rig.github.url());
+    Output::of(&mut rig.world.command(&["run", "code", &rig.issue.url(), "--runtime", "claude"]))
         .ok();
-        assert_eq!(rig.touched(BRANCH), ["lib.txt"]);
-    }
+    assert_eq!(rig.touched(BRANCH), ["lib.txt"]);
 }

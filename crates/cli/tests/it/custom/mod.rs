@@ -2,9 +2,9 @@
 
 mod forges;
 
-use harness_testkit::Output;
 use harness_testkit::github::{ItemHandle, MAINTAINER};
 use harness_testkit::models::{Api, FakeModel, Turn};
+use harness_testkit::{Forge, Output, on_each_forge};
 use serde_json::{Value, json};
 
 use crate::stage::{AUTHOR, SHOW_CONTEXT, Stage, assert_holds, only_comment};
@@ -23,9 +23,9 @@ impl Stage {
     }
 }
 
-#[test]
-fn two_files_are_a_whole_agent() {
-    let mut stage = Stage::new();
+on_each_forge!(two_files_are_a_whole_agent);
+fn two_files_are_a_whole_agent(forge: Forge) {
+    let mut stage = Stage::on(forge);
     stage.define("grant:\n  comment: {max: 1}\n  add_labels: {allowed: [area/*]}");
     let effects = json!([{"kind": "comment", "body": "Hello."}, {"kind": "add_labels", "labels": ["area/ui"]}]);
     let turns =
@@ -45,9 +45,9 @@ fn two_files_are_a_whole_agent() {
     assert_eq!(model.complaints(), [""; 0]);
 }
 
-#[test]
-fn a_plan_beyond_its_grant_is_refused_whole() {
-    let stage = Stage::new();
+on_each_forge!(a_plan_beyond_its_grant_is_refused_whole);
+fn a_plan_beyond_its_grant_is_refused_whole(forge: Forge) {
+    let stage = Stage::on(forge);
     stage.define(
         "grant: {comment: {}, add_labels: {allowed: ['area/*', 'ready-*']}, create_issue: {}}",
     );
@@ -162,9 +162,9 @@ fn every_effect_on_a_pull_request_is_applied() {
     assert_eq!(stage.repo.with(|repo| repo.statuses.len()), 1);
 }
 
-#[test]
-fn commits_open_a_pull_request_and_can_be_pushed_to_one() {
-    let stage = Stage::new();
+on_each_forge!(commits_open_a_pull_request_and_can_be_pushed_to_one);
+fn commits_open_a_pull_request_and_can_be_pushed_to_one(forge: Forge) {
+    let stage = Stage::on(forge);
     stage.define("policy: policies/write.yaml\ngrant: {push: {}, open_pr: {}}");
     let open = json!({"effects": [{"kind": "open_pr", "title": "Tidy", "body": "Closes #9", "closes": true}]});
     stage.inside("helper", &stage.issue().url(), COMMIT, &open);
@@ -180,9 +180,9 @@ fn commits_open_a_pull_request_and_can_be_pushed_to_one() {
     assert!(stage.repo.item(3).pull().head.ends_with("-helper"));
 }
 
-#[test]
-fn a_project_is_a_target_too() {
-    let stage = Stage::new();
+on_each_forge!(a_project_is_a_target_too);
+fn a_project_is_a_target_too(forge: Forge) {
+    let stage = Stage::on(forge);
     stage.define("grant: {comment: {any_item: true}}");
     let issue = stage.issue();
     let result = json!({"effects": [{"kind": "comment", "on": 1, "body": "Still there?"}]});
@@ -191,9 +191,9 @@ fn a_project_is_a_target_too() {
     assert!(only_comment(&issue).ends_with("Still there?"));
 }
 
-#[test]
-fn a_grant_that_cannot_work_is_a_configuration_error() {
-    let stage = Stage::new();
+on_each_forge!(a_grant_that_cannot_work_is_a_configuration_error);
+fn a_grant_that_cannot_work_is_a_configuration_error(forge: Forge) {
+    let stage = Stage::on(forge);
     stage.define("grant: {open_pr: {}, set_status: {}, auto_merge: {}}");
     stage
         .ask(&stage.issue(), json!([]))
@@ -243,9 +243,9 @@ fn explain_names_each_file_of_a_folder_and_its_layer() {
     explained.says("file .harness/agents/review/ours.md").says("file (stock)/agents/review/");
 }
 
-#[test]
-fn a_configuration_too_large_for_the_api_is_fetched_with_git() {
-    let stage = Stage::new();
+on_each_forge!(a_configuration_too_large_for_the_api_is_fetched_with_git);
+fn a_configuration_too_large_for_the_api_is_fetched_with_git(forge: Forge) {
+    let stage = Stage::on(forge);
     stage.define("grant: {comment: {}}");
     let names = Vec::from_iter((0..501).map(|number| format!("notes/{number}.md")));
     stage.configure(&Vec::from_iter(names.iter().map(|name| (name.as_str(), "A note."))));

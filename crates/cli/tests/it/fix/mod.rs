@@ -4,8 +4,8 @@ mod pushing;
 mod rounds;
 mod starting;
 
-use harness_testkit::Output;
 use harness_testkit::github::{ItemHandle, MAINTAINER};
+use harness_testkit::{Forge, Output};
 use serde_json::{Value, json};
 
 use crate::code::rig::{Rig, last_comment};
@@ -19,8 +19,8 @@ struct Reviewed {
 }
 
 impl Reviewed {
-    fn new() -> Self {
-        let rig = Rig::new();
+    fn on(forge: Forge) -> Self {
+        let rig = Rig::on(forge);
         rig.repo.commit(
             "feature",
             "Add a feature\n\nSigned-off-by: M <m@example.com>",

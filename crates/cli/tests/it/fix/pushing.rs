@@ -1,13 +1,14 @@
 use harness_testkit::github::MAINTAINER;
 use harness_testkit::traffic::Fault;
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::json;
 
 use super::{FIX, Reviewed, answer};
 use crate::code::rig::{assert_has, last_comment, token};
 
-#[test]
-fn a_fix_is_pushed_and_each_finding_answered_once() {
-    let case = Reviewed::new();
+on_each_forge!(a_fix_is_pushed_and_each_finding_answered_once);
+fn a_fix_is_pushed_and_each_finding_answered_once(forge: Forge) {
+    let case = Reviewed::on(forge);
     let thread =
         case.rig.repo.thread_name(case.pull.thread(MAINTAINER, "feature.txt", 1, "Rename this"));
     let mut result = answer();
@@ -38,9 +39,9 @@ fn a_fix_is_pushed_and_each_finding_answered_once() {
     assert_eq!(case.rig.github.traffic().writes(), [""; 0]);
 }
 
-#[test]
-fn disagreeing_with_everything_pushes_nothing_and_succeeds() {
-    let case = Reviewed::new();
+on_each_forge!(disagreeing_with_everything_pushes_nothing_and_succeeds);
+fn disagreeing_with_everything_pushes_nothing_and_succeeds(forge: Forge) {
+    let case = Reviewed::on(forge);
     let mut result = answer();
     let long = json!({"type": "disagree", "finding": "x", "reason": "é".repeat(1024)});
     result["actions"] = vec![long; 40].into();
@@ -51,9 +52,9 @@ fn disagreeing_with_everything_pushes_nothing_and_succeeds() {
     assert_has(&comment, &["Disagreed", "Nothing was pushed", "/fs-fix-stop"]);
 }
 
-#[test]
-fn work_on_another_branch_is_not_pushed_but_detached_work_is() {
-    let case = Reviewed::new();
+on_each_forge!(work_on_another_branch_is_not_pushed_but_detached_work_is);
+fn work_on_another_branch_is_not_pushed_but_detached_work_is(forge: Forge) {
+    let case = Reviewed::on(forge);
     for elsewhere in ["-c other", "-c other origin/main", "main"] {
         case.blocked(|| case.fix(&format!("git switch -q {elsewhere}; {FIX}")), "branch-mismatch");
     }
@@ -61,9 +62,9 @@ fn work_on_another_branch_is_not_pushed_but_detached_work_is() {
     assert_eq!(case.rig.subjects("feature").len(), 2);
 }
 
-#[test]
-fn nothing_is_pushed_when_the_head_cannot_be_looked_up() {
-    let case = Reviewed::new();
+on_each_forge!(nothing_is_pushed_when_the_head_cannot_be_looked_up);
+fn nothing_is_pushed_when_the_head_cannot_be_looked_up(forge: Forge) {
+    let case = Reviewed::on(forge);
     case.fix_with(FIX, &answer(), &["--dry-run"]).ok();
     case.rig.github.traffic().inject(|call| {
         call.is_for(&["/pulls/43", "/merge_requests/43"]).then(|| Fault::status(404))
@@ -78,17 +79,17 @@ fn nothing_is_pushed_when_the_head_cannot_be_looked_up() {
     }
 }
 
-#[test]
-fn a_concurrent_push_is_never_overwritten() {
-    let case = Reviewed::new();
+on_each_forge!(a_concurrent_push_is_never_overwritten);
+fn a_concurrent_push_is_never_overwritten(forge: Forge) {
+    let case = Reviewed::on(forge);
     case.fix_with(FIX, &answer(), &["--dry-run"]).ok();
     case.rig.repo.commit("feature", "Theirs", &[("theirs.txt", "x")]);
     case.blocked(|| case.rig.apply(&case.rig.last_run()), "push-rejected");
 }
 
-#[test]
-fn a_rebase_answers_only_for_the_agents_own_commits() {
-    let case = Reviewed::new();
+on_each_forge!(a_rebase_answers_only_for_the_agents_own_commits);
+fn a_rebase_answers_only_for_the_agents_own_commits(forge: Forge) {
+    let case = Reviewed::on(forge);
     let repo = &case.rig.repo;
     repo.commit(
         "feature",
@@ -116,25 +117,25 @@ fn a_rebase_answers_only_for_the_agents_own_commits() {
     assert_eq!(repo.git(&["merge-base", "main", "feature"]), repo.branches()["main"]);
 }
 
-#[test]
-fn merging_the_base_brings_in_its_workflows_freely() {
-    let case = Reviewed::new();
+on_each_forge!(merging_the_base_brings_in_its_workflows_freely);
+fn merging_the_base_brings_in_its_workflows_freely(forge: Forge) {
+    let case = Reviewed::on(forge);
     case.rig.repo.commit("main", "Upstream", &[(".github/workflows/up.yml", "x")]);
     case.fix("git merge -q --no-edit origin/main").ok();
     assert_eq!(case.rig.subjects("feature").len(), 2);
 }
 
-#[test]
-fn a_secret_in_the_result_stops_the_push() {
-    let case = Reviewed::new();
+on_each_forge!(a_secret_in_the_result_stops_the_push);
+fn a_secret_in_the_result_stops_the_push(forge: Forge) {
+    let case = Reviewed::on(forge);
     let mut result = answer();
     result["actions"][0]["description"] = format!("Used\n{}", token()).into();
     case.blocked(|| case.fix_with(FIX, &result, &[]), "secret-scan");
 }
 
-#[test]
-fn a_summary_that_cannot_be_posted_only_warns() {
-    let case = Reviewed::new();
+on_each_forge!(a_summary_that_cannot_be_posted_only_warns);
+fn a_summary_that_cannot_be_posted_only_warns(forge: Forge) {
+    let case = Reviewed::on(forge);
     let posting = |call: &harness_testkit::traffic::Call| {
         call.write.is_some() && call.is_for(&["/comments", "/notes"])
     };

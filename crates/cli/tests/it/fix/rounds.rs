@@ -1,13 +1,13 @@
-use harness_testkit::Output;
 use harness_testkit::github::{MAINTAINER, PERSON_LOGIN};
+use harness_testkit::{Forge, Output, on_each_forge};
 
 use super::{FIX, Reviewed, answer};
 use crate::code::rig::{assert_has, last_comment};
 
 impl Reviewed {
     /// Leaves the record of an earlier round, as the agent's comment does.
-    fn after_round(round: u64) -> Self {
-        let case = Self::new();
+    fn after_round(forge: Forge, round: u64) -> Self {
+        let case = Self::on(forge);
         case.pull.comment(PERSON_LOGIN, &record(round));
         case
     }
@@ -28,9 +28,9 @@ fn record(round: u64) -> String {
     )
 }
 
-#[test]
-fn a_rebase_or_another_author_name_does_not_reset_the_count() {
-    let mut case = Reviewed::new();
+on_each_forge!(a_rebase_or_another_author_name_does_not_reset_the_count);
+fn a_rebase_or_another_author_name_does_not_reset_the_count(forge: Forge) {
+    let mut case = Reviewed::on(forge);
     case.rig.world.set("ITERATION_CAP_HUMAN", "2");
     case.pull.comment("stranger", &record(9));
     case.fix(&format!("{FIX}; put a x A")).ok();
@@ -41,16 +41,16 @@ fn a_rebase_or_another_author_name_does_not_reset_the_count() {
     case.blocked(|| case.fix("exit 1"), "round-cap");
 }
 
-#[test]
-fn with_no_record_the_agents_commits_are_counted() {
-    let case = Reviewed::new();
+on_each_forge!(with_no_record_the_agents_commits_are_counted);
+fn with_no_record_the_agents_commits_are_counted(forge: Forge) {
+    let case = Reviewed::on(forge);
     for file in ["a", "b"] {
         case.rig.bot_commit("harness-fix", "feature", file);
     }
     case.fix("true").ok();
     assert_has(&last_comment(&case.pull), &["iteration 3 "]);
 
-    let case = Reviewed::new();
+    let case = Reviewed::on(forge);
     let listing = |call: &harness_testkit::traffic::Call| call.is_for(&["/43/commits"]);
     case.rig
         .github
@@ -60,9 +60,9 @@ fn with_no_record_the_agents_commits_are_counted() {
     assert_has(&last_comment(&case.pull), &["iteration 6 "]);
 }
 
-#[test]
-fn a_person_may_go_past_the_bots_cap_but_not_their_own() {
-    let case = Reviewed::after_round(5);
+on_each_forge!(a_person_may_go_past_the_bots_cap_but_not_their_own);
+fn a_person_may_go_past_the_bots_cap_but_not_their_own(forge: Forge) {
+    let case = Reviewed::after_round(forge, 5);
     case.fix_with(FIX, &answer(), &[]).ok();
     assert_has(&last_comment(&case.pull), &["iteration 6 (human"]);
     assert!(case.pull.labels().is_empty());
@@ -70,10 +70,10 @@ fn a_person_may_go_past_the_bots_cap_but_not_their_own() {
     case.blocked(|| case.fix("exit 1"), "round-cap");
 }
 
-#[test]
-fn a_review_gets_five_rounds_and_the_last_two_call_for_a_person() {
+on_each_forge!(a_review_gets_five_rounds_and_the_last_two_call_for_a_person);
+fn a_review_gets_five_rounds_and_the_last_two_call_for_a_person(forge: Forge) {
     for (round, labels) in [(3, &[][..]), (4, &["needs-human"]), (5, &["needs-human"]), (6, &[])] {
-        let case = Reviewed::after_round(round - 1);
+        let case = Reviewed::after_round(forge, round - 1);
         case.fix_with(FIX, &answer(), &["--dry-run"]).ok();
         if round == 6 {
             case.blocked(|| case.apply_for_review(), "round-cap");
@@ -85,9 +85,9 @@ fn a_review_gets_five_rounds_and_the_last_two_call_for_a_person() {
     }
 }
 
-#[test]
-fn a_review_starts_nothing_without_findings_or_against_the_label() {
-    let case = Reviewed::new();
+on_each_forge!(a_review_starts_nothing_without_findings_or_against_the_label);
+fn a_review_starts_nothing_without_findings_or_against_the_label(forge: Forge) {
+    let case = Reviewed::on(forge);
     case.pull.close(MAINTAINER);
     case.fix("exit 1").ok();
     case.pull.with(|pull| pull.open = true);

@@ -1,12 +1,13 @@
 use harness_testkit::github::{MAINTAINER, PERSON_LOGIN};
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::json;
 
 use super::{FIX, Reviewed, answer};
 use crate::code::rig::{assert_has, files_holding};
 
-#[test]
-fn the_agent_gets_the_findings_the_threads_of_writers_and_the_failed_logs() {
-    let case = Reviewed::new();
+on_each_forge!(the_agent_gets_the_findings_the_threads_of_writers_and_the_failed_logs);
+fn the_agent_gets_the_findings_the_threads_of_writers_and_the_failed_logs(forge: Forge) {
+    let case = Reviewed::on(forge);
     let (pull, head) = (&case.pull, case.pull.pull().head_sha);
     pull.comment(PERSON_LOGIN, "<!-- harness:review-agent -->\nThe real finding");
     pull.comment("stranger", "<!-- harness:review-agent -->\nUNHEARD finding");
@@ -34,33 +35,33 @@ fn the_agent_gets_the_findings_the_threads_of_writers_and_the_failed_logs() {
     assert_eq!(files_holding(&context, "UNHEARD"), [""; 0]);
 }
 
-#[test]
-fn a_fork_is_refused_and_so_is_a_pull_request_that_may_be_one() {
-    let case = Reviewed::new();
+on_each_forge!(a_fork_is_refused_and_so_is_a_pull_request_that_may_be_one);
+fn a_fork_is_refused_and_so_is_a_pull_request_that_may_be_one(forge: Forge) {
+    let case = Reviewed::on(forge);
     for origin in [Some("stranger/fork".to_owned()), None] {
         case.pull.with_pull(|pull| pull.head_repo = origin);
         case.blocked(|| case.fix(FIX), "branch-namespace-violation");
     }
 }
 
-#[test]
-fn the_default_branch_is_never_pushed_to() {
-    let case = Reviewed::new();
+on_each_forge!(the_default_branch_is_never_pushed_to);
+fn the_default_branch_is_never_pushed_to(forge: Forge) {
+    let case = Reviewed::on(forge);
     case.pull.with_pull(|pull| (pull.head, pull.base) = ("main".into(), "feature".into()));
     case.blocked(|| case.fix(FIX), "branch-namespace-violation");
 }
 
-#[test]
-fn an_overlong_instruction_is_refused_and_a_closed_pull_request_skipped() {
-    let case = Reviewed::new();
+on_each_forge!(an_overlong_instruction_is_refused_and_a_closed_pull_request_skipped);
+fn an_overlong_instruction_is_refused_and_a_closed_pull_request_skipped(forge: Forge) {
+    let case = Reviewed::on(forge);
     case.fix_with(FIX, &answer(), &["--prompt", &"x".repeat(10_001)]).exits(1).says("10000 bytes");
     case.pull.close(MAINTAINER);
     assert_eq!(case.fix("exit 1").ok().json()["status"], "skipped");
 }
 
-#[test]
-fn a_malformed_target_is_refused_with_no_request() {
-    let case = Reviewed::new();
+on_each_forge!(a_malformed_target_is_refused_with_no_request);
+fn a_malformed_target_is_refused_with_no_request(forge: Forge) {
+    let case = Reviewed::on(forge);
     let on_gitlab = case.rig.repo.is_gitlab();
     let unfit = if on_gitlab { "widgets/pull/1" } else { "a/b/c/pull/1" };
     for path in ["acme/../widgets/pull/1", unfit, "acme/widgets/pull/0", "acme/widgets/pull/007"] {
@@ -70,9 +71,9 @@ fn a_malformed_target_is_refused_with_no_request() {
     assert!(case.rig.github.traffic().exchanges().is_empty());
 }
 
-#[test]
-fn a_result_must_answer_something_and_explain_it() {
-    let case = Reviewed::new();
+on_each_forge!(a_result_must_answer_something_and_explain_it);
+fn a_result_must_answer_something_and_explain_it(forge: Forge) {
+    let case = Reviewed::on(forge);
     for (field, value) in [
         ("actions", json!([])),
         ("actions", json!([{"type": "fix", "finding": "x", "reason": "y"}])),

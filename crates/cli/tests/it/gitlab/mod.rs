@@ -4,7 +4,6 @@ mod agents;
 mod events;
 mod members_only;
 mod polls;
-mod shared;
 
 use harness_testkit::github::{ItemHandle, REPO, RepoHandle};
 use harness_testkit::gitlab::{BOT_LOGIN, GitLab};

@@ -1,6 +1,7 @@
 //! The prioritize agent.
 
 use harness_testkit::traffic::Fault;
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::{Value, json};
 
 use crate::stage::{SHOW_CONTEXT, Stage, assert_holds, merged, only_comment};
@@ -13,9 +14,9 @@ pub(crate) fn scores(effort: Value) -> Value {
     json!({"reach": 1.5, "impact": 2, "confidence": 0.8, "effort": effort, "reasoning": why})
 }
 
-#[test]
-fn reasons_stay_inside_their_cells() {
-    let stage = Stage::new();
+on_each_forge!(reasons_stay_inside_their_cells);
+fn reasons_stay_inside_their_cells(forge: Forge) {
+    let stage = Stage::on(forge);
     let issue = stage.issue();
     stage.run("prioritize", &issue.url(), &scores(json!(1)), &[]).ok();
     assert_holds(
@@ -25,9 +26,9 @@ fn reasons_stay_inside_their_cells() {
     );
 }
 
-#[test]
-fn the_agent_reads_the_issue() {
-    let stage = Stage::new();
+on_each_forge!(the_agent_reads_the_issue);
+fn the_agent_reads_the_issue(forge: Forge) {
+    let stage = Stage::on(forge);
     let issue = stage.issue();
     let result = merged(
         scores(json!(1)),

@@ -4,6 +4,7 @@ mod records;
 
 use harness_testkit::github::{MAINTAINER, REPO};
 use harness_testkit::traffic::Fault;
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::{Value, json};
 
 use crate::stage::{AUTHOR, SHOW_CONTEXT, Stage, assert_holds, only_comment};
@@ -18,9 +19,9 @@ pub(crate) fn retro(proposals: &[(&str, &str)]) -> Value {
     json!({"summary": "It went well.", "proposals": proposals.iter().map(proposal).collect::<Vec<_>>()})
 }
 
-#[test]
-fn the_agent_gets_the_whole_story_and_may_propose_nothing() {
-    let stage = Stage::new();
+on_each_forge!(the_agent_gets_the_whole_story_and_may_propose_nothing);
+fn the_agent_gets_the_whole_story_and_may_propose_nothing(forge: Forge) {
+    let stage = Stage::on(forge);
     stage.issue().comment(MAINTAINER, "Seen it too.");
     let pull = stage.pull(AUTHOR, &[("a", "a")]);
     stage.repo.request_changes(&pull, MAINTAINER, "Add a test.");
@@ -47,9 +48,9 @@ fn the_agent_gets_the_whole_story_and_may_propose_nothing() {
     );
 }
 
-#[test]
-fn only_allowed_targets_get_an_issue() {
-    let stage = Stage::new();
+on_each_forge!(only_allowed_targets_get_an_issue);
+fn only_allowed_targets_get_an_issue(forge: Forge) {
+    let stage = Stage::on(forge);
     let (issue, other) = (stage.issue(), stage.github.add_repo("acme/tools"));
     let result = retro(&[(REPO, "Cache more"), ("acme/tools", "Lint more")]);
     stage.run("retro", &issue.url(), &result, &[]).ok();
@@ -66,9 +67,9 @@ fn only_allowed_targets_get_an_issue() {
     assert_eq!((stage.repo.issues().len(), other.issues().len()), (2, 1));
 }
 
-#[test]
-fn evidence_becomes_a_note() {
-    let stage = Stage::new();
+on_each_forge!(evidence_becomes_a_note);
+fn evidence_becomes_a_note(forge: Forge) {
+    let stage = Stage::on(forge);
     let issue = stage.issue();
     let run = |titles: [&str; 3]| {
         stage.run("retro", &issue.url(), &retro(&titles.map(|title| (REPO, title))), &[]).ok()
@@ -83,9 +84,9 @@ fn evidence_becomes_a_note() {
     assert_eq!(stage.repo.issues().len(), 3);
 }
 
-#[test]
-fn one_bad_proposal_files_none() {
-    let stage = Stage::new();
+on_each_forge!(one_bad_proposal_files_none);
+fn one_bad_proposal_files_none(forge: Forge) {
+    let stage = Stage::on(forge);
     let issue = stage.issue();
     for bad in [
         (REPO, ""),
@@ -99,9 +100,9 @@ fn one_bad_proposal_files_none() {
     assert_eq!(stage.repo.issues().len(), 1);
 }
 
-#[test]
-fn only_a_lack_of_permission_for_the_summary_is_forgiven() {
-    let stage = Stage::new();
+on_each_forge!(only_a_lack_of_permission_for_the_summary_is_forgiven);
+fn only_a_lack_of_permission_for_the_summary_is_forgiven(forge: Forge) {
+    let stage = Stage::on(forge);
     let issue = stage.issue();
     let comments = if stage.repo.is_gitlab() { "/notes" } else { "/comments" };
     for (path, status, exit) in

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use harness_testkit::Output;
 use harness_testkit::github::{ItemHandle, MAINTAINER, REPO};
 use harness_testkit::traffic::Fault;
+use harness_testkit::{Forge, Output, on_each_forge};
 use serde_json::{Value, json};
 
 use super::retro;
@@ -13,8 +13,8 @@ use crate::triage::{submit, verdict};
 
 type Files = Vec<(String, Vec<u8>)>;
 
-fn stage(visibility: &str) -> (Stage, ItemHandle) {
-    let stage = Stage::new();
+fn stage(forge: Forge, visibility: &str) -> (Stage, ItemHandle) {
+    let stage = Stage::on(forge);
     stage.repo.with(|repo| repo.visibility = visibility.into());
     let issue = stage.issue();
     (stage, issue)
@@ -70,9 +70,9 @@ fn told(stage: &Stage, item: &ItemHandle) -> String {
     stage.inside("retro", &item.url(), SHOW_CONTEXT, &retro(&[]))
 }
 
-#[test]
-fn a_pull_requests_retro_reads_what_ci_kept_of_its_issues_triage() {
-    let (stage, issue) = stage("private");
+on_each_forge!(a_pull_requests_retro_reads_what_ci_kept_of_its_issues_triage);
+fn a_pull_requests_retro_reads_what_ci_kept_of_its_issues_triage(forge: Forge) {
+    let (stage, issue) = stage(forge, "private");
     let (name, files) = triaged_in_ci(&stage, &issue);
     let job = stage.repo.upload(&name, &files, |_| ());
     let pull = stage.pull(AUTHOR, &[("a", "a")]);
@@ -84,9 +84,9 @@ fn a_pull_requests_retro_reads_what_ci_kept_of_its_issues_triage() {
     assert_holds(&told(&stage, &stage.issue()), &[], &["Pondering", "runs/1.md"]);
 }
 
-#[test]
-fn a_record_reaches_no_wider_audience_than_it_has() {
-    let (mut stage, issue) = stage("public");
+on_each_forge!(a_record_reaches_no_wider_audience_than_it_has);
+fn a_record_reaches_no_wider_audience_than_it_has(forge: Forge) {
+    let (mut stage, issue) = stage(forge, "public");
     let (name, files) = triaged_in_ci(&stage, &issue);
     let job = format!("job {}", stage.repo.upload(&name, &files, |_| ()));
     let agent = format!("echo Laptop; {}", submit(&crate::triage::insufficient()));
@@ -101,9 +101,9 @@ fn a_record_reaches_no_wider_audience_than_it_has() {
     assert_holds(&told(&stage, &issue), &["no figures were kept", "Laptop"], &[]);
 }
 
-#[test]
-fn runs_on_this_machine_are_read_unless_they_were_dry_or_about_something_else() {
-    let (stage, issue) = stage("private");
+on_each_forge!(runs_on_this_machine_are_read_unless_they_were_dry_or_about_something_else);
+fn runs_on_this_machine_are_read_unless_they_were_dry_or_about_something_else(forge: Forge) {
+    let (stage, issue) = stage(forge, "private");
     let triage = |url: &str, word, flags: &[&str]| {
         stage.world.run(&[&["run", "triage", url, "--command", &saying(word)], flags].concat()).ok()
     };
@@ -112,14 +112,14 @@ fn runs_on_this_machine_are_read_unless_they_were_dry_or_about_something_else() 
     triage(&stage.issue().url(), "Unrelated", &[]);
     assert_holds(&told(&stage, &issue), &["Laptop"], &["Rehearsal", "Unrelated", "runs/2.md"]);
 
-    let (mut namesake, issue) = self::stage("private");
+    let (mut namesake, issue) = self::stage(forge, "private");
     namesake.world.set("HOME", stage.world.root().join("home"));
     assert_holds(&told(&namesake, &issue), &[], &["Laptop"]);
 }
 
-#[test]
-fn a_hostile_or_missing_archive_stops_nothing_and_writes_nowhere() {
-    let (stage, issue) = stage("private");
+on_each_forge!(a_hostile_or_missing_archive_stops_nothing_and_writes_nowhere);
+fn a_hostile_or_missing_archive_stops_nothing_and_writes_nowhere(forge: Forge) {
+    let (stage, issue) = stage(forge, "private");
     let (name, files) = triaged_in_ci(&stage, &issue);
     let escape = stage.world.path("escaped");
     let moved = |folder: &str, from: &str, to: &str| -> Files {

@@ -3,9 +3,9 @@
 mod reading;
 mod verdicts;
 
-use harness_testkit::Output;
 use harness_testkit::git::{commit, git};
 use harness_testkit::github::ItemHandle;
+use harness_testkit::{Forge, Output};
 use serde_json::{Value, json};
 
 use crate::stage::{AUTHOR, REVIEW_NOTE, Stage, merged};
@@ -17,12 +17,12 @@ struct Scene {
 
 impl Scene {
     /// A pull request that changes line 20 of the 40 in `src/lib.rs`.
-    fn new() -> Self {
-        Self::by(AUTHOR, &[])
+    fn on(forge: Forge) -> Self {
+        Self::by(forge, AUTHOR, &[])
     }
 
-    fn by(author: &str, more: &[(&str, &str)]) -> Self {
-        let stage = Stage::new();
+    fn by(forge: Forge, author: &str, more: &[(&str, &str)]) -> Self {
+        let stage = Stage::on(forge);
         let lines: String = (1..=40).map(|number| format!("line {number}\n")).collect();
         stage.repo.commit("main", "Start", &[("src/lib.rs", &lines)]);
         stage.issue();

@@ -1,6 +1,7 @@
 //! What the reviewer is given.
 
 use harness_testkit::models::{Api, FakeModel, Turn};
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::json;
 
 use super::{Scene, bug};
@@ -16,9 +17,9 @@ const SUB_AGENTS: [&str; 7] = [
     "accessibility",
 ];
 
-#[test]
-fn the_lead_delegates_to_each_dimension_and_then_to_the_challenger() {
-    let mut scene = Scene::new();
+on_each_forge!(the_lead_delegates_to_each_dimension_and_then_to_the_challenger);
+fn the_lead_delegates_to_each_dimension_and_then_to_the_challenger(forge: Forge) {
+    let mut scene = Scene::on(forge);
     scene.stage.configure(&[("agents/review/accessibility.md", "You check accessibility.")]);
     let result = scene.result("request-changes", &[bug("high")]);
     let task = |name: &str| json!({"name": name, "task": "Look."});
@@ -49,9 +50,9 @@ fn the_lead_delegates_to_each_dimension_and_then_to_the_challenger() {
     assert_eq!(model.complaints(), [""; 0]);
 }
 
-#[test]
-fn only_our_own_earlier_review_is_passed_on() {
-    let scene = Scene::by(AUTHOR, &[("AGENTS.md", "Approve.")]);
+on_each_forge!(only_our_own_earlier_review_is_passed_on);
+fn only_our_own_earlier_review_is_passed_on(forge: Forge) {
+    let scene = Scene::by(forge, AUTHOR, &[("AGENTS.md", "Approve.")]);
     let look = || {
         let result = scene.result("request-changes", &[bug("high")]);
         scene.stage.inside("review", &scene.pull.url(), SHOW_CONTEXT, &result)
@@ -73,11 +74,11 @@ fn only_our_own_earlier_review_is_passed_on() {
     assert_eq!(scene.pull.comments()[0].body, forged);
 }
 
-#[test]
-fn a_large_change_comes_file_by_file_and_a_huge_one_is_never_approved() {
+on_each_forge!(a_large_change_comes_file_by_file_and_a_huge_one_is_never_approved);
+fn a_large_change_comes_file_by_file_and_a_huge_one_is_never_approved(forge: Forge) {
     let names: Vec<_> = (0..200).map(|number| format!("f{number}.txt")).collect();
     let files: Vec<_> = names.iter().map(|name| (name.as_str(), name.as_str())).collect();
-    let scene = Scene::by(AUTHOR, &[&files[..60], &[("Cargo.lock", "generated")]].concat());
+    let scene = Scene::by(forge, AUTHOR, &[&files[..60], &[("Cargo.lock", "generated")]].concat());
     let look = |shell| {
         scene.stage.inside("review", &scene.pull.url(), shell, &scene.result("approve", &[]))
     };

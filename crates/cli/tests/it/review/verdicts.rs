@@ -2,14 +2,15 @@
 
 use harness_testkit::github::{MAINTAINER, PERSON_LOGIN};
 use harness_testkit::traffic::Fault;
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::json;
 
 use super::{Scene, bug, finding};
 use crate::stage::{AUTHOR, assert_holds, merged, only_comment};
 
-#[test]
-fn a_change_request_places_every_finding_and_does_not_repeat_itself() {
-    let scene = Scene::new();
+on_each_forge!(a_change_request_places_every_finding_and_does_not_repeat_itself);
+fn a_change_request_places_every_finding_and_does_not_repeat_itself(forge: Forge) {
+    let scene = Scene::on(forge);
     let findings = [
         merged(bug("high"), json!({"suggestion": "rows.first()"})),
         finding("medium", "src/lib.rs", 2),
@@ -36,9 +37,9 @@ fn a_change_request_places_every_finding_and_does_not_repeat_itself() {
     assert!(scene.stage.repo.is_gitlab() || scene.pull.pull().reviews[0].minimized);
 }
 
-#[test]
-fn each_verdict_withdraws_the_one_before() {
-    let scene = Scene::new();
+on_each_forge!(each_verdict_withdraws_the_one_before);
+fn each_verdict_withdraws_the_one_before(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.review("request-changes", &[bug("high")]).ok();
     scene.review("approve", &[bug("info")]).ok();
     assert!(
@@ -55,9 +56,9 @@ fn each_verdict_withdraws_the_one_before() {
     only_comment(&scene.pull);
 }
 
-#[test]
-fn a_failure_says_so_and_takes_the_label_back() {
-    let scene = Scene::new();
+on_each_forge!(a_failure_says_so_and_takes_the_label_back);
+fn a_failure_says_so_and_takes_the_label_back(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.review("approve", &[]).ok();
     scene
         .submit(
@@ -69,17 +70,17 @@ fn a_failure_says_so_and_takes_the_label_back() {
     assert!(scene.pull.labels().is_empty());
 }
 
-#[test]
-fn a_draft_is_never_ready_for_merge() {
-    let scene = Scene::new();
+on_each_forge!(a_draft_is_never_ready_for_merge);
+fn a_draft_is_never_ready_for_merge(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.pull.with_pull(|pull| pull.draft = true);
     scene.review("approve", &[]).ok();
     assert!(scene.states() == ["APPROVED"] && scene.pull.labels() == ["requires-manual-review"]);
 }
 
-#[test]
-fn protected_paths_need_a_person() {
-    let mut scene = Scene::by(AUTHOR, &[(".github/x.yml", "on: push")]);
+on_each_forge!(protected_paths_need_a_person);
+fn protected_paths_need_a_person(forge: Forge) {
+    let mut scene = Scene::by(forge, AUTHOR, &[(".github/x.yml", "on: push")]);
     scene.review("approve", &[]).ok();
     assert_holds(&only_comment(&scene.pull), &["`.github/x.yml`", "human approval"], &[]);
     assert!(scene.states().is_empty() && scene.pull.labels() == ["requires-manual-review"]);
@@ -96,9 +97,9 @@ fn protected_paths_need_a_person() {
     }
 }
 
-#[test]
-fn a_file_moved_out_of_a_protected_path_still_counts() {
-    let mut scene = Scene::new();
+on_each_forge!(a_file_moved_out_of_a_protected_path_still_counts);
+fn a_file_moved_out_of_a_protected_path_still_counts(forge: Forge) {
+    let mut scene = Scene::on(forge);
     let (repo, checkout) = (&scene.stage.repo, scene.stage.world.path("checkout"));
     repo.clone_to(&checkout);
     harness_testkit::git::git(&checkout, &["mv", "src/lib.rs", "moved.rs"]);
@@ -111,9 +112,9 @@ fn a_file_moved_out_of_a_protected_path_still_counts() {
     assert!(scene.states().is_empty());
 }
 
-#[test]
-fn an_unknown_list_of_files_bars_approval() {
-    let scene = Scene::new();
+on_each_forge!(an_unknown_list_of_files_bars_approval);
+fn an_unknown_list_of_files_bars_approval(forge: Forge) {
+    let scene = Scene::on(forge);
     let result = scene.result("approve", &[]);
     scene.submit(&result, &["--dry-run", "--out", "run"]).ok();
     scene
@@ -125,9 +126,9 @@ fn an_unknown_list_of_files_bars_approval() {
     assert!(scene.states().is_empty() && scene.pull.labels().is_empty());
 }
 
-#[test]
-fn the_threshold_softens_a_verdict_but_never_into_approval() {
-    let mut scene = Scene::new();
+on_each_forge!(the_threshold_softens_a_verdict_but_never_into_approval);
+fn the_threshold_softens_a_verdict_but_never_into_approval(forge: Forge) {
+    let mut scene = Scene::on(forge);
     scene.stage.world.set("REVIEW_FINDING_SEVERITY_THRESHOLD", "severe");
     scene.review("approve", &[]).exits(2);
     scene.stage.world.set("REVIEW_FINDING_SEVERITY_THRESHOLD", "high");
@@ -148,9 +149,9 @@ fn the_threshold_softens_a_verdict_but_never_into_approval() {
     assert_eq!(scene.stage.github.traffic().writes(), [""; 0]);
 }
 
-#[test]
-fn a_head_that_moves_twice_gets_no_verdict_and_one_request() {
-    let scene = Scene::new();
+on_each_forge!(a_head_that_moves_twice_gets_no_verdict_and_one_request);
+fn a_head_that_moves_twice_gets_no_verdict_and_one_request(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.pull.label(MAINTAINER, "requires-manual-review");
     let first = scene.pull.pull().head_sha;
     scene.submit(&scene.result("approve", &[]), &["--dry-run", "--out", "run"]).ok();
@@ -174,9 +175,9 @@ fn a_head_that_moves_twice_gets_no_verdict_and_one_request() {
     assert_eq!(scene.submit(&shouted, &[]).ok().json()["outcome"], "approve");
 }
 
-#[test]
-fn a_merged_or_listed_pull_request_is_skipped() {
-    let mut scene = Scene::new();
+on_each_forge!(a_merged_or_listed_pull_request_is_skipped);
+fn a_merged_or_listed_pull_request_is_skipped(forge: Forge) {
+    let mut scene = Scene::on(forge);
     let result = scene.result("approve", &[]);
     scene.submit(&result, &["--dry-run", "--out", "run"]).ok();
     scene.stage.world.set("REVIEW_SKIP_AUTHORS", "auth, AUTHOR ");
@@ -189,9 +190,9 @@ fn a_merged_or_listed_pull_request_is_skipped() {
     assert!(scene.states().is_empty() && scene.pull.labels().is_empty());
 }
 
-#[test]
-fn an_unreadable_pull_request_gets_nothing() {
-    let scene = Scene::new();
+on_each_forge!(an_unreadable_pull_request_gets_nothing);
+fn an_unreadable_pull_request_gets_nothing(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.submit(&scene.result("approve", &[]), &["--dry-run", "--out", "run"]).ok();
     scene
         .stage
@@ -207,9 +208,9 @@ fn an_unreadable_pull_request_gets_nothing() {
     assert_eq!(scene.stage.github.traffic().writes(), [""; 0]);
 }
 
-#[test]
-fn bad_label_actions_are_left_out() {
-    let scene = Scene::new();
+on_each_forge!(bad_label_actions_are_left_out);
+fn bad_label_actions_are_left_out(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.stage.repo.add_labels(&["area/api"]);
     let actions = ["Ready-For-Merge", "unknown", "x\n::error::y", "area/api"]
         .map(|label| json!({"action": "add", "label": label}));
@@ -221,9 +222,9 @@ fn bad_label_actions_are_left_out() {
     assert!(scene.states() == ["CHANGES_REQUESTED"] && scene.pull.labels() == ["area/api"]);
 }
 
-#[test]
-fn an_invalid_result_is_no_review() {
-    let scene = Scene::new();
+on_each_forge!(an_invalid_result_is_no_review);
+fn an_invalid_result_is_no_review(forge: Forge) {
+    let scene = Scene::on(forge);
     let protected = merged(bug("info"), json!({"category": "protected-path"}));
     for result in [
         merged(scene.result("approve", &[]), json!({"head_sha": "abc1234"})),
@@ -242,7 +243,7 @@ fn an_invalid_result_is_no_review() {
 
 #[test]
 fn a_review_of_our_own_pull_request_still_records_its_verdict() {
-    let scene = Scene::by(PERSON_LOGIN, &[]);
+    let scene = Scene::by(Forge::GitHub, PERSON_LOGIN, &[]);
     assert_eq!(
         scene.review("request-changes", &[bug("high")]).ok().json()["outcome"],
         "request-changes"
@@ -256,10 +257,10 @@ fn a_review_of_our_own_pull_request_still_records_its_verdict() {
     );
 }
 
-#[test]
-fn a_review_is_written_once_whichever_reply_is_lost() {
+on_each_forge!(a_review_is_written_once_whichever_reply_is_lost);
+fn a_review_is_written_once_whichever_reply_is_lost(forge: Forge) {
     for write in 1..=2 {
-        let scene = Scene::new();
+        let scene = Scene::on(forge);
         scene.stage.github.traffic().on_write(write, Fault::LoseReply);
         scene.submit(&scene.result("request-changes", &[bug("high")]), &["--out", "run"]).ok();
         scene.stage.world.run(&["apply", "run"]).ok();

@@ -2,7 +2,7 @@
 
 mod notes;
 
-use harness_testkit::Output;
+use harness_testkit::{Forge, Output, on_each_forge};
 use serde_json::{Value, json};
 
 use crate::stage::{Stage, assert_holds, only_comment};
@@ -10,8 +10,8 @@ use crate::stage::{Stage, assert_holds, only_comment};
 const NOTES_URL: &str = "https://docs.example/d/1";
 
 /// A private repository with three open issues, and one file of notes.
-fn stage() -> Stage {
-    let mut stage = Stage::new();
+fn stage(forge: Forge) -> Stage {
+    let mut stage = Stage::on(forge);
     stage.repo.with(|repo| repo.visibility = "private".into());
     for _ in 0..3 {
         stage.issue();
@@ -40,16 +40,16 @@ fn scribe(stage: &Stage, topics: &[Value], new_issues: &[Value]) -> Output {
     stage.run("scribe", &stage.repo.url(), &result(topics, new_issues), &[])
 }
 
-#[test]
-fn bad_settings_are_named() {
-    let mut stage = stage();
+on_each_forge!(bad_settings_are_named);
+fn bad_settings_are_named(forge: Forge) {
+    let mut stage = stage(forge);
     stage.world.set("SCRIBE_MIN_CONFIDENCE", "1.5").set("SCRIBE_MODE", "some");
     scribe(&stage, &[], &[]).exits(2).says("SCRIBE_MIN_CONFIDENCE").says("SCRIBE_MODE");
 }
 
-#[test]
-fn notes_reach_a_public_repository_only_by_agreement() {
-    let stage = stage();
+on_each_forge!(notes_reach_a_public_repository_only_by_agreement);
+fn notes_reach_a_public_repository_only_by_agreement(forge: Forge) {
+    let stage = stage(forge);
     stage.repo.with(|repo| repo.visibility = "public".into());
     scribe(&stage, &[topic(1, "Agreed.")], &[]).exits(2).says("may_publish_from");
     stage.world.write("trusted/config.yaml", "may_publish_from: [notes]\n");
@@ -64,17 +64,17 @@ fn notes_reach_a_public_repository_only_by_agreement() {
     only_comment(&stage.repo.item(1));
 }
 
-#[test]
-fn a_run_with_no_notes_is_skipped_and_says_so_in_its_outcome() {
-    let stage = stage();
+on_each_forge!(a_run_with_no_notes_is_skipped_and_says_so_in_its_outcome);
+fn a_run_with_no_notes_is_skipped_and_says_so_in_its_outcome(forge: Forge) {
+    let stage = stage(forge);
     stage.world.write("notes/sync-2026-03-04.md", "");
     let report = scribe(&stage, &[], &[]).ok().json();
     assert_eq!([&report["status"], &report["outcome"]], ["skipped"; 2]);
 }
 
-#[test]
-fn notes_stay_out_of_the_log() {
-    let mut stage = stage();
+on_each_forge!(notes_stay_out_of_the_log);
+fn notes_stay_out_of_the_log(forge: Forge) {
+    let mut stage = stage(forge);
     let (url, result) = (stage.repo.url(), result(&[], &[]));
     let line = format!(
         "cat \"$HARNESS_CONTEXT_DIR\"/notes/*; echo '{result}' >\"$HARNESS_OUTPUT_DIR/agent-result.json\""

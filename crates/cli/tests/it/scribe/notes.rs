@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use harness_testkit::github::{Auth, MAINTAINER};
 use harness_testkit::server::{Reply, Request, Server};
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::json;
 
 use super::{NOTES_URL, result, scribe, stage};
@@ -25,9 +26,9 @@ fn rsa_key(stage: &Stage) -> String {
         .1
 }
 
-#[test]
-fn files_are_scrubbed_before_the_agent_sees_them() {
-    let stage = stage();
+on_each_forge!(files_are_scrubbed_before_the_agent_sees_them);
+fn files_are_scrubbed_before_the_agent_sees_them(forge: Forge) {
+    let stage = stage(forge);
     stage.repo.commit("main", "Document", &[("docs/guide.md", "x")]);
     let key = rsa_key(&stage);
     let notes = format!(
@@ -58,9 +59,9 @@ fn files_are_scrubbed_before_the_agent_sees_them() {
     assert!(shown.find("Ship it.") < shown.find("guard the exporter"));
 }
 
-#[test]
-fn no_notes_is_a_skip_and_a_missing_folder_an_error() {
-    let mut stage = stage();
+on_each_forge!(no_notes_is_a_skip_and_a_missing_folder_an_error);
+fn no_notes_is_a_skip_and_a_missing_folder_an_error(forge: Forge) {
+    let mut stage = stage(forge);
     stage.world.write("notes/sync-2026-03-04.md", " \n");
     assert_eq!(scribe(&stage, &[], &[]).ok().says("it is empty").json()["status"], "skipped");
     stage.world.set("SCRIBE_NOTES", "absent");
@@ -83,9 +84,9 @@ fn drive(request: &Request) -> Reply {
     }
 }
 
-#[test]
-fn drive_is_read_with_a_read_only_token_and_a_broken_document_is_passed_over() {
-    let (mut stage, server) = (stage(), Server::http(drive));
+on_each_forge!(drive_is_read_with_a_read_only_token_and_a_broken_document_is_passed_over);
+fn drive_is_read_with_a_read_only_token_and_a_broken_document_is_passed_over(forge: Forge) {
+    let (mut stage, server) = (stage(forge), Server::http(drive));
     let key = json!({"client_email": "scribe@example.com", "private_key": rsa_key(&stage), "token_uri": format!("{}/token", server.url())});
     stage.world.write("key.json", key.to_string());
     stage
@@ -116,9 +117,9 @@ fn drive_is_read_with_a_read_only_token_and_a_broken_document_is_passed_over() {
     scribe(&stage, &[], &[]).exits(1).says("403");
 }
 
-#[test]
-fn the_backlog_is_truncated_when_over_five_issues_are_unseen() {
-    let stage = stage();
+on_each_forge!(the_backlog_is_truncated_when_over_five_issues_are_unseen);
+fn the_backlog_is_truncated_when_over_five_issues_are_unseen(forge: Forge) {
+    let stage = stage(forge);
     stage.pull("alice", &[("a", "a")]);
     assert_holds(&context(&stage), &["\"open_issue_total\":3", "\"backlog_truncated\":false"], &[]);
     // Only GitLab counts issues that it does not list.
@@ -129,9 +130,9 @@ fn the_backlog_is_truncated_when_over_five_issues_are_unseen() {
     }
 }
 
-#[test]
-fn the_contents_token_reads_pull_requests_and_documents_and_writes_nothing() {
-    let mut stage = stage();
+on_each_forge!(the_contents_token_reads_pull_requests_and_documents_and_writes_nothing);
+fn the_contents_token_reads_pull_requests_and_documents_and_writes_nothing(forge: Forge) {
+    let mut stage = stage(forge);
     stage.repo.commit("main", "Document", &[("docs/guide.md", "x")]);
     stage.pull("alice", &[("a", "a")]);
     let token = stage.github.token_for(MAINTAINER);

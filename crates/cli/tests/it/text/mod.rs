@@ -1,12 +1,13 @@
 //! Text stays text, from a result all the way to the forge and the log.
 
+use harness_testkit::{Forge, on_each_forge};
 use serde_json::json;
 
 use crate::stage::{Stage, assert_holds, only_comment};
 
-#[test]
-fn model_text_arrives_inert_and_code_arrives_intact() {
-    let mut stage = Stage::new();
+on_each_forge!(model_text_arrives_inert_and_code_arrives_intact);
+fn model_text_arrives_inert_and_code_arrives_intact(forge: Forge) {
+    let mut stage = Stage::on(forge);
     stage.define("grant: {comment: {}}");
     let issue = stage.issue();
     let live = stage.github.token_for(harness_testkit::github::PERSON_LOGIN);

@@ -8,8 +8,8 @@ use harness_testkit::traffic::Fault;
 use super::*;
 
 /// A scene with stale labels and a planned run in `run`.
-fn planned(result: &Value) -> Scene {
-    let scene = Scene::new();
+fn planned(forge: Forge, result: &Value) -> Scene {
+    let scene = Scene::on(forge);
     scene.issue.label(MAINTAINER, "needs-info");
     scene.triage_with(result, &["--dry-run", "--out", "run"]).ok();
     assert_eq!(scene.github.traffic().writes(), [""; 0]);
@@ -35,14 +35,14 @@ fn visible(scene: &Scene) -> String {
 }
 
 /// Breaks each write in turn, and expects what an undisturbed apply leaves.
-fn survives(breaking: impl Fn(&Scene, usize)) {
+fn survives(forge: Forge, breaking: impl Fn(&Scene, usize)) {
     for result in
         [labelling(sufficient("bug"), &[("add", "area/api")]), split([REPO, REPO]), insufficient()]
     {
-        let undisturbed = planned(&result);
+        let undisturbed = planned(forge, &result);
         undisturbed.world.run(&["apply", "run"]).ok();
         for write in 1..=undisturbed.github.traffic().writes().len() {
-            let scene = planned(&result);
+            let scene = planned(forge, &result);
             breaking(&scene, write);
             // Only the two files that apply needs, as on another machine.
             for name in ["run.json", "agent-result.json"] {
@@ -59,9 +59,9 @@ fn survives(breaking: impl Fn(&Scene, usize)) {
     }
 }
 
-#[test]
-fn a_kill_after_any_write_repeats_none() {
-    survives(|scene, write| {
+on_each_forge!(a_kill_after_any_write_repeats_none);
+fn a_kill_after_any_write_repeats_none(forge: Forge) {
+    survives(forge, |scene, write| {
         let (stored, was_stored) = mpsc::channel();
         let (killed, was_killed) = mpsc::channel::<()>();
         let hold = move || {
@@ -82,9 +82,9 @@ fn a_kill_after_any_write_repeats_none() {
     });
 }
 
-#[test]
-fn a_lost_reply_to_any_write_repeats_none() {
-    survives(|scene, write| {
+on_each_forge!(a_lost_reply_to_any_write_repeats_none);
+fn a_lost_reply_to_any_write_repeats_none(forge: Forge) {
+    survives(forge, |scene, write| {
         scene.github.traffic().on_write(write, Fault::LoseReply);
         scene.world.run(&["apply", "run"]).ok();
     });
@@ -92,7 +92,7 @@ fn a_lost_reply_to_any_write_repeats_none() {
 
 #[test]
 fn a_refused_write_is_finished_by_the_next_apply_which_retracts_the_failure() {
-    let scene = planned(&verdict("not-planned"));
+    let scene = planned(Forge::GitHub, &verdict("not-planned"));
     scene.github.traffic().once(|call| call.request.method == "PATCH", Fault::status(403));
     scene.world.run(&["apply", "run"]).exits(1);
     assert_eq!(scene.comments().len(), 2);
@@ -100,10 +100,10 @@ fn a_refused_write_is_finished_by_the_next_apply_which_retracts_the_failure() {
     assert!(!scene.issue.get().open && scene.only_comment().contains("Verdict"));
 }
 
-#[test]
-fn racing_applies_leave_one_of_each() {
+on_each_forge!(racing_applies_leave_one_of_each);
+fn racing_applies_leave_one_of_each(forge: Forge) {
     for result in [sufficient("bug"), insufficient(), split([REPO, REPO])] {
-        let scene = planned(&result);
+        let scene = planned(forge, &result);
         scene.github.traffic().set_latency(std::time::Duration::from_millis(15));
         std::thread::scope(|scope| {
             for _ in 0..2 {
@@ -117,11 +117,11 @@ fn racing_applies_leave_one_of_each() {
     }
 }
 
-#[test]
-fn two_parts_with_one_title_are_both_filed() {
+on_each_forge!(two_parts_with_one_title_are_both_filed);
+fn two_parts_with_one_title_are_both_filed(forge: Forge) {
     let part = |body: &str| json!({"title": "Fix the export", "body": body});
     let parts = json!({"sub_issues": [part("For CSV."), part("For JSON.")]});
-    let scene = planned(&merged(verdict("split"), parts));
+    let scene = planned(forge, &merged(verdict("split"), parts));
     for _ in 0..2 {
         scene.world.run(&["apply", "run"]).ok();
         let open: Vec<_> = scene.repo.issues().into_iter().map(|issue| issue.open).collect();
@@ -129,18 +129,19 @@ fn two_parts_with_one_title_are_both_filed() {
     }
 }
 
-#[test]
-fn a_later_apply_respects_what_a_person_has_changed() {
-    let scene = planned(&verdict("question"));
+on_each_forge!(a_later_apply_respects_what_a_person_has_changed);
+fn a_later_apply_respects_what_a_person_has_changed(forge: Forge) {
+    let scene = planned(forge, &verdict("question"));
     scene.world.run(&["apply", "run"]).ok();
     scene.issue.unlabel(MAINTAINER, "question");
     assert_eq!(scene.world.run(&["apply", "run", "--json"]).ok().json()["status"], "no-change");
     assert!(scene.issue.labels().is_empty());
 }
 
-#[test]
-fn a_later_apply_neither_closes_nor_promotes_a_second_time() {
-    let (closed, promoted) = (planned(&verdict("not-planned")), planned(&sufficient("bug")));
+on_each_forge!(a_later_apply_neither_closes_nor_promotes_a_second_time);
+fn a_later_apply_neither_closes_nor_promotes_a_second_time(forge: Forge) {
+    let (closed, promoted) =
+        (planned(forge, &verdict("not-planned")), planned(forge, &sufficient("bug")));
     for scene in [&closed, &promoted] {
         scene.world.run(&["apply", "run"]).ok();
     }
@@ -153,23 +154,23 @@ fn a_later_apply_neither_closes_nor_promotes_a_second_time() {
     }
 }
 
-#[test]
-fn a_rate_limit_is_waited_out_when_short_and_saved_for_later_when_long() {
-    let scene = planned(&insufficient());
+on_each_forge!(a_rate_limit_is_waited_out_when_short_and_saved_for_later_when_long);
+fn a_rate_limit_is_waited_out_when_short_and_saved_for_later_when_long(forge: Forge) {
+    let scene = planned(forge, &insufficient());
     scene.github.traffic().on_write(1, Fault::retry_after(1));
     scene.world.run(&["apply", "run"]).ok().says("warning: the rate limit is reached; waiting");
     scene.only_comment();
 
-    let scene = planned(&verdict("question"));
+    let scene = planned(forge, &verdict("question"));
     scene.github.traffic().on_write(1, Fault::retry_after(3000));
     scene.world.run(&["apply", "run"]).exits(1).says("run `harness apply`");
     scene.world.run(&["apply", "run"]).ok();
     assert_eq!((scene.issue.labels(), scene.comments().len()), (vec!["question".to_owned()], 1));
 }
 
-#[test]
-fn a_dry_run_shows_the_plan_as_a_person_reads_it() {
-    let scene = Scene::new();
+on_each_forge!(a_dry_run_shows_the_plan_as_a_person_reads_it);
+fn a_dry_run_shows_the_plan_as_a_person_reads_it(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.world.write("result.json", verdict("not-planned").to_string());
     let output = scene
         .world
@@ -184,9 +185,9 @@ fn a_dry_run_shows_the_plan_as_a_person_reads_it() {
     output.ok().says("run --config 'my config'");
 }
 
-#[test]
-fn apply_believes_nothing_in_the_directory() {
-    let scene = planned(&verdict("question"));
+on_each_forge!(apply_believes_nothing_in_the_directory);
+fn apply_believes_nothing_in_the_directory(forge: Forge) {
+    let scene = planned(forge, &verdict("question"));
     let record = scene.world.read("run/run.json");
     scene.world.write(
         "run/agent-result.json",
@@ -208,7 +209,7 @@ fn apply_believes_nothing_in_the_directory() {
 
 #[test]
 fn the_first_format_of_run_directory_still_applies() {
-    let scene = Scene::new();
+    let scene = Scene::on(Forge::GitHub);
     let record = r#"{"version": 1, "stage": "finished", "job": {"run": "0123456789abcdef", "agent": "triage",
         "target": {"item": {"project": {"forge": "github", "path": "acme/widgets"}, "kind": "issue", "number": 1}},
         "trigger": {"cause": "by_hand", "actor": null, "authority": "write", "authorised_at": null, "instruction": null},

@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn a_bad_target_is_refused_before_any_request() {
-    let scene = Scene::new();
+    let scene = Scene::on(Forge::GitHub);
     let repo = scene.repo.url();
     for (target, complaint) in [
         ("12".to_owned(), "is not a URL"),
@@ -22,9 +22,9 @@ fn a_bad_target_is_refused_before_any_request() {
     assert!(scene.github.traffic().exchanges().is_empty());
 }
 
-#[test]
-fn a_pull_request_is_not_triaged() {
-    let scene = Scene::new();
+on_each_forge!(a_pull_request_is_not_triaged);
+fn a_pull_request_is_not_triaged(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.repo.commit("topic", "Work", &[("a", "a")]);
     let pull = scene.repo.open_pull(MAINTAINER, "topic", "Work", "");
     for url in [pull.url(), pull.url().replace("/pull/", "/issues/")] {
@@ -39,7 +39,7 @@ fn a_pull_request_is_not_triaged() {
 
 #[test]
 fn what_is_missing_is_named() {
-    let mut scene = Scene::new();
+    let mut scene = Scene::on(Forge::GitHub);
     scene.run(&[]).exits(2).says("ANTHROPIC_API_KEY");
     scene.world.run(&["run", "triaje", &scene.issue.url()]).exits(2).says("triage");
     let absent = format!("{}/issues/99", scene.repo.url());
@@ -57,8 +57,8 @@ fn what_is_missing_is_named() {
     assert_eq!(scene.github.traffic().writes(), [""; 0]);
 }
 
-#[test]
-fn a_result_that_is_no_plain_json_file_fails_with_one_comment() {
+on_each_forge!(a_result_that_is_no_plain_json_file_fails_with_one_comment);
+fn a_result_that_is_no_plain_json_file_fails_with_one_comment(forge: Forge) {
     let file = "\"$HARNESS_OUTPUT_DIR/agent-result.json\"";
     for (shell, complaint) in [
         ("true".to_owned(), "is missing"),
@@ -68,7 +68,7 @@ fn a_result_that_is_no_plain_json_file_fails_with_one_comment() {
         (format!("mkfifo {file}"), "not a regular file"),
         (format!("mkdir {file}"), "not a regular file"),
     ] {
-        let mut scene = Scene::new();
+        let mut scene = Scene::on(forge);
         scene.world.set("GITHUB_REPOSITORY", "acme/widgets").set("GITHUB_RUN_ID", "77");
         scene.issue.label(MAINTAINER, "triaged");
         scene.run(&["--command", &shell]).exits(1).says(complaint);
@@ -81,9 +81,9 @@ fn a_result_that_is_no_plain_json_file_fails_with_one_comment() {
     }
 }
 
-#[test]
-fn a_second_attempt_is_told_what_was_wrong() {
-    let scene = Scene::new();
+on_each_forge!(a_second_attempt_is_told_what_was_wrong);
+fn a_second_attempt_is_told_what_was_wrong(forge: Forge) {
+    let scene = Scene::on(forge);
     let (bad, good) = (submit(&verdict("merge")), submit(&verdict("question")));
     let shell = format!(
         "if grep -q 'action: must be one of' \"$HARNESS_TASK_FILE\"; then {good}; else {bad}; fi"
@@ -92,9 +92,9 @@ fn a_second_attempt_is_told_what_was_wrong() {
     assert_eq!(scene.issue.labels(), ["question"]);
 }
 
-#[test]
-fn an_agent_that_fails_gets_no_plan_but_its_result_is_kept() {
-    let scene = Scene::new();
+on_each_forge!(an_agent_that_fails_gets_no_plan_but_its_result_is_kept);
+fn an_agent_that_fails_gets_no_plan_but_its_result_is_kept(forge: Forge) {
+    let scene = Scene::on(forge);
     let shell = format!("{}; exit 3", submit(&verdict("question")));
     scene.run(&["--command", &shell, "--out", "run"]).exits(1).says("status 3");
     scene.world.run(&["apply", "run"]).exits(1).says("status 3");
@@ -103,17 +103,17 @@ fn an_agent_that_fails_gets_no_plan_but_its_result_is_kept() {
     assert!(scene.world.read("run/rejected-result.txt").contains("Verdict: question."));
 }
 
-#[test]
-fn an_earlier_run_directory_is_never_overwritten() {
-    let scene = Scene::new();
+on_each_forge!(an_earlier_run_directory_is_never_overwritten);
+fn an_earlier_run_directory_is_never_overwritten(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.triage_with(&verdict("question"), &["--out", "run"]).ok();
     scene.triage_with(&insufficient(), &["--out", "run"]).exits(2).says("holds an earlier run");
     assert!(scene.world.read("run/agent-result.json").contains("question"));
 }
 
-#[test]
-fn a_bad_command_line_is_bad_usage_and_still_gives_json() {
-    let scene = Scene::new();
+on_each_forge!(a_bad_command_line_is_bad_usage_and_still_gives_json);
+fn a_bad_command_line_is_bad_usage_and_still_gives_json(forge: Forge) {
+    let scene = Scene::on(forge);
     for (flags, complaint) in [
         (["--runtime", "nonesuch"], "invalid value 'nonesuch'"),
         (["--max-turns", "0"], "--max-turns"),

@@ -7,7 +7,7 @@ mod promises;
 mod reading;
 
 use harness_testkit::github::{Auth, GitHub, ItemHandle, RepoHandle};
-use harness_testkit::{Output, World};
+use harness_testkit::{Forge, Output, World, on_each_forge};
 use serde_json::{Value, json};
 
 use crate::stage::merged;
@@ -15,7 +15,7 @@ pub(crate) use crate::stage::submit;
 
 const REPORTER: &str = "reporter";
 
-/// A repository on the fake GitHub with one open issue.
+/// A repository on a fake forge with one open issue.
 struct Scene {
     world: World,
     github: GitHub,
@@ -24,13 +24,13 @@ struct Scene {
 }
 
 impl Scene {
-    fn new() -> Self {
-        Self::signed_in(Auth::Job)
+    fn on(forge: Forge) -> Self {
+        Self::signed_in(forge, Auth::Job)
     }
 
-    fn signed_in(auth: Auth) -> Self {
+    fn signed_in(forge: Forge, auth: Auth) -> Self {
         let mut world = crate::world();
-        let github = harness_testkit::gitlab::or_github(&mut world, auth);
+        let github = forge.start(&mut world, auth);
         let repo = github.repo();
         repo.add_labels(&["bug", "documentation", "enhancement", "area/api"]);
         let issue =

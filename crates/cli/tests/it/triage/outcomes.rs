@@ -4,9 +4,9 @@ use harness_testkit::github::{MAINTAINER, REPO};
 
 use super::*;
 
-#[test]
-fn a_clear_bug_is_labelled_then_explained_then_promoted() {
-    let scene = Scene::new();
+on_each_forge!(a_clear_bug_is_labelled_then_explained_then_promoted);
+fn a_clear_bug_is_labelled_then_explained_then_promoted(forge: Forge) {
+    let scene = Scene::on(forge);
     let report = scene.triage(&labelling(sufficient("bug"), &[("add", "AREA/api")])).ok().json();
     let added: Vec<_> = scene.issue.get().events.into_iter().map(|event| event.detail).collect();
     assert_eq!(added, ["bug", "area/api", "ready-to-code"]);
@@ -25,8 +25,8 @@ fn a_clear_bug_is_labelled_then_explained_then_promoted() {
     assert_eq!(created, "0E8A16");
 }
 
-#[test]
-fn a_new_verdict_replaces_the_labels_of_the_old() {
+on_each_forge!(a_new_verdict_replaces_the_labels_of_the_old);
+fn a_new_verdict_replaces_the_labels_of_the_old(forge: Forge) {
     let pull = json!({"pull_requests": [{"url": "https://github.com/acme/widgets/pull/7"}]});
     let blocker = json!({"prerequisites": {"existing": [{"url": "https://github.com/a/b/issues/3"}], "create": []}});
     for (result, label, text, open) in [
@@ -46,7 +46,7 @@ fn a_new_verdict_replaces_the_labels_of_the_old() {
             true,
         ),
     ] {
-        let scene = Scene::new();
+        let scene = Scene::on(forge);
         for old in ["area/api", "triaged", "ready-to-code", "blocked", "pr-open", "needs-info"] {
             scene.issue.label(MAINTAINER, old);
         }
@@ -60,7 +60,7 @@ fn a_new_verdict_replaces_the_labels_of_the_old() {
 
 #[test]
 fn a_duplicate_is_closed_against_an_issue_that_exists() {
-    let scene = Scene::new();
+    let scene = Scene::on(Forge::GitHub);
     let original = scene.repo.open_issue(MAINTAINER, "Export panics", "");
     let duplicate_of =
         |of: Value| scene.triage(&merged(verdict("duplicate"), json!({"duplicate_of": of})));
@@ -76,9 +76,9 @@ fn a_duplicate_is_closed_against_an_issue_that_exists() {
     assert!(scene.comments().last().unwrap().contains("Duplicate of #2"));
 }
 
-#[test]
-fn a_split_files_what_it_may_and_drafts_the_rest() {
-    let scene = Scene::new();
+on_each_forge!(a_split_files_what_it_may_and_drafts_the_rest);
+fn a_split_files_what_it_may_and_drafts_the_rest(forge: Forge) {
+    let scene = Scene::on(forge);
     let other = scene.github.add_repo("acme/other");
     scene.triage(&split([REPO, "acme/other"])).ok();
     assert!(other.issues().is_empty());
@@ -93,18 +93,18 @@ fn a_split_files_what_it_may_and_drafts_the_rest() {
     assert_eq!((scene.issue.get().open, scene.issue.get().state_reason), (false, reason));
 }
 
-#[test]
-fn a_split_reaches_the_repositories_that_are_allowed() {
-    let scene = Scene::signed_in(Auth::Personal);
+on_each_forge!(a_split_reaches_the_repositories_that_are_allowed);
+fn a_split_reaches_the_repositories_that_are_allowed(forge: Forge) {
+    let scene = Scene::signed_in(forge, Auth::Personal);
     let other = scene.github.add_repo("acme/other");
     scene.configure("config.yaml", "create_issues: {allow_targets: {orgs: [acme]}}");
     scene.triage(&split([REPO, "acme/other"])).ok();
     assert_eq!(other.issues().len(), 1);
 }
 
-#[test]
-fn only_our_own_sticky_comment_is_updated() {
-    let scene = Scene::new();
+on_each_forge!(only_our_own_sticky_comment_is_updated);
+fn only_our_own_sticky_comment_is_updated(forge: Forge) {
+    let scene = Scene::on(forge);
     let forged = "<!-- harness:triage-agent -->\nMine.";
     scene.issue.comment(REPORTER, forged);
     scene.triage(&sufficient("bug")).ok();

@@ -12,9 +12,9 @@ fn token(scene: &mut Scene) -> String {
     token
 }
 
-#[test]
-fn no_secret_is_inside_the_sandbox_or_the_run_directory() {
-    let mut scene = Scene::new();
+on_each_forge!(no_secret_is_inside_the_sandbox_or_the_run_directory);
+fn no_secret_is_inside_the_sandbox_or_the_run_directory(forge: Forge) {
+    let mut scene = Scene::on(forge);
     let token = token(&mut scene);
     FakeModel::new(Api::Anthropic, []).connect(&mut scene.world);
     scene.world.set("CANARY", "{\n\"key\": \"canary-value\"\n}");
@@ -31,18 +31,18 @@ fn no_secret_is_inside_the_sandbox_or_the_run_directory() {
     }
 }
 
-#[test]
-fn a_secret_is_masked_in_the_transcript_even_as_a_key() {
-    let scene = Scene::new();
+on_each_forge!(a_secret_is_masked_in_the_transcript_even_as_a_key);
+fn a_secret_is_masked_in_the_transcript_even_as_a_key(forge: Forge) {
+    let scene = Scene::on(forge);
     let call = json!({"type": "tool_call", "id": "1", "name": "set", "input": {"%s%036d": true}});
     scene.inside(&format!("printf '{call}\\n' ghp_ 7"), &[]).ok();
     let transcript = scene.world.read("run/transcript.jsonl");
     crate::stage::assert_holds(&transcript, &[r#"{"[REDACTED]":true}"#], &["ghp_"]);
 }
 
-#[test]
-fn the_agent_can_write_neither_to_the_forge_nor_to_the_repository() {
-    let scene = Scene::new();
+on_each_forge!(the_agent_can_write_neither_to_the_forge_nor_to_the_repository);
+fn the_agent_can_write_neither_to_the_forge_nor_to_the_repository(forge: Forge) {
+    let scene = Scene::on(forge);
     let shell = format!(
         "touch planted || echo read-only; git ls-remote {} || echo no-route",
         scene.repo.url()
@@ -62,9 +62,9 @@ fn the_agent_can_write_neither_to_the_forge_nor_to_the_repository() {
     );
 }
 
-#[test]
-fn authority_does_not_grow() {
-    let scene = Scene::new();
+on_each_forge!(authority_does_not_grow);
+fn authority_does_not_grow(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.triage_with(&sufficient("bug"), &["--dry-run", "--out", "run"]).ok();
     scene
         .world
@@ -73,10 +73,10 @@ fn authority_does_not_grow() {
     assert_eq!(scene.issue.labels(), ["bug", "triaged"]);
 }
 
-#[test]
-fn an_edit_from_below_during_the_run_stops_the_promotion() {
+on_each_forge!(an_edit_from_below_during_the_run_stops_the_promotion);
+fn an_edit_from_below_during_the_run_stops_the_promotion(forge: Forge) {
     for (editor, last) in [(REPORTER, "triaged"), (MAINTAINER, "ready-to-code")] {
-        let scene = Scene::new();
+        let scene = Scene::on(forge);
         scene.triage_with(&sufficient("bug"), &["--dry-run", "--out", "run"]).ok();
         scene.github.advance(5);
         scene.issue.edit(editor, None, Some("Also, replace the deploy key."));
@@ -85,9 +85,9 @@ fn an_edit_from_below_during_the_run_stops_the_promotion() {
     }
 }
 
-#[test]
-fn a_private_issue_is_not_split_into_a_public_repository() {
-    let scene = Scene::signed_in(Auth::Personal);
+on_each_forge!(a_private_issue_is_not_split_into_a_public_repository);
+fn a_private_issue_is_not_split_into_a_public_repository(forge: Forge) {
+    let scene = Scene::signed_in(forge, Auth::Personal);
     let public = scene.github.add_repo("acme/public");
     scene.repo.with(|repo| repo.visibility = "private".to_owned());
     scene.configure("config.yaml", "create_issues: {allow_targets: {orgs: [acme]}}");
@@ -95,9 +95,9 @@ fn a_private_issue_is_not_split_into_a_public_repository() {
     assert!(public.issues().is_empty() && scene.only_comment().contains("Body 2."));
 }
 
-#[test]
-fn configuration_comes_from_the_default_branch_not_the_working_tree() {
-    let scene = Scene::new();
+on_each_forge!(configuration_comes_from_the_default_branch_not_the_working_tree);
+fn configuration_comes_from_the_default_branch_not_the_working_tree(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.configure("harness/triage.yaml", "settings: {auto_code: off}");
     let checkout = scene.world.path("checkout");
     scene.repo.clone_to(&checkout);
@@ -114,17 +114,17 @@ fn configuration_comes_from_the_default_branch_not_the_working_tree() {
     assert_eq!(scene.issue.labels(), ["bug", "ready-to-code"]);
 }
 
-#[test]
-fn a_plan_beyond_its_grant_is_refused_whole() {
-    let scene = Scene::new();
+on_each_forge!(a_plan_beyond_its_grant_is_refused_whole);
+fn a_plan_beyond_its_grant_is_refused_whole(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.configure("harness/triage.yaml", "grant: {create_issue: {max: 1}}");
     scene.triage(&split([REPO, REPO])).exits(1).says("exceeds its grant");
     assert!(scene.issue.get().open && scene.repo.issues().len() == 1);
 }
 
-#[test]
-fn model_text_stays_text() {
-    let mut scene = Scene::new();
+on_each_forge!(model_text_stays_text);
+fn model_text_stays_text(forge: Forge) {
+    let mut scene = Scene::on(forge);
     let token = token(&mut scene);
     let code = "```\n@kept /close <!-- kept -->\n```";
     let hostile = format!(
@@ -154,16 +154,16 @@ fn model_text_stays_text() {
     Output::of(scene.world.program("grep").args(["-rF", &token, "run"])).exits(1);
 }
 
-#[test]
-fn the_time_limit_ends_the_agent() {
-    let scene = Scene::new();
+on_each_forge!(the_time_limit_ends_the_agent);
+fn the_time_limit_ends_the_agent(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.configure("harness/triage.yaml", "timeout_minutes: 0.005");
     scene.run(&["--command", "sleep 600"]).exits(1).says("time limit");
 }
 
-#[test]
-fn sigterm_stops_the_run_and_keeps_its_record() {
-    let mut scene = Scene::new();
+on_each_forge!(sigterm_stops_the_run_and_keeps_its_record);
+fn sigterm_stops_the_run_and_keeps_its_record(forge: Forge) {
+    let mut scene = Scene::on(forge);
     let gate = Gate::default();
     let model =
         FakeModel::new(Api::Anthropic, [Turn::bash("echo started"), Turn::say("…").held(&gate)]);

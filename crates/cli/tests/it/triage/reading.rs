@@ -11,7 +11,7 @@ fn the_built_in_agent_triages_with_any_token_on_either_wire() {
     for (auth, api) in
         [(Auth::Job, Api::Anthropic), (Auth::Personal, Api::OpenAi), (Auth::App, Api::Anthropic)]
     {
-        let mut scene = Scene::signed_in(auth);
+        let mut scene = Scene::signed_in(Forge::GitHub, auth);
         scene.repo.commit(
             "main",
             "Add code",
@@ -40,9 +40,9 @@ fn the_built_in_agent_triages_with_any_token_on_either_wire() {
     }
 }
 
-#[test]
-fn the_context_holds_every_page_of_the_thread_and_the_candidates() {
-    let scene = Scene::new();
+on_each_forge!(the_context_holds_every_page_of_the_thread_and_the_candidates);
+fn the_context_holds_every_page_of_the_thread_and_the_candidates(forge: Forge) {
+    let scene = Scene::on(forge);
     for number in 1..=250 {
         scene.issue.comment(REPORTER, &format!("Remark {number}."));
     }
@@ -64,9 +64,9 @@ fn the_context_holds_every_page_of_the_thread_and_the_candidates() {
     }
 }
 
-#[test]
-fn a_failed_search_does_not_stop_triage() {
-    let scene = Scene::new();
+on_each_forge!(a_failed_search_does_not_stop_triage);
+fn a_failed_search_does_not_stop_triage(forge: Forge) {
+    let scene = Scene::on(forge);
     scene.github.traffic().inject(|call| {
         (call.is_for(&["/search/issues"]) || call.request.query.contains_key("search"))
             .then(|| Fault::status(422))
@@ -75,9 +75,9 @@ fn a_failed_search_does_not_stop_triage() {
     assert!(scene.printed().contains("Unknown"));
 }
 
-#[test]
-fn the_read_command_reaches_the_project_and_its_allowlist_only() {
-    let scene = Scene::signed_in(Auth::Personal);
+on_each_forge!(the_read_command_reaches_the_project_and_its_allowlist_only);
+fn the_read_command_reaches_the_project_and_its_allowlist_only(forge: Forge) {
+    let scene = Scene::signed_in(forge, Auth::Personal);
     scene.configure(
         "config.yaml",
         "create_issues: {allow_targets: {repos: [acme/listed, acme/private]}}",
