@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use harness_forge::Readers;
+use harness_model::Target;
 use harness_model::job::Trigger;
-use harness_model::target::Servers;
-use harness_model::{ForgeKind, Project, Target};
 
 use crate::{Error, Host, Needs, Options, ProjectContext, Report, flow, new_job};
 
@@ -63,17 +62,9 @@ pub async fn target(host: &Host, named: Option<Named>, options: &Options) -> Res
         Some(Named::Address(address)) => return servers.parse(&address).map_err(Error::usage),
         None => {}
     }
-    let project = project_of(options.repo.as_ref().unwrap_or(&host.current_dir), servers);
+    let origin = crate::git::origin_of(options.repo.as_ref().unwrap_or(&host.current_dir));
+    let project = origin.and_then(|(host, path)| servers.project_at(&host, &path));
     project.map(Target::Project).ok_or_else(|| {
         Error::usage("this is no checkout of a repository on a configured forge; give its URL")
-    })
-}
-
-fn project_of(checkout: &Path, servers: &Servers) -> Option<Project> {
-    let (host, path) = crate::git::origin_of(checkout)?;
-    [ForgeKind::GitHub, ForgeKind::GitLab].into_iter().find_map(|forge| {
-        let server = servers.url(forge).filter(|server| server.host_str() == Some(&host))?;
-        let below = path.strip_prefix(server.path().trim_start_matches('/')).unwrap_or(&path);
-        Project::new(forge, below.trim_start_matches('/')).ok()
     })
 }

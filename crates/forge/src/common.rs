@@ -1,5 +1,7 @@
 //! Rules that are the same on every forge.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use harness_model::Item;
 use harness_model::text::closing_references;
 use harness_model::tracker::{Issue, Query, State};
@@ -64,4 +66,9 @@ pub(crate) fn fit(text: &str, characters: usize) -> String {
         Some(_) => text.chars().take(characters - 1).chain(['…']).collect(),
         None => text.to_owned(),
     }
+}
+
+/// Nothing that this crate locks is ever left half changed, so poison means nothing.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,10 +13,27 @@ use harness_model::effect::{
 };
 use harness_model::pull::{MergeMethod, Review};
 use harness_model::tracker::{Comment, Label};
-use harness_model::{Item, Project};
+use harness_model::{Item, Project, Secret};
 
 use crate::undo::ForgeUndo;
-use crate::{ForgeError, Result};
+use crate::{CodeRead, ForgeError, ForgeRead, Permissions, PushRemote, Result};
+
+/// A tracker as `apply` sees it: every read is fresh.
+pub trait Client: ForgeRead + ForgeWrite {}
+
+impl<T: ForgeRead + ForgeWrite> Client for T {}
+
+#[async_trait]
+pub trait CodeClient: CodeRead + CodeWrite {
+    /// With a credential that may push commits that touch `paths`.
+    async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<PushRemote>;
+    /// A token for this project alone, if this client can mint one.
+    async fn mint_token(&self, _: &Project, _: Permissions) -> Result<Option<Secret>> {
+        Ok(None)
+    }
+    /// Revokes the tokens that this client minted.
+    async fn sign_out(&self) {}
+}
 
 fn not_polled(project: &Project) -> ForgeError {
     ForgeError::Unsupported(format!("{} is not polled", project.forge()))

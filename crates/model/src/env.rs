@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::Secret;
+use crate::{ForgeKind, Secret};
 
 /// The runner's own credentials, for which there is no placeholder.
 pub fn is_never_read(name: &str) -> bool {
-    ["ACTIONS_", "HARNESS_APP_"].iter().any(|prefix| name.starts_with(prefix))
+    ForgeKind::ALL
+        .iter()
+        .flat_map(|forge| forge.row().never_read)
+        .any(|prefix| name.starts_with(prefix))
 }
 
 #[derive(Clone, Default)]
@@ -29,7 +32,8 @@ impl Env {
     }
 
     pub fn in_ci(&self) -> bool {
-        ["GITHUB_ACTIONS", "GITLAB_CI"].iter().any(|name| self.get(name) == Some("true"))
+        let mut flags = ForgeKind::ALL.iter().filter_map(|forge| forge.row().ci_flag);
+        flags.any(|name| self.get(name) == Some("true"))
     }
 
     pub fn set(&mut self, name: impl Into<String>, value: impl Into<String>) {

@@ -100,6 +100,24 @@ impl Subject {
     }
 }
 
+/// What a forge's payload comes to.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Delivery {
+    Event(Box<Event>),
+    Manual {
+        project: Project,
+        run: String,
+        target: Option<String>,
+        instruction: Option<String>,
+        actor: Option<User>,
+    },
+    HandOff {
+        project: Project,
+        sent: String,
+    },
+    Nothing(String),
+}
+
 /// Where a line of hand-offs began.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

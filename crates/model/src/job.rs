@@ -137,9 +137,9 @@ impl AllowTargets {
         let listed =
             |list: &[String], name: &str| list.iter().any(|e| e.trim().eq_ignore_ascii_case(name));
         source.same_as(other)
-            || match other.forge() {
-                crate::ForgeKind::Jira => listed(&self.jira_projects, other.path()),
-                _ => listed(&self.orgs, other.owner()) || listed(&self.repos, other.path()),
+            || match other.forge().has_keys() {
+                true => listed(&self.jira_projects, other.path()),
+                false => listed(&self.orgs, other.owner()) || listed(&self.repos, other.path()),
             }
     }
 }

@@ -5,9 +5,9 @@
 
 use std::fmt::Write;
 
+use harness_forge::Servers;
 use harness_model::marker::Marker;
 use harness_model::pull::{ChangedFile, Thread};
-use harness_model::target::Servers;
 use harness_model::text;
 use harness_model::tracker::{Comment, Identity, Issue, Label, State, User};
 

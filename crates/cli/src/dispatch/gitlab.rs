@@ -1,13 +1,13 @@
-//! GitLab CI: the file that `init` writes, what a pipeline says of its cause, and child pipelines.
+//! GitLab CI: the file that `init` writes, and child pipelines.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use harness_engine::Error;
 use harness_engine::dispatch::poll::Ticket;
 use harness_engine::run_dir::write_files;
+use harness_model::Project;
 use harness_model::pull::Artifact;
-use harness_model::{Env, Item, ItemKind, Project};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::summary::say;
 
@@ -43,29 +43,6 @@ pub(super) fn init(root: &Path, force: bool) -> Result<(), Error> {
     }
     say(&format!("\n{LEFT_TO_DO}"));
     Ok(())
-}
-
-/// The item that a webhook or a merge request's pipeline is about. Nothing else in a payload is
-/// believed, since it is not signed.
-pub(super) fn hint(
-    env: &Env,
-    file: Option<PathBuf>,
-    project: &Project,
-) -> Result<Option<Item>, Error> {
-    let Some(file) = file.or_else(|| env.get("TRIGGER_PAYLOAD").map(Into::into)) else {
-        let number = env.get("CI_MERGE_REQUEST_IID").and_then(|text| text.parse().ok());
-        return Ok(number.map(|number| project.pull(number)));
-    };
-    let payload = harness_engine::dispatch::read_event(&file)
-        .and_then(|text| serde_json::from_str::<Value>(&text).map_err(|error| error.to_string()))
-        .map_err(|cause| Error::Usage(format!("{}: {cause}", file.display())))?;
-    let (kind, field) = match payload["object_kind"].as_str() {
-        Some("issue" | "work_item") => (ItemKind::Issue, "object_attributes"),
-        Some("merge_request") => (ItemKind::Pull, "object_attributes"),
-        _ if payload["merge_request"].is_object() => (ItemKind::Pull, "merge_request"),
-        _ => (ItemKind::Issue, "issue"),
-    };
-    Ok(payload[field]["iid"].as_u64().map(|number| Item { project: project.clone(), kind, number }))
 }
 
 /// As JSON, which is YAML too.

@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::builder::PossibleValuesParser;
 use harness_engine::dispatch::poll::{self, Request, Ticket, Work};
+use harness_engine::dispatch::read_event;
 use harness_engine::{Error, Host, Report};
+use harness_forge::{Ci, Dialect, poll_hint};
 use harness_model::{Env, ForgeKind, Project, text};
 
 use super::{Running, gitlab, report};
@@ -13,7 +16,7 @@ use crate::summary::{complain, print_json};
 
 #[derive(clap::Args)]
 pub(crate) struct Poll {
-    #[arg(value_parser = ["gitlab", "jira"], ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(polled().map(|(name, _)| name)), ignore_case = true)]
     forge: String,
     /// The project's path, or its key on Jira [default on GitLab: $CI_PROJECT_PATH]
     #[arg(long)]
@@ -37,6 +40,10 @@ pub(crate) struct Poll {
     pub(super) running: Running,
 }
 
+fn polled() -> impl Iterator<Item = (&'static str, ForgeKind)> {
+    ForgeKind::ALL.iter().filter_map(|&forge| Some((Dialect::of(forge).polled_as?, forge)))
+}
+
 impl Poll {
     /// What `harness dispatch` comes to on GitLab, where anyone with a trigger token can make up
     /// an event.
@@ -55,16 +62,21 @@ impl Poll {
     }
 
     pub(super) fn run(self, env: Env) -> Result<u8, Error> {
-        let on_gitlab = self.forge.eq_ignore_ascii_case("gitlab");
-        let path = self.project.as_deref().or(env.get("CI_PROJECT_PATH").filter(|_| on_gitlab));
-        let path = path.ok_or_else(|| Error::usage("no project is named; give --project"))?;
-        let forge = if on_gitlab { ForgeKind::GitLab } else { ForgeKind::Jira };
-        let project = Project::new(forge, path.trim()).map_err(Error::usage)?;
+        let forge = polled().find(|(name, _)| name.eq_ignore_ascii_case(&self.forge));
+        let (_, forge) =
+            forge.ok_or_else(|| Error::Usage(format!("{} is not polled", self.forge)))?;
+        let project = match &self.project {
+            Some(path) => Project::new(forge, path.trim()).map_err(Error::usage)?,
+            None => Ci::on(forge, &env)
+                .project
+                .ok_or_else(|| Error::usage("no project is named; give --project"))?,
+        };
         let work = match (self.ticket, self.schedule) {
             (Some(ticket), _) => Work::Ticket(ticket),
             (_, Some(cron)) => Work::Schedule(cron.trim().to_owned()),
             _ => Work::Poll {
-                hint: if on_gitlab { gitlab::hint(&env, self.event, &project)? } else { None },
+                hint: poll_hint(&project, &env, self.event.as_deref(), read_event)
+                    .map_err(Error::Usage)?,
                 fan_out: self.pipeline.is_some(),
             },
         };

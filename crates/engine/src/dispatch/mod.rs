@@ -2,7 +2,6 @@
 
 mod artifact;
 mod chain;
-mod github;
 mod hand_off;
 mod judge;
 mod labels;
@@ -15,12 +14,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use harness_model::event::Event;
+use harness_model::event::Delivery;
 use harness_model::flow::Rule;
 use harness_model::job::{Cause, Job};
 
-use harness_model::tracker::User;
-use harness_model::{Project, Target};
+use harness_model::Target;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -118,23 +116,6 @@ impl Routed {
     }
 }
 
-/// What a forge's payload comes to.
-enum Delivery {
-    Event(Box<Event>),
-    Manual {
-        project: Project,
-        run: String,
-        target: Option<String>,
-        instruction: Option<String>,
-        actor: Option<User>,
-    },
-    HandOff {
-        project: Project,
-        sent: String,
-    },
-    Nothing(String),
-}
-
 /// What matched, and the report of each run that followed, hand-offs included.
 pub async fn dispatch(host: &Arc<Host>, request: &Request) -> Result<(Routed, Vec<Report>), Error> {
     let ended = route_and_run(host, request).await;
@@ -148,7 +129,7 @@ async fn route_and_run(
     let unread = |cause| Error::Usage(format!("{}: {cause}", request.event.display()));
     let text = read_event(&request.event).map_err(unread)?;
     let (delivery, default_branch) =
-        github::read(&request.event_name, &text, &host.env).map_err(unread)?;
+        harness_forge::read_delivery(&request.event_name, &text, &host.env).map_err(unread)?;
     let project = match &delivery {
         Delivery::Nothing(why) => return Ok((Routed::nothing(why), Vec::new())),
         Delivery::Event(event) => &event.project,

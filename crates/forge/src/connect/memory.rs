@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use harness_model::effect::{Board, FieldValue};
-use harness_model::pull::{Artifact, Check, Diff, GitRemote, Pull, Review, Thread};
+use harness_model::pull::{Artifact, Check, Diff, Pull, Review, Thread};
 use harness_model::tracker::{
     Comment, HistoryEntry, Identity, Issue, Label, LinkedPull, Permission, ProjectInfo, Query, User,
 };
@@ -15,8 +15,9 @@ use harness_model::{Files, Item, Project};
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
-use super::{Client, CodeClient, lock};
-use crate::{CodeRead, ForgeRead, Result};
+use crate::common::lock;
+use crate::write::{Client, CodeClient};
+use crate::{CodeRead, FetchRemote, ForgeRead, Result};
 
 type Answer = Arc<dyn Any + Send + Sync>;
 
@@ -103,8 +104,8 @@ impl ForgeRead for Remembering<dyn Client> {
 #[async_trait]
 impl CodeRead for Remembering<dyn CodeClient> {
     /// Never remembered: its credential may expire.
-    async fn git_remote(&self, project: &Project) -> Result<GitRemote> {
-        self.client.git_remote(project).await
+    async fn fetch_remote(&self, project: &Project) -> Result<FetchRemote> {
+        self.client.fetch_remote(project).await
     }
 
     async fn folder(&self, project: &Project, path: &str) -> Result<Files> {

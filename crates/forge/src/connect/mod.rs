@@ -5,60 +5,22 @@ mod writers;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::Arc;
 
-use async_trait::async_trait;
-use harness_model::pull::GitRemote;
-use harness_model::target::Servers;
 use harness_model::{Env, ForgeKind, Project, Secret};
 
 use self::memory::{Memory, Remembering};
 pub use self::writers::Writers;
-use crate::github::GitHub;
-use crate::gitlab::GitLab;
-use crate::jira::Jira;
-use crate::local::LocalForge;
-use crate::transport::{Network, address};
-use crate::write::{CodeWrite, ForgeWrite};
-use crate::{CodeRead, ForgeError, ForgeRead, Readers, Result};
-
-/// A tracker as `apply` sees it: every read is fresh.
-pub trait Client: ForgeRead + ForgeWrite {}
-
-impl<T: ForgeRead + ForgeWrite> Client for T {}
-
-#[async_trait]
-pub trait CodeClient: CodeRead + CodeWrite {
-    /// As `git_remote`, with a credential that may push commits that touch `paths`.
-    async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<GitRemote>;
-    /// A token for a user's scripts in one of fullsend's roles, if this client can mint one.
-    async fn script_token(&self, _: &Project, _role: Option<&str>) -> Result<Option<Secret>> {
-        Ok(None)
-    }
-    /// Revokes the tokens that this client minted.
-    async fn sign_out(&self) {}
-}
+use crate::common::lock;
+use crate::forge::{Clients, Setup};
+use crate::keyring::Keyring;
+use crate::transport::Network;
+pub use crate::write::{Client, CodeClient};
+use crate::{CodeRead, ForgeError, ForgeRead, Readers, Result, Servers, registry};
 
 struct Connection {
     tracker: Remembering<dyn Client>,
     code: Option<Remembering<dyn CodeClient>>,
-}
-
-impl Connection {
-    fn without_code(client: impl Client + 'static, memory: &Arc<Memory>) -> Self {
-        Self {
-            tracker: Remembering { client: Arc::new(client), memory: memory.clone() },
-            code: None,
-        }
-    }
-
-    fn with_code(client: impl Client + CodeClient + 'static, memory: &Arc<Memory>) -> Self {
-        let client = Arc::new(client);
-        Self {
-            tracker: Remembering { client: client.clone(), memory: memory.clone() },
-            code: Some(Remembering { client, memory: memory.clone() }),
-        }
-    }
 }
 
 /// Every forge that the environment configures. Reads are remembered until [`Forges::forget`].
@@ -80,34 +42,19 @@ impl Forges {
         http: impl Fn() -> Result<reqwest::Client, E> + Send + Sync + 'static,
         local: Option<PathBuf>,
     ) -> Result<Self> {
-        let mut servers = Vec::new();
-        for (forge, variable, default) in [
-            (ForgeKind::GitHub, "GITHUB_SERVER_URL", Some("https://github.com")),
-            (ForgeKind::GitLab, "CI_SERVER_URL", Some("https://gitlab.com")),
-            (ForgeKind::Jira, "JIRA_BASE_URL", None),
-        ] {
-            if let Some(text) = env.get(variable).or(default) {
-                servers.push((forge, address(variable, text)?));
-            }
-        }
-        let network = Network::new(env, http)?;
+        let (servers, network) = (Servers::from_env(env)?, Network::new(env, http)?);
         let (memory, keyring) = (Arc::<Memory>::default(), Arc::<Keyring>::default());
-        let gitlab = GitLab::new(env, &servers[1].1, network.clone(), &keyring);
-        let jira = Jira::new(env, servers.get(2).map(|(_, url)| url), network.clone(), &keyring);
-        let github = GitHub::new(env, &servers[0].1, network.clone(), keyring.clone());
-        let local = match local.or_else(|| env.get("HARNESS_LOCAL_FORGE").map(PathBuf::from)) {
-            Some(folder) => LocalForge::open(&folder),
-            None => Err(ForgeError::Setup(
-                "no local forge is named; pass --local-forge DIR or set HARNESS_LOCAL_FORGE".into(),
-            )),
+        let remember = |Clients { tracker, code }| Connection {
+            tracker: Remembering { client: tracker, memory: memory.clone() },
+            code: code.map(|client| Remembering { client, memory: memory.clone() }),
         };
-        let connections = Arc::new(BTreeMap::from([
-            (ForgeKind::GitHub, github.map(|client| Connection::with_code(client, &memory))),
-            (ForgeKind::GitLab, gitlab.map(|client| Connection::with_code(client, &memory))),
-            (ForgeKind::Jira, jira.map(|client| Connection::without_code(client, &memory))),
-            (ForgeKind::Local, local.map(|client| Connection::with_code(client, &memory))),
-        ]));
-        Ok(Self { servers: Servers::new(servers), connections, memory, keyring, network })
+        let connections = registry::all().map(|(kind, forge)| {
+            let (server, folder) = (servers.url(kind), local.as_deref());
+            let setup = Setup { kind, env, server, folder, network: &network, keyring: &keyring };
+            (kind, forge.connect(&setup).map(remember))
+        });
+        let connections = Arc::new(connections.collect());
+        Ok(Self { servers, connections, memory, keyring, network })
     }
 
     /// Revokes the tokens that were minted. With none, it makes no request.
@@ -178,28 +125,4 @@ impl Readers for Forges {
     fn code(&self, project: &Project) -> Result<&dyn CodeRead> {
         Ok(self.code_connection(project)?)
     }
-}
-
-/// Every credential that a client holds or makes, so that each can be masked.
-#[derive(Default)]
-pub(crate) struct Keyring {
-    secrets: Mutex<Vec<Secret>>,
-    listener: OnceLock<Box<dyn Fn(Secret) + Send + Sync>>,
-}
-
-impl Keyring {
-    pub(crate) fn keep(&self, value: &str) -> Secret {
-        let secret = Secret::new(value);
-        let mut secrets = lock(&self.secrets);
-        if !secrets.contains(&secret) {
-            secrets.push(secret.clone());
-            self.listener.get().inspect(|listener| listener(secret.clone()));
-        }
-        secret
-    }
-}
-
-/// Nothing that this crate locks is ever left half changed, so poison means nothing.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,7 +7,7 @@ use harness_model::pull::GitRemote;
 use harness_model::{Env, Project, Secret};
 
 use super::{Client, CodeClient, Forges};
-use crate::Result;
+use crate::{Permissions, PushRemote, Result};
 
 /// Gives readers, and cannot be had from them.
 pub struct Writers(Forges);
@@ -38,18 +38,24 @@ impl Writers {
         self.0.code_client(project)
     }
 
-    /// `None` unless we are a GitHub App. With no `role`, it only reads.
-    pub async fn script_token(
+    /// A token for this project alone, revoked by [`Forges::sign_out`]. `None` unless the forge
+    /// lets us mint one, as GitHub lets an App.
+    pub async fn mint_token(
         &self,
         project: &Project,
-        role: Option<&str>,
+        permissions: Permissions,
     ) -> Result<Option<Secret>> {
-        self.code_client(project)?.script_token(project, role).await
+        self.code_client(project)?.mint_token(project, permissions).await
+    }
+
+    /// With a credential that may push commits that touch `paths`.
+    pub async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<PushRemote> {
+        self.code_client(project)?.push_remote(project, paths).await
     }
 
     /// For a user's scripts, which may push whatever they like.
     pub async fn script_remote(&self, project: &Project) -> Result<GitRemote> {
-        self.code_client(project)?.push_remote(project, &[]).await
+        self.push_remote(project, &[]).await.map(Into::into)
     }
 
     /// What polls of a project remember, and its revision. No agent's text is ever in it.

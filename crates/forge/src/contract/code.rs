@@ -1,7 +1,7 @@
 //! What every forge that holds code must do.
 
 use harness_model::effect::{CloseReason, Edit, NewPull, NewReview, Status, WorkflowRun};
-use harness_model::pull::{CheckState, DiffLine, GitRemote, InlineComment, Verdict};
+use harness_model::pull::{CheckState, DiffLine, InlineComment, Verdict};
 use harness_model::tracker::{Permission, Query, State};
 use harness_model::{Item, ItemKind};
 use harness_testkit::git::{commit, git};
@@ -280,28 +280,40 @@ pub(super) async fn reports_checks_and_logs(stage: &impl CodeStage) {
     assert_eq!(stage.workflow_runs(), 1);
 }
 
-/// Runs git with a remote's credential, and gives what it printed if it fails.
+/// Either kind of remote.
+pub(super) trait Remote {
+    /// Gives its address.
+    fn set_up(&self, git: &mut std::process::Command) -> &str;
+}
+
+impl Remote for crate::FetchRemote {
+    fn set_up(&self, git: &mut std::process::Command) -> &str {
+        self.configure(git, 0);
+        self.url()
+    }
+}
+
+impl Remote for crate::PushRemote {
+    fn set_up(&self, git: &mut std::process::Command) -> &str {
+        self.configure(git, 0);
+        self.url()
+    }
+}
+
+/// Runs git with a remote's settings, and gives what it printed if it fails.
 pub(super) fn git_with(
-    remote: &GitRemote,
+    remote: &impl Remote,
     dir: &TempDir,
     command: &str,
     refspec: &str,
 ) -> Result<(), String> {
-    let header = remote.authorization.as_ref().map(|it| format!("Authorization: {}", it.expose()));
-    let output = std::process::Command::new("git")
-        .current_dir(dir)
+    let mut git = std::process::Command::new("git");
+    git.current_dir(dir)
         .env_clear()
         .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0")])
-        .envs(std::env::var("PATH").map(|path| ("PATH", path)))
-        .args([
-            "-c",
-            &format!("http.extraHeader={}", header.unwrap_or_default()),
-            command,
-            &remote.url,
-            refspec,
-        ])
-        .output()
-        .unwrap();
+        .envs(std::env::var("PATH").map(|path| ("PATH", path)));
+    let url = remote.set_up(&mut git);
+    let output = git.args([command, url, refspec]).output().unwrap();
     output
         .status
         .success()
@@ -317,11 +329,13 @@ pub(super) async fn gives_remotes_that_git_can_use(stage: &impl CodeStage) {
     let writable = code.push_remote(&project, &strings(&["more.txt"])).await.unwrap();
     git_with(&writable, &checkout, "push", "HEAD:refs/heads/topic").unwrap();
     let (pull, remote) =
-        (code.pull(&item).await.unwrap(), code.git_remote(&project).await.unwrap());
+        (code.pull(&item).await.unwrap(), code.fetch_remote(&project).await.unwrap());
     git_with(&remote, &checkout, "fetch", &pull.head_ref).unwrap();
     assert_eq!(
         (&pull.head_sha, &git(checkout.path(), &["rev-parse", "FETCH_HEAD"])),
         (&pushed, &pushed)
     );
-    assert!(!remote.url.contains('@'));
+    assert!(!remote.url().contains('@'));
+    let refused = git_with(&remote, &checkout, "push", "HEAD:refs/heads/other").unwrap_err();
+    assert!(refused.contains("fetch-only"), "{refused}");
 }

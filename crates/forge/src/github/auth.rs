@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use async_trait::async_trait;
 use futures_util::future::join_all;
 use harness_model::{Env, Project, Secret};
 use http::Method;
@@ -10,16 +11,22 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::api::{Call, Endpoint, Session};
-use crate::connect::{Keyring, lock};
-use crate::{ForgeError, Result};
+use super::service::{Rest, encode};
+use crate::common::{found, lock};
+use crate::keyring::Keyring;
+use crate::rest::{Call, SignIn, Token, authorization};
+use crate::{Access, ForgeError, Permissions, Result};
 
 /// A token with less time than this left is replaced, so that it outlasts a push.
 const MARGIN: SignedDuration = SignedDuration::from_mins(5);
 
-pub(super) type Permissions = &'static [(&'static str, &'static str)];
+const MINTED: &str = "the App's token";
 
-pub(super) const READ: Permissions = &[
+/// A permission and its level, as GitHub names them.
+type Need = (&'static str, &'static str);
+pub(super) type Needs = &'static [Need];
+
+pub(super) const READ: Needs = &[
     ("actions", "read"),
     ("checks", "read"),
     ("contents", "read"),
@@ -27,29 +34,35 @@ pub(super) const READ: Permissions = &[
     ("pull_requests", "read"),
     ("statuses", "read"),
 ];
-pub(super) const ISSUES: Permissions = &[("issues", "write")];
-pub(super) const PULLS: Permissions = &[("contents", "read"), ("pull_requests", "write")];
+pub(super) const ISSUES: Needs = &[("issues", "write")];
+pub(super) const PULLS: Needs = &[("contents", "read"), ("pull_requests", "write")];
 /// Resolving a thread asks as much as merging does.
-pub(super) const MERGE: Permissions = &[("contents", "write"), ("pull_requests", "write")];
-pub(super) const PUSH: Permissions = &[("contents", "write")];
-pub(super) const PUSH_WORKFLOWS: Permissions = &[("contents", "write"), ("workflows", "write")];
-pub(super) const STATUSES: Permissions = &[("statuses", "write")];
-pub(super) const ACTIONS: Permissions = &[("actions", "write")];
-pub(super) const READ_BOARD: Permissions = &[("issues", "read"), ("organization_projects", "read")];
-pub(super) const WRITE_BOARD: Permissions =
-    &[("issues", "read"), ("organization_projects", "write")];
+pub(super) const MERGE: Needs = &[("contents", "write"), ("pull_requests", "write")];
+pub(super) const PUSH: Needs = &[("contents", "write")];
+pub(super) const PUSH_WORKFLOWS: Needs = &[("contents", "write"), ("workflows", "write")];
+pub(super) const STATUSES: Needs = &[("statuses", "write")];
+pub(super) const ACTIONS: Needs = &[("actions", "write")];
+pub(super) const READ_BOARD: Needs = &[("issues", "read"), ("organization_projects", "read")];
+pub(super) const WRITE_BOARD: Needs = &[("issues", "read"), ("organization_projects", "write")];
 
-/// What scripts in one of fullsend's roles need.
-pub(super) fn of_role(role: &str) -> Permissions {
-    const CODE: (&str, &str) = ("contents", "read");
-    const ISSUES: (&str, &str) = ("issues", "write");
-    const PULLS: (&str, &str) = ("pull_requests", "write");
-    match role {
-        "triage" | "scribe" => &[CODE, ISSUES, ("pull_requests", "read")],
-        "prioritize" => &[CODE, ISSUES, ("organization_projects", "write")],
-        "coder" | "fix" => &[("checks", "read"), ("contents", "write"), ISSUES, PULLS],
-        _ => &[("actions", "read"), ("checks", "read"), CODE, ISSUES, PULLS],
-    }
+/// In the order of the constants above, so that equal sets share a token.
+pub(super) fn in_own_words(permissions: Permissions) -> Vec<Need> {
+    let Permissions { code, issues, pulls, ci, checks, statuses, boards } = permissions;
+    let named = [
+        ("actions", ci),
+        ("checks", checks),
+        ("contents", code),
+        ("issues", issues),
+        ("organization_projects", boards),
+        ("pull_requests", pulls),
+        ("statuses", statuses),
+    ];
+    let need = |(name, access)| match access {
+        Access::None => None,
+        Access::Read => Some((name, "read")),
+        Access::Write => Some((name, "write")),
+    };
+    named.into_iter().filter_map(need).collect()
 }
 
 /// One repository, or all of an owner's.
@@ -74,30 +87,30 @@ impl Reach {
     pub(super) fn route(&self) -> String {
         match &self.repository {
             Some(name) => format!("/repos/{}/{name}", self.owner),
-            None => format!("/orgs/{}", super::api::encode(&self.owner)),
+            None => format!("/orgs/{}", encode(&self.owner)),
         }
     }
 }
 
 pub(super) enum Credentials {
-    Token(Arc<Session>),
-    App(Box<App>),
+    Token { token: Secret, source: &'static str },
+    App(Arc<App>),
 }
 
 impl Credentials {
     /// An App wins over a token: a CI job always has a token, whether it means to use it or not.
-    pub(super) fn new(env: &Env, endpoint: Endpoint, keyring: &Arc<Keyring>) -> Result<Self> {
+    pub(super) fn new(env: &Env, rest: Rest, keyring: &Arc<Keyring>) -> Result<Self> {
         let tokens =
             ["GITHUB_TOKEN", "GH_TOKEN"].map(|name| Some((name, keyring.keep(env.get(name)?))));
         let key = env.get("HARNESS_APP_PRIVATE_KEY").map(|key| keyring.keep(key));
         let problem = match (env.get("HARNESS_APP_ID").map(str::parse), key) {
             (Some(Ok(id)), Some(key)) => {
-                return Ok(Self::App(Box::new(App {
+                return Ok(Self::App(Arc::new(App {
                     id,
                     // Settings that hold one line store the line breaks as `\n`.
                     pem: keyring.keep(&key.expose().replace("\\n", "\n")),
                     key: OnceLock::new(),
-                    endpoint,
+                    rest,
                     keyring: keyring.clone(),
                     installations: tokio::sync::Mutex::default(),
                     minted: Mutex::default(),
@@ -112,7 +125,7 @@ impl Credentials {
                 Some((source, token))
                     if token.expose().bytes().all(|byte| byte.is_ascii_graphic()) =>
                 {
-                    return Ok(Self::Token(Arc::new(Session::new(endpoint, token, source))));
+                    return Ok(Self::Token { token, source });
                 }
                 Some(_) => "the GitHub token holds a space or another character that no token has",
                 None => "there is no GitHub token; set GITHUB_TOKEN or GH_TOKEN",
@@ -121,23 +134,18 @@ impl Credentials {
         Err(ForgeError::Setup(problem.to_owned()))
     }
 
-    pub(super) async fn session(&self, reach: &Reach, needs: Permissions) -> Result<Arc<Session>> {
+    pub(super) async fn token(&self, reach: &Reach, needs: Needs) -> Result<Secret> {
         match self {
-            Self::Token(session) => Ok(session.clone()),
-            Self::App(app) => app.session(reach, needs, None).await,
+            Self::Token { token, .. } => Ok(token.clone()),
+            Self::App(app) => app.token(reach, needs, None).await,
         }
     }
 
-    /// Another token in place of one that was refused, if we can make one.
-    pub(super) async fn renew(
-        &self,
-        reach: &Reach,
-        needs: Permissions,
-        refused: &Session,
-    ) -> Result<Option<Arc<Session>>> {
+    /// An App mints the token when the first call needs it.
+    pub(super) fn sign(&self, rest: &Rest, reach: Reach, needs: Needs) -> Rest {
         match self {
-            Self::Token(_) => Ok(None),
-            Self::App(app) => app.session(reach, needs, Some(&refused.token)).await.map(Some),
+            Self::Token { token, source } => rest.signed(Token::new("Bearer", token, source)),
+            Self::App(app) => rest.signed(Minting { app: app.clone(), reach, needs }),
         }
     }
 
@@ -145,26 +153,49 @@ impl Credentials {
         let Self::App(app) = self else { return };
         let slots: Vec<_> = lock(&app.minted).drain().map(|(_, slot)| slot).collect();
         join_all(slots.iter().map(|slot| async {
-            if let Some((session, _)) = slot.lock().await.take() {
+            if let Some((token, _)) = slot.lock().await.take() {
+                let rest = app.rest.signed(Token::new("Bearer", &token, MINTED));
                 // One that escapes this expires within the hour.
-                session.send(&Call::new(Method::DELETE, "/installation/token")).await.ok();
+                rest.change(Call::new(Method::DELETE, "/installation/token")).await.ok();
             }
         }))
         .await;
     }
 }
 
-type Slot = Arc<tokio::sync::Mutex<Option<(Arc<Session>, Timestamp)>>>;
+struct Minting {
+    app: Arc<App>,
+    reach: Reach,
+    needs: Needs,
+}
+
+#[async_trait]
+impl SignIn for Minting {
+    fn source(&self) -> &'static str {
+        MINTED
+    }
+
+    async fn header(&self) -> Result<Secret> {
+        Ok(authorization("Bearer", &self.app.token(&self.reach, self.needs, None).await?))
+    }
+
+    async fn renew(&self, refused: &Secret) -> Result<Option<Secret>> {
+        let fresh = self.app.token(&self.reach, self.needs, Some(refused)).await?;
+        Ok(Some(authorization("Bearer", &fresh)))
+    }
+}
+
+type Slot = Arc<tokio::sync::Mutex<Option<(Secret, Timestamp)>>>;
 
 pub(super) struct App {
     id: u64,
     pem: Secret,
     key: OnceLock<Option<octocrab::EncodingKey>>,
-    endpoint: Endpoint,
+    rest: Rest,
     keyring: Arc<Keyring>,
     /// By owner.
     installations: tokio::sync::Mutex<HashMap<String, Installation>>,
-    minted: Mutex<HashMap<(Reach, Permissions), Slot>>,
+    minted: Mutex<HashMap<(Reach, Vec<Need>), Slot>>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -176,11 +207,12 @@ struct Installation {
 
 impl App {
     pub(super) async fn login(&self) -> Result<String> {
-        let slug: String = self.as_itself()?.json(&Call::new(Method::GET, "/app"), "/slug").await?;
+        let slug: String =
+            self.as_itself()?.json(Call::new(Method::GET, "/app").part("/slug")).await?;
         Ok(super::shapes::bot_login(&slug))
     }
 
-    fn as_itself(&self) -> Result<Session> {
+    fn as_itself(&self) -> Result<Rest> {
         let parse = || octocrab::EncodingKey::from_rsa_pem(self.pem.expose().as_bytes()).ok();
         let key = self.key.get_or_init(parse).as_ref();
         let jwt = key.and_then(|key| octocrab::auth::create_jwt(self.id.into(), key).ok());
@@ -190,34 +222,29 @@ impl App {
                     .to_owned(),
             )
         })?;
-        Ok(Session::new(
-            self.endpoint.clone(),
-            self.keyring.keep(&jwt),
-            "HARNESS_APP_ID or HARNESS_APP_PRIVATE_KEY",
-        ))
+        let source = "HARNESS_APP_ID or HARNESS_APP_PRIVATE_KEY";
+        Ok(self.rest.signed(Token::new("Bearer", &self.keyring.keep(&jwt), source)))
     }
 
-    async fn session(
+    /// Never the token in the `refused` header.
+    pub(super) async fn token(
         &self,
         reach: &Reach,
-        needs: Permissions,
+        needs: &[Need],
         refused: Option<&Secret>,
-    ) -> Result<Arc<Session>> {
-        let slot = lock(&self.minted).entry((reach.clone(), needs)).or_default().clone();
+    ) -> Result<Secret> {
+        let slot = lock(&self.minted).entry((reach.clone(), needs.to_vec())).or_default().clone();
         let mut slot = slot.lock().await;
-        if let Some((session, expires)) = &*slot
+        if let Some((token, expires)) = &*slot
             && expires.duration_since(Timestamp::now()) > MARGIN
-            && refused != Some(&session.token)
+            && refused != Some(&authorization("Bearer", token))
         {
-            return Ok(session.clone());
+            return Ok(token.clone());
         }
-        let (token, expires) = self.mint(reach, needs).await?;
-        let session = Arc::new(Session::new(self.endpoint.clone(), token, "the App's token"));
-        *slot = Some((session.clone(), expires));
-        Ok(session)
+        Ok(slot.insert(self.mint(reach, needs).await?).0.clone())
     }
 
-    async fn mint(&self, reach: &Reach, needs: Permissions) -> Result<(Secret, Timestamp)> {
+    async fn mint(&self, reach: &Reach, needs: &[Need]) -> Result<(Secret, Timestamp)> {
         #[derive(Deserialize)]
         struct Minted {
             token: String,
@@ -248,7 +275,7 @@ impl App {
             body["repositories"] = json!([name]);
         }
         let route = format!("/app/installations/{}/access_tokens", installation.id);
-        let minted: Minted = match app.json(&Call::new(Method::POST, route).body(body), "").await {
+        let minted: Minted = match app.json(Call::new(Method::POST, route).body(body)).await {
             Err(ForgeError::Rejected(why)) if why.contains("repository") => {
                 return Err(reach.not_installed());
             }
@@ -257,14 +284,14 @@ impl App {
         Ok((self.keyring.keep(&minted.token), minted.expires_at))
     }
 
-    async fn installation(&self, app: &Session, reach: &Reach) -> Result<Installation> {
+    async fn installation(&self, app: &Rest, reach: &Reach) -> Result<Installation> {
         let mut known = self.installations.lock().await;
         if let Some(installation) = known.get(&reach.owner) {
             return Ok(installation.clone());
         }
         let call = Call::new(Method::GET, format!("{}/installation", reach.route()));
         let installation: Installation =
-            super::found(app.json(&call, "").await)?.ok_or_else(|| reach.not_installed())?;
+            found(app.json(call).await)?.ok_or_else(|| reach.not_installed())?;
         known.insert(reach.owner.clone(), installation.clone());
         Ok(installation)
     }

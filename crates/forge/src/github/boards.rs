@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::auth::{self, Permissions, Reach};
+use super::auth::{self, Needs, Reach};
 use super::{GitHub, naming};
 use crate::{ForgeError, ForgeRead, Result};
 
@@ -52,7 +52,7 @@ const CARDS_OF_ISSUE: &str =
 
 impl GitHub {
     /// Fails early for a job token, to which GitHub would say only that the board does not exist.
-    async fn on_board(&self, board: &Board, needs: Permissions) -> Result<Api<'_>> {
+    async fn on_board(&self, board: &Board, needs: Needs) -> Result<Api> {
         if self.identity().await?.job_token {
             return Err(ForgeError::Forbidden(
                 "the job token cannot reach Projects; use an App that has the organisation's \
@@ -61,7 +61,7 @@ impl GitHub {
             ));
         }
         let reach = Reach { owner: board.owner.clone(), repository: None };
-        Ok(Api::new(&self.credentials, reach, needs))
+        Ok(self.api(reach, needs))
     }
 
     pub(super) async fn cards(

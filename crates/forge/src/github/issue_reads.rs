@@ -14,7 +14,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::{Connection, encode};
+use super::api::Connection;
+use super::service::encode;
 use super::{GitHub, found, if_supported, naming, shapes};
 use crate::common::closes;
 use crate::{ForgeError, ForgeRead, Result};

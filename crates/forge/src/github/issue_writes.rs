@@ -12,7 +12,7 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::encode;
+use super::service::encode;
 use super::{GitHub, auth, shapes};
 use crate::common::{BODY_LIMIT, fit};
 use crate::write::ForgeWrite;

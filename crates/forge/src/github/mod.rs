@@ -4,12 +4,15 @@ mod api;
 mod artifacts;
 mod auth;
 mod boards;
+mod entry;
+mod events;
 mod issue_reads;
 mod issue_writes;
 mod pull_reads;
 mod pull_writes;
 mod review;
 mod search;
+mod service;
 mod shapes;
 mod undo;
 
@@ -24,10 +27,13 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use self::api::{Api, Endpoint};
-use self::auth::{Credentials, Permissions, Reach};
+use self::api::Api;
+use self::auth::{Credentials, Needs, Reach};
+pub(crate) use self::entry::Entry;
+use self::service::Rest;
 use crate::common::found;
-use crate::connect::Keyring;
+use crate::forge::Setup;
+use crate::keyring::Keyring;
 use crate::transport::{Network, address};
 use crate::{ForgeError, Result};
 
@@ -36,6 +42,8 @@ const JOB_LOGIN: &str = "github-actions[bot]";
 pub(crate) struct GitHub {
     /// `None` when only the API's address is known.
     server: Option<Url>,
+    rest: Rest,
+    graphql: Arc<str>,
     credentials: Credentials,
     configured_login: Option<String>,
     identity: OnceCell<Identity>,
@@ -46,52 +54,52 @@ pub(crate) struct GitHub {
 }
 
 impl GitHub {
-    pub(crate) fn new(
-        env: &Env,
-        server: &Url,
-        network: Arc<Network>,
-        keyring: Arc<Keyring>,
-    ) -> Result<Self> {
+    fn new(setup @ Setup { env, network, keyring, .. }: &Setup) -> Result<Self> {
+        let server = setup.server("GITHUB_SERVER_URL")?;
         let (rest, graphql) = api_addresses(env, server)?;
         let guessed = env.get("GITHUB_SERVER_URL").is_none();
         let elsewhere = guessed && rest.host_str() != Some("api.github.com");
+        let client = || Rest::new(Arc::clone(network), rest.as_str(), &[&rest, &graphql]);
         Ok(Self {
             server: (!elsewhere).then(|| server.clone()),
-            credentials: Credentials::new(
-                env,
-                Endpoint::new(network.clone(), &rest, &graphql),
-                &keyring,
-            )?,
+            rest: client(),
+            graphql: graphql.as_str().into(),
+            credentials: Credentials::new(env, client(), keyring)?,
             configured_login: env.get("HARNESS_BOT_LOGIN").map(str::to_owned),
             // A job that only reads has to recognise what another job's token wrote.
             identity: OnceCell::new_with(env.get("HARNESS_APPLY_LOGIN").map(identity)),
             thread_nodes: Mutex::default(),
-            keyring,
-            network,
+            keyring: Arc::clone(keyring),
+            network: Arc::clone(network),
         })
     }
 
-    fn reading(&self, project: &Project) -> Api<'_> {
+    fn reading(&self, project: &Project) -> Api {
         self.with(project, auth::READ)
     }
 
-    fn writing(&self, item: &Item) -> Api<'_> {
+    fn writing(&self, item: &Item) -> Api {
         match item.kind {
             ItemKind::Issue => self.with(&item.project, auth::ISSUES),
             ItemKind::Pull => self.with(&item.project, auth::PULLS),
         }
     }
 
-    fn with(&self, project: &Project, permissions: Permissions) -> Api<'_> {
-        Api::new(&self.credentials, Reach::repository(project), permissions)
+    fn with(&self, project: &Project, permissions: Needs) -> Api {
+        self.api(Reach::repository(project), permissions)
     }
 
-    async fn remote(&self, project: &Project, permissions: Permissions) -> Result<GitRemote> {
+    fn api(&self, reach: Reach, needs: Needs) -> Api {
+        let home = reach.route();
+        Api::new(self.credentials.sign(&self.rest, reach, needs), self.graphql.clone(), home)
+    }
+
+    async fn remote(&self, project: &Project, permissions: Needs) -> Result<GitRemote> {
         let server = self.server.as_ref().ok_or_else(|| {
             ForgeError::Setup("GITHUB_API_URL is set, so git needs GITHUB_SERVER_URL too".into())
         })?;
-        let session = self.credentials.session(&Reach::repository(project), permissions).await?;
-        let pair = BASE64_STANDARD.encode(format!("x-access-token:{}", session.token.expose()));
+        let token = self.credentials.token(&Reach::repository(project), permissions).await?;
+        let pair = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose()));
         let header = format!("Basic {}", self.keyring.keep(&pair).expose());
         Ok(GitRemote {
             url: format!("{}/{project}.git", server.as_str().trim_end_matches('/')),
@@ -102,16 +110,16 @@ impl GitHub {
     async fn find_identity(&self) -> Result<Identity> {
         let login = match &self.credentials {
             Credentials::App(app) => app.login().await?,
-            Credentials::Token(session) => {
+            Credentials::Token { token, .. } => {
                 // `GET /user` refuses job and installation tokens, which this prefix marks.
-                self.token_login(session.token.expose().starts_with("ghs_")).await?
+                self.token_login(token.expose().starts_with("ghs_")).await?
             }
         };
         Ok(identity(&login))
     }
 
     async fn token_login(&self, installation: bool) -> Result<String> {
-        let api = Api::new(&self.credentials, Reach::default(), auth::READ);
+        let api = self.api(Reach::default(), auth::READ);
         if !installation {
             match api.get::<shapes::User>("/user").await {
                 Err(ForgeError::Forbidden(_)) => {}

@@ -3,21 +3,20 @@
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::{try_join, try_join_all};
-use harness_model::pull::{
-    Artifact, ChangedFile, Check, CheckState, Diff, GitRemote, Pull, Review, Thread,
-};
+use harness_model::pull::{Artifact, ChangedFile, Check, CheckState, Diff, Pull, Review, Thread};
 use harness_model::tracker::Comment;
 use harness_model::{Files, Item, Project};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Api, Connection, encode};
+use super::api::{Api, Connection};
+use super::service::encode;
 use super::{GitHub, auth, found, if_supported, naming, shapes};
 use crate::common::check_folder;
-use crate::connect::lock;
+use crate::common::lock;
 use crate::transport::Keep;
-use crate::{CodeRead, ForgeError, Result};
+use crate::{CodeRead, FetchRemote, ForgeError, Result};
 
 /// Where GitHub's list of changed files stops, with no sign that it did.
 const MAX_DIFF_FILES: usize = 3000;
@@ -52,8 +51,8 @@ const COMMENTS: &str = "fragment comments on PullRequestReviewCommentConnection 
 
 #[async_trait]
 impl CodeRead for GitHub {
-    async fn git_remote(&self, project: &Project) -> Result<GitRemote> {
-        self.remote(project, auth::READ).await
+    async fn fetch_remote(&self, project: &Project) -> Result<FetchRemote> {
+        self.remote(project, auth::READ).await.map(FetchRemote)
     }
 
     async fn folder(&self, project: &Project, path: &str) -> Result<Files> {
@@ -246,7 +245,7 @@ struct Entry {
 
 impl Entry {
     /// The regular files at or below an entry of a listing.
-    async fn files(self, api: &Api<'_>) -> Result<Vec<Self>> {
+    async fn files(self, api: &Api) -> Result<Vec<Self>> {
         #[derive(Deserialize)]
         struct Tree {
             tree: Vec<Entry>,
@@ -270,7 +269,7 @@ impl Entry {
         Ok(tree.tree.into_iter().filter(regular).map(below).collect())
     }
 
-    async fn read(self, api: &Api<'_>) -> Result<(String, std::borrow::Cow<'static, [u8]>)> {
+    async fn read(self, api: &Api) -> Result<(String, std::borrow::Cow<'static, [u8]>)> {
         // A listing shows a submodule as an empty file, which has no blob.
         if self.size == 0 {
             return Ok((self.path, Vec::new().into()));

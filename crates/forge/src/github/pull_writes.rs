@@ -4,19 +4,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use harness_model::effect::{NewPull, NewReview, Status, WorkflowRun};
-use harness_model::pull::{GitRemote, MergeMethod, Review};
+use harness_model::pull::{MergeMethod, Review};
 use harness_model::tracker::Comment;
 use harness_model::{Item, Project, Secret};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::api::encode;
 use super::issue_writes::fit_title;
+use super::service::encode;
 use super::{GitHub, auth, naming, shapes};
-use crate::common::{fit, no_thread};
-use crate::connect::{CodeClient, lock};
-use crate::write::CodeWrite;
-use crate::{CodeRead, ForgeError, Result};
+use crate::common::{fit, lock, no_thread};
+use crate::write::{CodeClient, CodeWrite};
+use crate::{CodeRead, ForgeError, Permissions, PushRemote, Result};
 
 const MAX_STATUS_DESCRIPTION: usize = 140;
 /// GitHub works out the merge state in the background, usually within a second.
@@ -45,17 +44,20 @@ const AUTO_MERGE: &str = "mutation($input: EnablePullRequestAutoMergeInput!) {
 
 #[async_trait]
 impl CodeClient for GitHub {
-    async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<GitRemote> {
+    async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<PushRemote> {
         let workflows = paths.iter().any(|path| path.starts_with(".github/workflows/"));
         let needs = if workflows { auth::PUSH_WORKFLOWS } else { auth::PUSH };
-        self.remote(project, needs).await
+        self.remote(project, needs).await.map(PushRemote)
     }
 
-    async fn script_token(&self, project: &Project, role: Option<&str>) -> Result<Option<Secret>> {
-        let auth::Credentials::App(_) = self.credentials else { return Ok(None) };
-        let (reach, needs) =
-            (auth::Reach::repository(project), role.map_or(auth::READ, auth::of_role));
-        Ok(Some(self.credentials.session(&reach, needs).await?.token.clone()))
+    async fn mint_token(
+        &self,
+        project: &Project,
+        permissions: Permissions,
+    ) -> Result<Option<Secret>> {
+        let auth::Credentials::App(app) = &self.credentials else { return Ok(None) };
+        let (reach, needs) = (auth::Reach::repository(project), auth::in_own_words(permissions));
+        app.token(&reach, &needs, None).await.map(Some)
     }
 
     async fn sign_out(&self) {

@@ -3,7 +3,7 @@
 use harness_model::tracker::{Issue, Query, State};
 use harness_model::{ItemKind, Project};
 
-use super::api::encode;
+use super::service::encode;
 use super::{GitHub, shapes};
 use crate::Result;
 use crate::common::passes_filters;

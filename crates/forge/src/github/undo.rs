@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::encode;
 use super::issue_writes::reactions;
+use super::service::encode;
 use super::{GitHub, auth, found, naming, shapes};
 use crate::undo::{Branch, Change, ForgeUndo, Setting, unrecorded};
 use crate::write::{CodeWrite, ForgeWrite};

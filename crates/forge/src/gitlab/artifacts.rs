@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::GitLab;
-use super::api::Call;
 use crate::common::{MAX_ARTIFACTS, found, is_named_for};
 use crate::transport::pages;
 use crate::{ForgeRead, Result};

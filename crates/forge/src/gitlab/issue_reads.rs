@@ -22,9 +22,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::Call;
+use super::api::{below_item, call_to};
 use super::{GitLab, notes, review, shapes};
 use crate::common::{found, passes_filters};
+use crate::rest::Call;
 use crate::transport::pages::{self, Page};
 use crate::{ForgeError, ForgeRead, Result};
 
@@ -36,7 +37,7 @@ const MAX_WORD_BYTES: usize = 200;
 impl ForgeRead for GitLab {
     async fn identity(&self) -> Result<Identity> {
         let ask = || async {
-            let user = self.api.json(Call::of(CurrentUser::builder().build())?).await?;
+            let user = self.api.json(call_to(CurrentUser::builder().build())?).await?;
             Ok(Identity { user: shapes::user(Some(user)), job_token: false })
         };
         self.identity.get_or_try_init(ask).await.cloned()
@@ -99,7 +100,7 @@ impl ForgeRead for GitLab {
 
     async fn history(&self, item: &Item) -> Result<Vec<HistoryEntry>> {
         let labelled = on_item!(item, IssueResourceLabelEvents | MergeRequestResourceLabelEvents);
-        let states = Call::below_item(Method::GET, item, "resource_state_events");
+        let states = below_item(Method::GET, item, "resource_state_events");
         let (labelled, states, notes) =
             try_join3(self.api.list(labelled), self.api.list(states), self.notes(item)).await?;
         let noted = notes.into_iter().filter(|note| note.system).filter_map(|note| {

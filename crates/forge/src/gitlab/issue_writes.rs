@@ -17,11 +17,12 @@ use harness_model::{ForgeKind, Item, ItemKind, Project};
 use http::Method;
 use serde::Deserialize;
 
-use super::api::Call;
+use super::api::{below_item, below_project};
 use super::issue_reads::no_fields;
 use super::notes::inert;
 use super::{GitLab, shapes};
 use crate::common::{fit, found};
+use crate::rest::Call;
 use crate::write::ForgeWrite;
 use crate::{ForgeError, ForgeRead, Result};
 
@@ -84,7 +85,7 @@ impl ForgeWrite for GitLab {
     }
 
     async fn delete_comment(&self, item: &Item, id: u64) -> Result<()> {
-        let call = Call::below_item(Method::DELETE, item, format!("notes/{id}"));
+        let call = below_item(Method::DELETE, item, format!("notes/{id}"));
         found(self.api.change(call).await).map(drop)
     }
 
@@ -277,7 +278,8 @@ impl GitLab {
     }
 
     async fn milestone(&self, project: &Project, title: &str) -> Result<u64> {
-        let call = Call::below(Method::GET, project, "milestones").with("include_ancestors", true);
+        let call =
+            below_project(Method::GET, project, "milestones").with("include_ancestors", true);
         let all: Vec<shapes::Milestone> = self.api.list(call).await?;
         let milestone = all.iter().find(|it| harness_model::labels::same(&it.title, title));
         milestone.map(|milestone| milestone.id).ok_or_else(|| {
@@ -314,7 +316,7 @@ fn no_transitions() -> ForgeError {
 
 pub(super) fn awards(method: Method, item: &Item, comment: Option<u64>, id: &str) -> Call {
     let note = comment.map(|id| format!("notes/{id}/")).unwrap_or_default();
-    Call::below_item(method, item, format!("{note}award_emoji{id}"))
+    below_item(method, item, format!("{note}award_emoji{id}"))
 }
 
 pub(super) fn emoji(reaction: Reaction) -> &'static str {

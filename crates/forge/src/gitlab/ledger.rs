@@ -9,7 +9,7 @@ use harness_model::Project;
 use serde::Deserialize;
 
 use super::GitLab;
-use super::api::{Call, malformed};
+use super::api::malformed;
 use crate::common::found;
 use crate::{ForgeError, ForgeRead, Result};
 

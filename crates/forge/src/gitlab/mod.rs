@@ -3,6 +3,7 @@
 #[macro_use]
 mod api;
 mod artifacts;
+mod entry;
 mod issue_reads;
 mod issue_writes;
 mod ledger;
@@ -19,32 +20,29 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use gitlab::api::projects::{issues, merge_requests};
 use gitlab::api::users::Users;
 use harness_model::pull::GitRemote;
-use harness_model::target::Servers;
 use harness_model::tracker::Identity;
-use harness_model::{Env, ForgeKind, Item, Project, Secret};
+use harness_model::{Item, Project, Secret};
 use tokio::sync::OnceCell;
-use url::Url;
 
-use self::api::{Api, Call};
-use crate::connect::Keyring;
+use self::api::{Api, call_to};
+pub(crate) use self::entry::Entry;
+use crate::forge::{Forge, Setup};
+use crate::rest::{Token, authorization};
 use crate::transport::Network;
 use crate::{ForgeError, Result};
 
 pub(crate) struct GitLab {
     api: Api,
-    servers: Servers,
+    /// With no `/` at its end.
+    server: String,
     git_authorization: Secret,
     identity: OnceCell<Identity>,
     network: Arc<Network>,
 }
 
 impl GitLab {
-    pub(crate) fn new(
-        env: &Env,
-        server: &Url,
-        network: Arc<Network>,
-        keyring: &Keyring,
-    ) -> Result<Self> {
+    fn new(setup @ Setup { env, network, keyring, .. }: &Setup) -> Result<Self> {
+        let url = setup.server("CI_SERVER_URL")?;
         let token = env.get("GITLAB_TOKEN").ok_or_else(|| {
             ForgeError::Setup(
                 "GITLAB_TOKEN is not set; give an access token with the `api` scope and the \
@@ -53,18 +51,21 @@ impl GitLab {
             )
         })?;
         let pair = keyring.keep(&BASE64_STANDARD.encode(format!("oauth2:{token}")));
+        let server = url.as_str().trim_end_matches('/').to_owned();
+        let api = Api::new(Arc::clone(network), &format!("{server}/api/v4"), &[url]);
         Ok(Self {
-            api: Api::new(network.clone(), server, keyring.keep(token)),
-            servers: Servers::new(vec![(ForgeKind::GitLab, server.clone())]),
-            git_authorization: Secret::new(format!("Basic {}", pair.expose())),
+            // Not PRIVATE-TOKEN: an OAuth token works in this header too.
+            api: api.signed(Token::new("Bearer", &keyring.keep(token), "GITLAB_TOKEN")),
+            server,
+            git_authorization: authorization("Basic", &pair),
             identity: OnceCell::new(),
-            network,
+            network: Arc::clone(network),
         })
     }
 
     fn remote(&self, project: &Project) -> GitRemote {
         GitRemote {
-            url: format!("{}.git", self.servers.project_url(project)),
+            url: format!("{}.git", Entry.project_url(&self.server, project)),
             authorization: Some(self.git_authorization.clone()),
         }
     }
@@ -79,7 +80,7 @@ impl GitLab {
     }
 
     async fn user_id(&self, login: &str) -> Result<Option<u64>> {
-        let call = Call::of(Users::builder().username(login).build())?;
+        let call = call_to(Users::builder().username(login).build())?;
         let users: Vec<shapes::User> = self.api.json(call).await?;
         Ok(users.iter().find(|user| user.username.eq_ignore_ascii_case(login)).map(|user| user.id))
     }

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use pulldown_cmark::{Event, Parser, Tag};
 use serde::Deserialize;
 
-use super::api::Call;
 use super::{GitLab, shapes};
 use crate::Result;
+use crate::forge::Forge;
 
 #[derive(Deserialize)]
 pub(super) struct Note {
@@ -59,7 +59,7 @@ impl GitLab {
             id: note.id,
             author: shapes::user(note.author),
             body: note.body.unwrap_or_default(),
-            url: format!("{}#note_{}", self.servers.item_url(item), note.id),
+            url: format!("{}#note_{}", super::Entry.item_url(&self.server, item), note.id),
             created_at: note.created_at,
             updated_at: note.updated_at,
         }

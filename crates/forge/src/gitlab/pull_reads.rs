@@ -13,20 +13,18 @@ use gitlab::api::projects::merge_requests::{
 };
 use gitlab::api::projects::pipelines::PipelineJobs;
 use gitlab::api::projects::repository::{Tree, commits::CommitStatuses};
-use harness_model::pull::{
-    Artifact, ChangedFile, Check, CheckState, Diff, GitRemote, Pull, Review, Thread,
-};
+use harness_model::pull::{Artifact, ChangedFile, Check, CheckState, Diff, Pull, Review, Thread};
 use harness_model::{Files, Item, Project};
 use http::Method;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::Call;
+use super::api::below_project;
 use super::notes::Note;
 use super::{GitLab, shapes};
 use crate::common::{check_folder, found};
 use crate::transport::{Keep, pages};
-use crate::{CodeRead, ForgeError, Result};
+use crate::{CodeRead, FetchRemote, ForgeError, Result};
 
 /// GitLab works out a merge request's diff and pipeline in the background.
 const WAITS: [u64; 4] = [250, 1000, 4000, 8000];
@@ -35,8 +33,8 @@ const FILES_AT_ONCE: usize = 16;
 
 #[async_trait]
 impl CodeRead for GitLab {
-    async fn git_remote(&self, project: &Project) -> Result<GitRemote> {
-        Ok(self.remote(project))
+    async fn fetch_remote(&self, project: &Project) -> Result<FetchRemote> {
+        Ok(FetchRemote(self.remote(project)))
     }
 
     async fn folder(&self, project: &Project, path: &str) -> Result<Files> {
@@ -56,7 +54,7 @@ impl CodeRead for GitLab {
         for some in entries.chunks(FILES_AT_ONCE) {
             let read = some.iter().map(|entry| async move {
                 let route = format!("repository/blobs/{}/raw", path_escaped(&entry.id));
-                let blob = self.api.send(&Call::below(Method::GET, project, route)).await?;
+                let blob = self.api.send(&below_project(Method::GET, project, route)).await?;
                 let name = entry.path.strip_prefix(path).unwrap_or(&entry.path);
                 let name = name.trim_start_matches('/').to_owned();
                 Ok::<_, ForgeError>((name, Vec::from(blob.into_body()).into()))
@@ -68,7 +66,8 @@ impl CodeRead for GitLab {
     }
 
     async fn requires_signed_commits(&self, project: &Project, _: &str) -> Result<bool> {
-        match found(self.api.json::<Value>(Call::below(Method::GET, project, "push_rule")).await) {
+        match found(self.api.json::<Value>(below_project(Method::GET, project, "push_rule")).await)
+        {
             // Only maintainers may look. If there is such a rule, the push is refused.
             Err(ForgeError::Forbidden(_)) => Ok(false),
             rule => Ok(rule?.is_some_and(|rule| rule["reject_unsigned_commits"] == true)),

@@ -5,26 +5,25 @@ use gitlab::api::projects::merge_requests::{CreateMergeRequest, MergeMergeReques
 use gitlab::api::projects::pipelines::CreatePipeline;
 use gitlab::api::projects::repository::commits::{CommitStatusState, CreateCommitStatus};
 use harness_model::effect::{NewPull, NewReview, Status, WorkflowRun};
-use harness_model::pull::{CheckState, GitRemote, MergeMethod, Review};
+use harness_model::pull::{CheckState, MergeMethod, Review};
 use harness_model::tracker::Comment;
 use harness_model::{Item, Project};
 use http::Method;
 
-use super::api::Call;
+use super::api::below_item;
 use super::issue_writes::MAX_TITLE;
 use super::notes::inert;
 use super::{GitLab, shapes};
 use crate::common::{fit, no_thread};
-use crate::connect::CodeClient;
-use crate::write::{CodeWrite, ForgeWrite};
-use crate::{ForgeError, Result};
+use crate::write::{CodeClient, CodeWrite, ForgeWrite};
+use crate::{ForgeError, PushRemote, Result};
 
 const MAX_STATUS_DESCRIPTION: usize = 255;
 
 #[async_trait]
 impl CodeClient for GitLab {
-    async fn push_remote(&self, project: &Project, _: &[String]) -> Result<GitRemote> {
-        Ok(self.remote(project))
+    async fn push_remote(&self, project: &Project, _: &[String]) -> Result<PushRemote> {
+        Ok(PushRemote(self.remote(project)))
     }
 }
 
@@ -57,7 +56,7 @@ impl CodeWrite for GitLab {
 
     async fn reply(&self, pull: &Item, thread: &str, body: &str) -> Result<Comment> {
         let route = format!("{}/notes", discussion(pull, thread)?);
-        let call = Call::below_item(Method::POST, pull, route).with("body", inert(body));
+        let call = below_item(Method::POST, pull, route).with("body", inert(body));
         Ok(self.comment(pull, self.api.json(call.once()).await?))
     }
 
@@ -66,7 +65,7 @@ impl CodeWrite for GitLab {
     }
 
     async fn resolve_thread(&self, pull: &Item, thread: &str, resolved: bool) -> Result<()> {
-        let call = Call::below_item(Method::PUT, pull, discussion(pull, thread)?);
+        let call = below_item(Method::PUT, pull, discussion(pull, thread)?);
         self.api.change(call.with("resolved", resolved)).await
     }
 

@@ -16,11 +16,12 @@ use harness_model::tracker::{Comment, Identity};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::{Call, malformed};
+use super::api::malformed;
 use super::issue_writes::BODY_LIMIT;
 use super::notes::inert;
 use super::{GitLab, shapes};
 use crate::common::found;
+use crate::rest::Call;
 use crate::write::ForgeWrite;
 use crate::{CodeRead, ForgeError, ForgeRead, Result, inline};
 

@@ -10,10 +10,11 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::Call;
+use super::api::{below_item, below_project};
 use super::issue_writes::{awards, emoji};
 use super::{GitLab, shapes};
 use crate::common::found;
+use crate::rest::Call;
 use crate::undo::{Branch, Change, ForgeUndo, Setting, unrecorded};
 use crate::write::{CodeWrite, ForgeWrite};
 use crate::{ForgeRead, Result};
@@ -21,7 +22,7 @@ use crate::{ForgeRead, Result};
 #[async_trait]
 impl ForgeUndo for GitLab {
     async fn changes(&self, item: &Item, setting: &Setting) -> Result<Vec<Change>> {
-        let list = |route| self.api.list::<Value>(Call::below_item(Method::GET, item, route));
+        let list = |route| self.api.list::<Value>(below_item(Method::GET, item, route));
         let change = match setting {
             // REST has no earlier text of a description.
             Setting::Description | Setting::Status | Setting::Assignee => return Err(unrecorded()),
@@ -104,12 +105,12 @@ impl ForgeUndo for GitLab {
             Setting::Resolved(id) => self.resolve_thread(item, id, false).await,
             Setting::Link(_, to) => {
                 let Some(id) = self.link_id(item, to).await? else { return Ok(()) };
-                let call = Call::below_item(Method::DELETE, item, format!("links/{id}"));
+                let call = below_item(Method::DELETE, item, format!("links/{id}"));
                 found(self.api.change(call).await).map(drop)
             }
             Setting::AutoMerge => {
                 let route = "cancel_merge_when_pipeline_succeeds";
-                self.api.change(Call::below_item(Method::POST, item, route)).await
+                self.api.change(below_item(Method::POST, item, route)).await
             }
         }
     }
@@ -145,7 +146,7 @@ impl GitLab {
     }
 
     async fn link_id(&self, item: &Item, to: &Item) -> Result<Option<u64>> {
-        let links: Vec<Value> = self.api.json(Call::below_item(Method::GET, item, "links")).await?;
+        let links: Vec<Value> = self.api.json(below_item(Method::GET, item, "links")).await?;
         let name = format!("{}#{}", to.project.path(), to.number);
         let is_it = |it: &&Value| {
             it["references"]["full"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(&name))
@@ -155,7 +156,7 @@ impl GitLab {
 }
 
 fn branch(method: Method, project: &Project, name: &str) -> Call {
-    Call::below(method, project, format!("repository/branches/{}", path_escaped(name)))
+    below_project(method, project, format!("repository/branches/{}", path_escaped(name)))
 }
 
 fn user(user: &Value) -> User {

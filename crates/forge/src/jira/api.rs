@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use harness_model::tracker::User;
-use harness_model::{Env, Secret, text};
-use http::{HeaderValue, Method};
+use harness_model::{Env, Secret};
+use http::Method;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
 use super::shapes::{self, Listing};
-use crate::connect::Keyring;
-use crate::transport::pages::{self, Page, Position};
-use crate::transport::{Network, Repeatable, Request, Response, Transport, address, refusal};
+use crate::keyring::Keyring;
+use crate::rest::{self, Call, Reply, Rest, Token};
+use crate::transport::pages::{Page, Position};
+use crate::transport::{Network, Response, address};
 use crate::{ForgeError, Result};
 
 /// Pauses before sending again an edit that met someone else's.
@@ -73,19 +74,16 @@ impl Login {
             ) => Value::Null,
             info => info?,
         };
-        let (deployment, authorization) = match (info["deploymentType"].as_str(), &self.pair) {
-            (Some("Cloud"), Some(pair)) => (Deployment::Cloud, format!("Basic {}", pair.expose())),
+        let (deployment, scheme, secret) = match (info["deploymentType"].as_str(), &self.pair) {
+            (Some("Cloud"), Some(pair)) => (Deployment::Cloud, "Basic", pair),
             (Some("Cloud"), None) => {
                 let remedy = "Jira Cloud needs JIRA_USER_EMAIL: the address of the token's owner";
                 return Err(ForgeError::Setup(remedy.into()));
             }
-            _ => (Deployment::DataCenter, format!("Bearer {}", self.token.expose())),
+            _ => (Deployment::DataCenter, "Bearer", &self.token),
         };
-        let mut authorization = HeaderValue::try_from(authorization).map_err(|_| {
-            ForgeError::Setup("JIRA_TOKEN holds a character that no token has".into())
-        })?;
-        authorization.set_sensitive(true);
-        let greet = |base: &Url| self.at(base, deployment, Some(authorization.clone())).greet();
+        let token = || Token::new(scheme, secret, "JIRA_TOKEN");
+        let greet = |base: &Url| self.at(base, deployment, Some(token())).greet();
         match greet(self.api.as_ref().unwrap_or(&self.site)).await {
             Err(refused @ ForgeError::Unauthorised(_))
                 if deployment == Deployment::Cloud && self.api.is_none() =>
@@ -98,14 +96,13 @@ impl Login {
         }
     }
 
-    fn at(&self, base: &Url, deployment: Deployment, authorization: Option<HeaderValue>) -> Api {
+    fn at(&self, base: &Url, deployment: Deployment, token: Option<Token>) -> Api {
+        let rest = Rest::new(self.network.clone(), base.as_str(), &[base]);
         Api {
             deployment,
             us: User::default(),
             open_levels: self.open_levels.clone(),
-            base: base.as_str().trim_end_matches('/').to_owned(),
-            authorization,
-            transport: Transport::new(self.network.clone(), &[base], |_| false),
+            rest: token.map(|token| rest.signed(token)).unwrap_or(rest),
         }
     }
 }
@@ -123,9 +120,7 @@ pub(super) struct Api {
     pub(super) us: User,
     /// The security levels that may be read, with commas between them.
     pub(super) open_levels: String,
-    base: String,
-    authorization: Option<HeaderValue>,
-    pub(super) transport: Transport,
+    pub(super) rest: Rest<Service>,
 }
 
 impl Api {
@@ -143,109 +138,93 @@ impl Api {
         route: &str,
         query: &[(&str, &str)],
     ) -> Result<T> {
-        let query =
-            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-        let route = if query.is_empty() { route.to_owned() } else { format!("{route}?{query}") };
-        self.json(self.request(Method::GET, &route, &Value::Null)?).await
+        self.rest.json(self.query(route, query)).await
     }
 
-    /// A whole list that is paged by offset. Jira may give shorter pages than were asked for.
     pub(super) async fn list<T: DeserializeOwned>(
         &self,
         route: &str,
         query: &[(&str, &str)],
     ) -> Result<Vec<T>> {
-        let fetch = |position| async move {
-            let start = if let Position::Next(start) = position { start } else { "0".to_owned() };
-            let query = [query, &[("startAt", &*start), ("maxResults", "1000")]].concat();
-            Ok(Page::from(self.get::<Listing<T>>(route, &query).await?))
-        };
-        pages::all(route, fetch).await
+        self.rest.list(self.query(route, query)).await
     }
 
     /// A POST that only reads, or that does nothing new when it is repeated.
     pub(super) async fn ask<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T> {
-        let mut request = self.request(Method::POST, route, body)?;
-        request.extensions_mut().insert(Repeatable);
-        self.json(request).await
+        self.rest.json(self.call(Method::POST, route, body)).await
     }
 
     pub(super) async fn create<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T> {
-        match self.json(self.request(Method::POST, route, body)?).await {
-            // Jira said yes, so it may well have been created.
-            Err(ForgeError::Malformed(why)) => Err(ForgeError::Uncertain(why)),
-            answered => answered,
-        }
+        self.rest.json(self.call(Method::POST, route, body).once()).await
     }
 
+    /// A POST is not repeated when its reply is lost.
     pub(super) async fn change(&self, method: Method, route: &str, body: &Value) -> Result<()> {
+        let call = self.call(method.clone(), route, body);
+        let call = if method == Method::POST { call.once() } else { call };
         let mut pauses = CONFLICT_PAUSES_MS.into_iter();
         loop {
-            let request = self.request(method.clone(), route, body)?;
-            let name = name(&request);
-            let response = self.transport.send(request).await?;
+            let response = self.rest.exchange(&call, None).await?;
             match pauses.next().filter(|_| response.status() == 409) {
                 Some(pause) => tokio::time::sleep(Duration::from_millis(pause)).await,
-                None => return accepted(&name, &response),
+                None => return self.rest.accept(&call, response).map(drop),
             }
         }
     }
 
-    fn request(&self, method: Method, route: &str, body: &Value) -> Result<Request> {
+    fn query(&self, route: &str, query: &[(&str, &str)]) -> Call {
+        let call = self.call(Method::GET, route, &Value::Null);
+        query.iter().fold(call, |call, (name, value)| call.with(name, value))
+    }
+
+    fn call(&self, method: Method, route: &str, body: &Value) -> Call {
         let api = match self.deployment {
             _ if route.starts_with('/') => "",
             Deployment::Cloud => "/rest/api/3/",
             Deployment::DataCenter => "/rest/api/2/",
         };
-        let mut request = http::Request::builder()
-            .method(method)
-            .uri(format!("{}{api}{route}", self.base))
-            .header("accept", "application/json")
-            .header("content-type", "application/json");
-        if let Some(authorization) = &self.authorization {
-            request = request.header("authorization", authorization);
-        }
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        request.body(body.into()).map_err(|error| ForgeError::Setup(error.to_string()))
-    }
-
-    async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        let name = name(&request);
-        let response = self.transport.send(request).await?;
-        accepted(&name, &response)?;
-        let body = if response.body().is_empty() { b"null" } else { &response.body()[..] };
-        serde_json::from_slice(body).map_err(|error| {
-            ForgeError::Malformed(format!("{name}: the reply is not what Jira sends ({error})"))
-        })
+        let call = Call::new(method, format!("{api}{route}"));
+        if body.is_null() { call } else { call.body(body.clone()) }
     }
 }
 
-fn name(request: &Request) -> String {
-    format!("{} {}", request.method(), request.uri().path())
-}
+pub(super) struct Service;
 
-fn accepted(name: &str, response: &Response) -> Result<()> {
-    let status = response.status();
-    if status.is_success() {
-        return Ok(());
+impl rest::Service for Service {
+    const NAME: &str = "Jira";
+    const HEADERS: &[(&str, &str)] = &[("accept", "application/json")];
+    /// Jira may give shorter pages than were asked for.
+    const PAGE_SIZE: usize = 1000;
+
+    fn said(body: &Value) -> Vec<String> {
+        let general = body["errorMessages"].as_array().into_iter().flatten();
+        let by_field = body["errors"].as_object().into_iter().flatten();
+        let by_field = by_field.map(|(field, why)| format!("{field}: {why}"));
+        general.filter_map(Value::as_str).map(str::to_owned).chain(by_field).collect()
     }
-    let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-    let general = reply["errorMessages"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let by_field = reply["errors"].as_object().into_iter().flatten();
-    let by_field = by_field.map(|(field, why)| format!(" {field}: {why}"));
-    let said: String = general.map(|it| format!(" {it}")).chain(by_field).collect();
-    let remedy = match status.as_u16() {
-        401 => {
-            " Check JIRA_BASE_URL, JIRA_TOKEN, which may have expired, and on Cloud \
-             JIRA_USER_EMAIL; for a scoped token, also JIRA_API_URL."
-        }
-        403 => " Give the token's account this permission in the project.",
-        404 => " Jira says the same of what the token's account may not see.",
-        413 => " The issue has as many comments or links as Jira allows.",
-        _ => "",
-    };
-    let said = text::truncate(&said, 500);
-    Err(refusal(status, format!("{name}: Jira answered {status}.{said}{remedy}")))
+
+    fn remedy(response: &Response, _: &str) -> Option<String> {
+        let remedy = match response.status().as_u16() {
+            401 => {
+                "check JIRA_BASE_URL, JIRA_TOKEN, which may have expired, and on Cloud \
+                 JIRA_USER_EMAIL; for a scoped token, also JIRA_API_URL"
+            }
+            403 => "give the token's account this permission in the project",
+            404 => "Jira says the same of what the token's account may not see",
+            413 => "the issue has as many comments or links as Jira allows",
+            _ => return None,
+        };
+        Some(remedy.into())
+    }
+
+    fn turn_to(call: Call, size: usize, position: Position) -> Call {
+        let start = if let Position::Next(start) = position { start } else { "0".to_owned() };
+        call.with("startAt", start).with("maxResults", size)
+    }
+
+    fn page<T: DeserializeOwned>(reply: Reply) -> Result<Page<T>> {
+        reply.read::<Listing<T>>().map(Page::from)
+    }
 }
 
 #[cfg(test)]

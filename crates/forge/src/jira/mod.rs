@@ -2,6 +2,7 @@
 
 mod api;
 mod body;
+mod entry;
 mod history;
 mod ledger;
 mod markup;
@@ -15,15 +16,13 @@ mod workflow;
 mod writes;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use harness_model::{Env, Item};
+use harness_model::Item;
 use tokio::sync::OnceCell;
-use url::Url;
 
 use self::api::{Api, Login};
-use crate::connect::Keyring;
-use crate::transport::Network;
+pub(crate) use self::entry::Entry;
+use crate::forge::Setup;
 use crate::{ForgeError, Result};
 
 pub(crate) struct Jira {
@@ -35,14 +34,8 @@ pub(crate) struct Jira {
 }
 
 impl Jira {
-    pub(crate) fn new(
-        env: &Env,
-        site: Option<&Url>,
-        network: Arc<Network>,
-        keyring: &Keyring,
-    ) -> Result<Self> {
-        let unset = || ForgeError::Setup("set JIRA_BASE_URL to the address of your Jira".into());
-        let login = Login::new(env, site.ok_or_else(unset)?, network, keyring)?;
+    fn new(setup @ Setup { env, network, keyring, .. }: &Setup) -> Result<Self> {
+        let login = Login::new(env, setup.server("JIRA_BASE_URL")?, (*network).clone(), keyring)?;
         let issue_type = env.get("JIRA_CREATE_ISSUE_TYPE").unwrap_or("Task").to_owned();
         Ok(Self { login, issue_type, api: OnceCell::new(), done: OnceCell::new() })
     }

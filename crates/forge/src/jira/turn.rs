@@ -34,7 +34,7 @@ impl Api {
         project: &Project,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let (began, turn) = (Instant::now(), self.transport.timeout());
+        let (began, turn) = (Instant::now(), self.rest.timeout());
         let (mut rivals, mut pause) = (HashMap::<u64, Instant>::new(), FIRST_PAUSE);
         let busy = || {
             ForgeError::Unavailable(format!("no turn at the poll ledger of {project}; poll again"))

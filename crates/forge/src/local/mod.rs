@@ -1,5 +1,6 @@
 //! A forge in a folder: plain files and a bare git repository. `docs/local-forge.md` has the layout.
 
+mod entry;
 mod files;
 mod format;
 mod git;
@@ -14,6 +15,7 @@ use harness_model::target::parse_number;
 use harness_model::tracker::{Comment, Permission};
 use harness_model::{ForgeKind, Item, Project, Target};
 
+pub(crate) use self::entry::Entry;
 use self::format::{ForgeFile, ItemFront, PostFront, ProjectFile, VERSION, Word};
 use crate::{ForgeError, Result};
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use harness_model::effect::{Board, FieldValue};
-use harness_model::pull::{Check, Diff, GitRemote, Pull, Review, Thread};
+use harness_model::pull::{Check, Diff, Pull, Review, Thread};
 use harness_model::target::parse_number;
 use harness_model::tracker::{
     Comment, Happened, HistoryEntry, Identity, Issue, Label, LinkedPull, Permission, ProjectInfo,
@@ -20,7 +20,7 @@ use super::format::{CheckEntry, Event, EventKind, ItemFront, LabelsFile};
 use super::git::Repository;
 use super::store::{Document, OWNER, Post, absent, user};
 use crate::common::{MAX_LOG_BYTES, closes, passes_filters};
-use crate::{CodeRead, ForgeError, ForgeRead, Result};
+use crate::{CodeRead, FetchRemote, ForgeError, ForgeRead, Result};
 
 #[async_trait]
 impl ForgeRead for LocalForge {
@@ -148,8 +148,8 @@ fn mentions(text: &str, issue: &Item) -> bool {
 
 #[async_trait]
 impl CodeRead for LocalForge {
-    async fn git_remote(&self, project: &Project) -> Result<GitRemote> {
-        Ok(GitRemote { url: self.git(project)?.0.display().to_string(), authorization: None })
+    async fn fetch_remote(&self, project: &Project) -> Result<FetchRemote> {
+        Ok(FetchRemote::anonymous(self.git(project)?.0.display().to_string()))
     }
 
     async fn folder(&self, project: &Project, path: &str) -> Result<Files> {

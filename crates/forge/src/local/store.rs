@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use harness_model::pull::{Review, Verdict};
-use harness_model::target::Servers;
 use harness_model::tracker::{Comment, Issue, State, User};
 use harness_model::{Item, ItemKind, Project, labels};
 use jiff::Timestamp;
@@ -11,6 +10,7 @@ use jiff::Timestamp;
 use super::files::{self, malformed};
 use super::format::{BoardFile, Event, EventKind, ItemFront, PostFront, ProjectFile, Time, Word};
 use super::{LocalForge, PROJECT_FILE};
+use crate::forge::Forge;
 use crate::{ForgeError, Result};
 
 /// Whoever keeps the folder: the author of a file that names none, and an admin unless listed.
@@ -97,7 +97,7 @@ impl Post {
             id: self.id,
             author: user(self.front.author.as_deref()),
             body: self.body.clone(),
-            url: format!("{}/{}", Servers::new(Vec::new()).item_url(&self.item), self.id),
+            url: format!("{}/{}", super::Entry.item_url("", &self.item), self.id),
             created_at,
             updated_at: self.front.updated.map_or(created_at, |time| time.0),
         }

@@ -7,7 +7,7 @@ use harness_model::effect::{
     Board, CloseReason, Edit, Effect, FieldValue, NewPull, NewReview, Reaction, Relation, Status,
     WorkflowRun,
 };
-use harness_model::pull::{ChangedFile, DiffLine, GitRemote, InlineComment, MergeMethod, Review};
+use harness_model::pull::{ChangedFile, DiffLine, InlineComment, MergeMethod, Review};
 use harness_model::tracker::{Comment, Label, State};
 use harness_model::{Item, Project, labels};
 
@@ -17,9 +17,8 @@ use super::format::{
 };
 use super::{LocalForge, files};
 use crate::common::{BODY_LIMIT, no_thread};
-use crate::connect::CodeClient;
-use crate::write::{CodeWrite, ForgeWrite};
-use crate::{CodeRead, ForgeError, Result, inline};
+use crate::write::{CodeClient, CodeWrite, ForgeWrite};
+use crate::{CodeRead, ForgeError, PushRemote, Result, inline};
 
 #[async_trait]
 impl ForgeWrite for LocalForge {
@@ -179,8 +178,8 @@ impl ForgeWrite for LocalForge {
 
 #[async_trait]
 impl CodeClient for LocalForge {
-    async fn push_remote(&self, project: &Project, _: &[String]) -> Result<GitRemote> {
-        self.git_remote(project).await
+    async fn push_remote(&self, project: &Project, _: &[String]) -> Result<PushRemote> {
+        Ok(PushRemote(self.fetch_remote(project).await?.0))
     }
 }
 

@@ -14,13 +14,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use harness_model::Env;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Method};
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use url::{Host, Origin, Url};
 
-use crate::common::MAX_LOG_BYTES;
-use crate::connect::lock;
+use crate::common::{MAX_LOG_BYTES, lock};
 use crate::{ForgeError, Result};
 
 const ATTEMPTS: u32 = 4;
@@ -254,17 +253,6 @@ impl From<reqwest::Error> for Failure {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         if error.is_connect() { Self::NotSent(cause) } else { Self::Unanswered(cause) }
-    }
-}
-
-/// The error that an unsuccessful status stands for.
-pub(crate) fn refusal(status: StatusCode, message: String) -> ForgeError {
-    match status.as_u16() {
-        401 => ForgeError::Unauthorised(message),
-        403 => ForgeError::Forbidden(message),
-        // What has moved may now be more private than it was, so it is not followed.
-        300..=399 | 404 | 410 => ForgeError::NotFound(message),
-        _ => ForgeError::Rejected(message),
     }
 }
 

@@ -18,9 +18,8 @@ pub(super) fn step(step: &mut Step, forge: ForgeKind, masker: &Masker) -> Result
             *title = title[..end].replace('@', "＠");
         }
     };
-    // GitLab looks for closing phrases in a merge request's raw text, code included.
     let merged = |text: &mut String| {
-        if forge == ForgeKind::GitLab {
+        if forge.closes_from_code() {
             *text = text::without_closing(text, true);
         }
     };

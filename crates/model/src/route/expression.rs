@@ -173,7 +173,7 @@ fn describe(event: &Event, role: Permission) -> Json {
     let id = subject.item.number;
     described["entity"] = json!({"kind": "work_item", "id": id, "url": subject.url});
     described["state"]["labels"] = json!(subject.labels);
-    if project.forge() == crate::ForgeKind::Jira {
+    if project.forge().has_keys() {
         described["entity"]["key"] = subject.item.to_string().into();
     }
     if subject.is_pull() && event.remark().is_some() {

@@ -1,6 +1,7 @@
 //! Phrases such as `Fixes #12`, which close an issue when their commit or pull request merges.
 
-use crate::{ForgeKind, Item, Project};
+use crate::target::is_key;
+use crate::{Item, Project};
 
 /// GitHub's keywords and GitLab's default ones.
 const KEYWORDS: [&str; 16] = [
@@ -50,7 +51,7 @@ impl Closing<'_> {
             && match self.project {
                 ClosingProject::Same => item.project.same_as(home),
                 ClosingProject::Path(written) => written.eq_ignore_ascii_case(path),
-                ClosingProject::Key(key) => item.project.forge() == ForgeKind::Jira && key == path,
+                ClosingProject::Key(key) => item.project.forge().has_keys() && key == path,
             }
     }
 }
@@ -157,10 +158,8 @@ fn reference(text: &str) -> Option<Closing<'_>> {
             key if ["GH", "GL"].iter().any(|own| own.eq_ignore_ascii_case(key)) => {
                 (ClosingProject::Same, 3)
             }
-            key => {
-                Project::new(ForgeKind::Jira, key).ok()?;
-                (ClosingProject::Key(key), key.len() + 1)
-            }
+            key if is_key(key) => (ClosingProject::Key(key), key.len() + 1),
+            _ => return None,
         },
     };
     let end = digits_at + text[digits_at..].bytes().take_while(u8::is_ascii_digit).count();

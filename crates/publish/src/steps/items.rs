@@ -4,7 +4,7 @@ use harness_model::effect::{Edit, Effect, IssueLink, NewPull};
 use harness_model::marker::Marker;
 use harness_model::plan::Step;
 use harness_model::tracker::{Issue, Query, State};
-use harness_model::{ForgeKind, Item, ItemKind, Project, text};
+use harness_model::{Item, ItemKind, Project, text};
 
 use super::{Applied, Applier, Setting, Signature, Switch, create_once};
 use harness_forge::{ForgeError, ForgeRead, Readers, Result};
@@ -124,11 +124,11 @@ impl Applier<'_> {
 
     fn issue_line(&self, IssueLink { item, closes }: &IssueLink, project: &Project) -> String {
         let verb = if *closes { "Closes" } else { "Related to" };
-        match item.project.forge() {
-            ForgeKind::Jira => {
+        match item.project.forge().has_keys() {
+            true => {
                 format!("\n\n{verb} [{item}]({})", self.forges.servers().item_url(item))
             }
-            _ => format!("\n\n{verb} {}", item.reference_from(project)),
+            false => format!("\n\n{verb} {}", item.reference_from(project)),
         }
     }
 }

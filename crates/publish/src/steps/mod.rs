@@ -21,11 +21,11 @@ use harness_model::marker::{Marker, Namespace, Stamp};
 use harness_model::plan::{Creation, Creations, Step, Subject};
 use harness_model::pull::GitRemote;
 use harness_model::tracker::{Identity, State, User};
-use harness_model::{ForgeKind, Item, Project, text};
+use harness_model::{Item, Project, text};
 
 use harness_forge::Writers;
 use harness_forge::undo::Setting;
-use harness_forge::{ForgeError, Readers, Result};
+use harness_forge::{Dialect, ForgeError, Readers, Result};
 pub(crate) use intent::digest;
 pub use intent::{Intent, Switch, Witness};
 pub(crate) use items::REMEMBERED;
@@ -127,7 +127,7 @@ impl<'a> Applier<'a> {
             (
                 Effect::Push { paths, .. },
                 Subject::Project(project) | Subject::Item(Item { project, .. }),
-            ) => self.forges.code_client(project)?.push_remote(project, paths).await,
+            ) => self.forges.push_remote(project, paths).await.map(Into::into),
             _ => {
                 Err(ForgeError::Unsupported(format!("{} is not a push to a repository", step.key)))
             }
@@ -222,9 +222,9 @@ impl<'a> Applier<'a> {
                     return Ok(Applied::default());
                 }
                 for user in &users {
-                    match item.project.forge() {
-                        ForgeKind::Jira => will_change(Setting::Assignee),
-                        _ => self.will_set(item, Switch::Assignee(user.clone()), true),
+                    match Dialect::of(item.project.forge()).has_one_assignee {
+                        true => will_change(Setting::Assignee),
+                        false => self.will_set(item, Switch::Assignee(user.clone()), true),
                     }
                 }
                 client.assign(item, &users, true).await?;

@@ -2,18 +2,18 @@
 //!
 //! The lowest id stays. Whoever sees a twin removes it, since its maker may have been killed.
 
+use harness_model::Item;
 use harness_model::effect::{CloseReason, Effect, NewReview};
 use harness_model::guard::ApprovedStep;
 use harness_model::plan::Subject;
 use harness_model::pull::{Review, Thread, Verdict};
 use harness_model::tracker::{Issue, State};
-use harness_model::{ForgeKind, Item};
 use jiff::SignedDuration;
 
 use super::intent::digest;
 use super::{Applier, Signature};
 use harness_forge::found;
-use harness_forge::{Readers, Result, inline};
+use harness_forge::{Dialect, Readers, Result, inline};
 
 /// How long before or after its review an inline comment may have been stored.
 const STRAGGLING: SignedDuration = SignedDuration::from_mins(5);
@@ -74,7 +74,7 @@ impl Applier<'_> {
         Ok(closed)
     }
 
-    /// Only on GitLab, where it is a note, can a review be deleted; elsewhere a twin is withdrawn
+    /// Only where it is stored as a comment can a review be deleted; elsewhere a twin is withdrawn
     /// and hidden. A thread carries no marker: its twin is one of ours from this review that says
     /// the same in the same place, with no answer.
     pub(super) async fn withdraw_twins(
@@ -86,7 +86,7 @@ impl Applier<'_> {
     ) -> Result<()> {
         let code = self.forges.code_client(&pull.project)?;
         for twin in reviews.iter().filter(|it| ours.is_on(&it.author, &it.body)).skip(1) {
-            if pull.project.forge() == ForgeKind::GitLab {
+            if Dialect::of(pull.project.forge()).reviews_are_comments {
                 self.forges.client(&pull.project)?.delete_comment(pull, twin.id).await?;
                 continue;
             }

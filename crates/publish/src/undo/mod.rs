@@ -17,13 +17,13 @@ use harness_model::job::Job;
 use harness_model::marker::Marker;
 use harness_model::pull::{Pull, Review, Thread, Verdict};
 use harness_model::tracker::{Comment, HistoryEntry, Identity, Issue, Query, User};
-use harness_model::{ForgeKind, Item, ItemKind};
+use harness_model::{Item, ItemKind};
 use jiff::Timestamp;
 
 use crate::steps::{Intent, REMEMBERED};
 use harness_forge::Writers;
 use harness_forge::undo::Setting;
-use harness_forge::{Readers, Result};
+use harness_forge::{Dialect, Readers, Result};
 
 pub struct Undo<'a> {
     pub forges: &'a Writers,
@@ -197,7 +197,9 @@ impl Evidence<'_> {
         };
         self.reviews.iter().filter(standing).map(|review| {
             let action = match review.verdict {
-                Verdict::Comment if self.issue.item.project.forge() == ForgeKind::GitHub => {
+                Verdict::Comment
+                    if Dialect::of(self.issue.item.project.forge()).keeps_plain_reviews =>
+                {
                     Err("it carries no verdict, and a review cannot be deleted")
                 }
                 _ => Ok(Action::Withdraw(review.clone())),

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream, try_join};
-use harness_forge::Readers;
+use harness_forge::{Dialect, Readers};
 use harness_model::agent::AgentDef;
 use harness_model::effect::{Board, Effect, FieldValue};
 use harness_model::plan::Plan;
 use harness_model::settings::Settings;
 use harness_model::tracker::{Comment, Issue, Query, State};
-use harness_model::{Env, ForgeKind, Item, ItemKind, Project, text};
+use harness_model::{Env, Item, ItemKind, Project, text};
 use serde::Deserialize;
 
 use crate::briefing::{self, Briefing};
@@ -44,7 +44,7 @@ impl BoardSetting {
 }
 
 fn has_boards(project: &Project) -> bool {
-    matches!(project.forge(), ForgeKind::GitHub | ForgeKind::Local)
+    Dialect::of(project.forge()).has_boards
 }
 
 struct Prioritize {

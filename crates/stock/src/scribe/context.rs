@@ -1,9 +1,10 @@
 //! What scribe reads before the model starts.
 
 use futures_util::try_join;
+use harness_forge::Dialect;
 use harness_model::plan::Plan;
 use harness_model::tracker::{Part, Query, State};
-use harness_model::{ForgeKind, ItemKind, Project};
+use harness_model::{ItemKind, Project};
 use jiff::SignedDuration;
 use serde_json::json;
 
@@ -38,7 +39,7 @@ pub(super) async fn gather(
     let contents = run.notes.contents()?;
     let repository = async {
         let Ok((repository, _)) = run.code() else { return Ok(Default::default()) };
-        let contents = contents.as_deref().filter(|_| repository.forge() != ForgeKind::Local);
+        let contents = contents.as_deref().filter(|_| !repository.forge().is_local());
         let forges = contents.unwrap_or(run.forges);
         let pulls = async {
             if run.require_readable(Part::Pulls).await.is_err() {
@@ -60,11 +61,11 @@ pub(super) async fn gather(
         repository
     )?;
 
-    // GitHub's count includes pull requests, so it says nothing unless all of those are known.
-    let total = match project.forge() {
-        ForgeKind::GitHub if pulls.len() == PULLS => None,
-        ForgeKind::GitHub => info.open_issues.map(|all| all.saturating_sub(pulls.len() as u64)),
-        _ => info.open_issues,
+    // A count that includes pull requests says nothing unless all of those are known.
+    let total = match Dialect::of(project.forge()).counts_pulls_as_issues {
+        true if pulls.len() == PULLS => None,
+        true => info.open_issues.map(|all| all.saturating_sub(pulls.len() as u64)),
+        false => info.open_issues,
     };
     let total = total.unwrap_or(open.len() as u64);
     let unseen = total.saturating_sub(open.len() as u64);

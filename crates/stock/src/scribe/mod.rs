@@ -14,7 +14,7 @@ use harness_forge::{ForgeError, ForgeRead};
 use harness_model::agent::AgentDef;
 use harness_model::target::TargetError;
 use harness_model::tracker::{Comment, Query, State, User, Visibility};
-use harness_model::{Env, ForgeKind, Item, ItemKind, Project, Target};
+use harness_model::{Env, Item, ItemKind, Project, Target};
 pub use notes::{Fetched, LARGEST_NOTE, MOST_NOTES, Note, NoteQuery, NoteSource};
 
 use crate::knobs::Knobs;
@@ -80,12 +80,7 @@ pub(crate) fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
 /// The project that `SCRIBE_REPO` names, for a command line that names none.
 pub fn target_from(env: &Env) -> Option<Result<Target, TargetError>> {
     let path = env.get("SCRIBE_REPO")?;
-    let forge = match env.get("CI_SERVER_URL") {
-        _ if !path.contains('/') && env.get("JIRA_BASE_URL").is_some() => ForgeKind::Jira,
-        Some(_) => ForgeKind::GitLab,
-        None => ForgeKind::GitHub,
-    };
-    Some(Project::new(forge, path).map(Target::Project))
+    Some(harness_forge::project_named(path, env).map(Target::Project))
 }
 
 impl Scribe {

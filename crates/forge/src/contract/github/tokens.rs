@@ -53,7 +53,8 @@ async fn an_app_reads_with_a_read_only_token_and_mints_the_least_to_write() {
     let (item, Branches { checkout, .. }) = (hub.open_issue("alice", "T", ""), branches(&hub));
     hub.fake.state().app_permissions.remove("checks");
     hub.client().issue(&item).await.unwrap();
-    let remote = hub.code().git_remote(&item.project).await.unwrap();
+    // The token itself cannot push, even when git is let try.
+    let remote = crate::PushRemote(hub.code().fetch_remote(&item.project).await.unwrap().0);
     assert!(
         git_with(&remote, &checkout, "push", "HEAD:refs/heads/new").unwrap_err().contains("403")
     );
@@ -78,16 +79,30 @@ async fn an_app_reads_with_a_read_only_token_and_mints_the_least_to_write() {
 }
 
 #[tokio::test]
+async fn only_an_app_mints_a_token_and_it_has_just_what_was_asked_for() {
+    use crate::Access::{Read, Write};
+    let wanted = crate::Permissions { code: Read, pulls: Write, ..Default::default() };
+    let (app, personal) = (Hub::new(Auth::App), Hub::new(Auth::Personal));
+    assert_eq!(personal.forges.mint_token(&personal.project(), wanted).await.unwrap(), None);
+    let token = app.forges.mint_token(&app.project(), wanted).await.unwrap().unwrap();
+    assert!(app.forges.secrets().contains(&token));
+    let [minted] = app.fake.state().minted.clone().try_into().unwrap();
+    let asked = [("contents", "read"), ("metadata", "read"), ("pull_requests", "write")];
+    let asked = asked.map(|(name, level)| (name.to_owned(), level.to_owned()));
+    assert_eq!((minted.permissions, minted.repos), (Some(asked.into()), Some(strings(&[REPO]))));
+}
+
+#[tokio::test]
 async fn an_app_token_is_renewed_when_it_is_old_or_refused() {
     let hub = Hub::new(Auth::App);
     let item = hub.open_issue("alice", "T", "");
     // By our clock, this one has a minute to live.
     hub.fake.advance(-3540);
-    let first = hub.code().git_remote(&item.project).await.unwrap();
+    let first = hub.code().fetch_remote(&item.project).await.unwrap();
     hub.fake.advance(3540);
     assert_ne!(
-        hub.code().git_remote(&item.project).await.unwrap().authorization,
-        first.authorization
+        hub.code().fetch_remote(&item.project).await.unwrap().0.authorization,
+        first.0.authorization
     );
     hub.client().create_comment(&item, "One").await.unwrap();
     hub.fake.advance(3600);
@@ -161,7 +176,7 @@ async fn bad_settings_are_refused_before_any_request() {
         (vec![token, ("HARNESS_FORGE_WAIT_SECONDS", "2m")], "whole number"),
     ] {
         let remote = async {
-            connect(&settings.into_iter().collect())?.code(&project)?.git_remote(&project).await
+            connect(&settings.into_iter().collect())?.code(&project)?.fetch_remote(&project).await
         };
         let error = remote.await.unwrap_err();
         assert!(matches!(&error, ForgeError::Setup(why) if why.contains(expected)), "{error:?}");

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use harness_model::event::{Branches, Event, Remark, Subject, Transition};
+use harness_model::event::{Branches, Delivery, Event, Remark, Subject, Transition};
 use harness_model::pull::Verdict;
 use harness_model::tracker::{State, User};
 use harness_model::{Env, ForgeKind, Project};
 use jiff::Timestamp;
 use serde::Deserialize;
-
-use super::Delivery;
 
 const ROUTED: [&str; 8] = [
     "issue_comment",

@@ -1,0 +1,63 @@
+//! GitHub's addresses, CI variables and dialect.
+
+use harness_model::target::TargetError;
+use harness_model::{Env, ForgeKind, Item, ItemKind, Project, Target};
+
+use super::{GitHub, events};
+use crate::Result;
+use crate::forge::{Ci, Clients, Delivered, Dialect, Forge, Location, Setup, target_below};
+
+const VARIABLE: &str = "GITHUB_SERVER_URL";
+const HOSTED: &str = "https://github.com";
+
+pub(crate) struct Entry;
+
+impl Forge for Entry {
+    fn location(&self) -> Location {
+        Location::Server { variable: VARIABLE, default: Some(HOSTED) }
+    }
+
+    fn connect(&self, setup: &Setup) -> Result<Clients> {
+        GitHub::new(setup).map(Clients::with_code)
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect {
+            has_boards: true,
+            counts_pulls_as_issues: true,
+            keeps_plain_reviews: true,
+            ..Dialect::default()
+        }
+    }
+
+    fn target(&self, path: &[&str], _: &str) -> Result<Target, TargetError> {
+        let lists = [("issues", ItemKind::Issue), ("pull", ItemKind::Pull)];
+        target_below(ForgeKind::GitHub, path.split_at(path.len().min(2)), &lists)
+    }
+
+    fn item_url(&self, server: &str, Item { project, kind, number }: &Item) -> String {
+        let list = if *kind == ItemKind::Pull { "pull" } else { "issues" };
+        format!("{server}/{project}/{list}/{number}")
+    }
+
+    fn raw_url(&self, server: &str, project: &Project, commit: &str) -> Option<String> {
+        Some(format!("{server}/{project}/raw/{commit}"))
+    }
+
+    fn ci(&self, env: &Env) -> Ci {
+        let (path, run) = (env.get("GITHUB_REPOSITORY"), env.get("GITHUB_RUN_ID"));
+        let server = env.get(VARIABLE).unwrap_or(HOSTED).trim_end_matches('/');
+        let workflow = env.get("GITHUB_WORKFLOW_REF").and_then(|it| it.split('@').next());
+        Ci {
+            project: path.and_then(|path| Project::new(ForgeKind::GitHub, path).ok()),
+            link: path.zip(run).map(|(path, run)| format!("{server}/{path}/actions/runs/{run}")),
+            run_id: run.map(str::to_owned),
+            repeated: env.get("GITHUB_RUN_ATTEMPT").is_some_and(|attempt| attempt != "1"),
+            workflow: workflow.and_then(|path| path.rsplit('/').next()).map(str::to_owned),
+        }
+    }
+
+    fn delivery(&self, name: &str, text: &str, env: &Env) -> Option<Result<Delivered, String>> {
+        Some(events::read(name, text, env))
+    }
+}

@@ -1,0 +1,131 @@
+//! One row for each forge: what the pure decisions must know of it. All else about a forge is in
+//! its folder of the `forge` crate.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! forges {
+    ($($kind:ident => $row:expr,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "lowercase")]
+        pub enum ForgeKind {
+            $($kind,)*
+        }
+
+        impl ForgeKind {
+            /// The first is the one that is meant when none is named.
+            pub const ALL: &[Self] = &[$(Self::$kind,)*];
+
+            pub(crate) fn row(self) -> &'static Row {
+                match self {
+                    $(Self::$kind => const { &$row },)*
+                }
+            }
+        }
+    };
+}
+
+forges! {
+    GitHub => Row {
+        ci_flag: Some("GITHUB_ACTIONS"),
+        never_read: &["ACTIONS_", "HARNESS_APP_"],
+        ..Row::new("GitHub", Paths::OwnerAndName)
+    },
+    GitLab => Row {
+        pull_sign: '!',
+        members_only_parts: true,
+        closes_from_code: true,
+        commands_need_write: true,
+        ci_flag: Some("GITLAB_CI"),
+        ..Row::new("GitLab", Paths::Nested)
+    },
+    Jira => Row { holds_code: false, always_private: true, ..Row::new("Jira", Paths::Key) },
+    Local => Row { local: true, ..Row::new("the local forge", Paths::Nested) },
+}
+
+/// How a forge names its projects.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Paths {
+    OwnerAndName,
+    Nested,
+    Key,
+}
+
+pub(crate) struct Row {
+    name: &'static str,
+    pub(crate) paths: Paths,
+    pub(crate) pull_sign: char,
+    holds_code: bool,
+    local: bool,
+    always_private: bool,
+    members_only_parts: bool,
+    closes_from_code: bool,
+    commands_need_write: bool,
+    /// The variable that is `true` in its CI.
+    pub(crate) ci_flag: Option<&'static str>,
+    /// How the names of its credentials that have no placeholder begin.
+    pub(crate) never_read: &'static [&'static str],
+}
+
+impl Row {
+    const fn new(name: &'static str, paths: Paths) -> Self {
+        Self {
+            name,
+            paths,
+            pull_sign: '#',
+            holds_code: true,
+            local: false,
+            always_private: false,
+            members_only_parts: false,
+            closes_from_code: false,
+            commands_need_write: false,
+            ci_flag: None,
+            never_read: &[],
+        }
+    }
+}
+
+impl ForgeKind {
+    /// It has repositories and pull requests, and not issues alone.
+    pub fn holds_code(self) -> bool {
+        self.row().holds_code
+    }
+
+    /// It is a folder on this machine, with no server.
+    pub fn is_local(self) -> bool {
+        self.row().local
+    }
+
+    /// Its projects count as private, whatever it says of them.
+    pub fn is_always_private(self) -> bool {
+        self.row().always_private
+    }
+
+    /// A public project can keep its issues, code or CI to its members.
+    pub fn has_members_only_parts(self) -> bool {
+        self.row().members_only_parts
+    }
+
+    /// An item is known everywhere by a key such as `PROJ-12`.
+    pub fn has_keys(self) -> bool {
+        self.row().paths == Paths::Key
+    }
+
+    /// It looks for closing phrases in a pull request's raw text, code included.
+    pub fn closes_from_code(self) -> bool {
+        self.row().closes_from_code
+    }
+
+    /// A command or a label takes write access there, and does nothing to a fork.
+    pub fn commands_need_write(self) -> bool {
+        self.row().commands_need_write
+    }
+}
+
+impl fmt::Display for ForgeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.row().name)
+    }
+}
