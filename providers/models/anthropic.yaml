@@ -7,5 +7,7 @@ keys:
 endpoints:
   - {url: "${ANTHROPIC_BASE_URL}/v1", wires: [messages]}
   - {url: "https://api.anthropic.com/v1", wires: [messages]}
+headers:
+  anthropic-workspace-id: ${ANTHROPIC_WORKSPACE_ID}
 default_model: claude-sonnet-5-6
 aliases: {opus: claude-opus-5-6, sonnet: claude-sonnet-5-6, haiku: claude-haiku-5-5}

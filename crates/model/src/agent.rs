@@ -42,6 +42,8 @@ pub struct RuntimeConfig {
     pub prompt: String,
     /// `provider/id`, a bare id or an alias; `None` takes the provider's default.
     pub model: Option<String>,
+    /// Takes over when a model declines the work, or stays unavailable.
+    pub fallback_model: Option<String>,
     pub effort: Option<Effort>,
     /// Lower-case built-in tool names, with toolsets expanded; `None` is all of them.
     pub tools: Option<Vec<String>>,
@@ -66,6 +68,8 @@ pub struct SubAgent {
     pub description: String,
     pub prompt: String,
     pub model: Option<String>,
+    /// `None` is the agent's.
+    pub effort: Option<Effort>,
     pub tools: Option<Vec<String>>,
 }
 

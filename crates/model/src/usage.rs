@@ -15,7 +15,7 @@ pub struct Usage {
     /// The part of the input that was written to the provider's cache.
     pub cache_write_tokens: u64,
     pub cost_usd: f64,
-    /// A model has no listed price, so `cost_usd` may be too low.
+    /// A model has no listed price, so `cost_usd` rests on an assumed one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unpriced: bool,
 }

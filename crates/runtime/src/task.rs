@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use harness_model::agent::{RuntimeConfig, RuntimeKind, SubAgent};
+use harness_model::agent::{Effort, RuntimeConfig, RuntimeKind, SubAgent};
 use harness_model::inference::{ModelAccess, Wire};
 use serde_json::Value;
 
@@ -54,6 +54,10 @@ impl<'a> Task<'a> {
     /// A sub-agent that lists no tools has its parent's.
     pub(crate) fn tools_of(&self, sub_agent: &SubAgent) -> Option<Vec<String>> {
         sub_agent.tools.clone().or_else(|| self.runtime_config.tools.clone())
+    }
+
+    pub(crate) fn effort_of(&self, sub_agent: &SubAgent) -> Option<Effort> {
+        sub_agent.effort.or(self.runtime_config.effort)
     }
 
     /// A sub-agent's model, if it has one of its own.
@@ -115,7 +119,7 @@ pub fn hidden_names(kind: RuntimeKind) -> &'static [&'static str] {
 
 /// What an agent asks for and this runtime cannot give, one sentence each.
 pub fn shortcomings(kind: RuntimeKind, runtime_config: &RuntimeConfig) -> Vec<String> {
-    use RuntimeKind::{Claude, Codex, Command, Pi};
+    use RuntimeKind::{Claude, Codex, Command, OpenCode, Pi};
     if kind == Command {
         return Vec::new();
     }
@@ -143,6 +147,10 @@ pub fn shortcomings(kind: RuntimeKind, runtime_config: &RuntimeConfig) -> Vec<St
         (
             matches!(kind, Pi | Codex) && !runtime_config.sub_agents.is_empty(),
             "runs no sub-agents here, so the agent does their work in its own context".into(),
+        ),
+        (
+            matches!(kind, Pi | OpenCode | Codex) && runtime_config.fallback_model.is_some(),
+            "keeps to one model, so `fallback_model` is ignored".into(),
         ),
         (
             kind == Codex && runtime_config.tools.is_some(),

@@ -31,6 +31,7 @@ pub struct HarnessFile {
     pub(super) runtime: Option<Located<RuntimeKind>>,
     pub(super) command: Option<String>,
     pub(super) model: Option<String>,
+    pub(super) fallback_model: Option<String>,
     pub(super) effort: Option<Effort>,
     pub(super) tools: Option<Vec<Text>>,
     pub(super) guidance: Vec<Text>,

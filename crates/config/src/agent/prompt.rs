@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use harness_model::agent::Effort;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess};
 
@@ -20,6 +21,7 @@ pub(super) struct FrontMatter {
     pub name: Option<Located<String>>,
     pub description: Option<String>,
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub tools: Option<Names>,
     #[serde(rename = "disallowedTools")]
     pub disallowed_tools: Names,

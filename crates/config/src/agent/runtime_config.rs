@@ -24,7 +24,8 @@ pub(super) fn read(
     let mut runtime_config = RuntimeConfig {
         prompt: body,
         model: keys.model.clone().or_else(|| inherited(front.model.clone())),
-        effort: keys.effort,
+        fallback_model: keys.fallback_model.clone(),
+        effort: keys.effort.or(front.effort),
         tools: tools::permitted(chosen, &front),
         ..RuntimeConfig::default()
     };
@@ -93,7 +94,8 @@ fn sub_agent(file: &File) -> Result<SubAgent, Diagnostics> {
         None => plain_name(file.stem(), &file.start())?,
     };
     let description = front.description.unwrap_or_else(|| first_line(&body));
-    Ok(SubAgent { name, description, prompt: body, model: inherited(front.model), tools })
+    let model = inherited(front.model);
+    Ok(SubAgent { name, description, prompt: body, model, effort: front.effort, tools })
 }
 
 pub(super) fn skill(config: &Config, path: &Text) -> Result<Skill, Diagnostics> {

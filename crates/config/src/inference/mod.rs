@@ -21,10 +21,13 @@ const ALIASES: [&str; 4] = ["opus", "sonnet", "haiku", "inherit"];
 /// Models that search the web whatever the request says.
 const SEARCHING: [&str; 5] = ["*:online*", "*-search*", "*deep-research*", "*sonar*", "*@preset/*"];
 
+/// The token of a Claude subscription, which is for Anthropic's own programs.
+const SUBSCRIPTION: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+
 #[derive(Debug, thiserror::Error)]
 pub enum ResolveError {
-    #[error("no model key is set; set one of {keys}, or name a local model as `--model ollama/ID`")]
-    NoProvider { keys: String },
+    #[error("{problem}; set one of {keys}, or name a local model as `--model ollama/ID`")]
+    NoProvider { problem: String, keys: String },
     #[error("unknown model provider `{name}`; use one of: {known}")]
     UnknownProvider { name: String, known: String },
     #[error(
@@ -51,7 +54,7 @@ pub enum ResolveError {
     Files(#[from] Diagnostics),
 }
 
-/// The agent's model and those of its sub-agents, for a runtime that speaks `wires`.
+/// The agent's model, those of its sub-agents and its fallback, for a runtime that speaks `wires`.
 pub fn resolve(
     config: &Config,
     env: &Env,
@@ -64,8 +67,8 @@ pub fn resolve(
 
     let own = resolver.choose(runtime_config.model.as_deref(), None)?;
     let mut models = vec![resolver.connect(runtime_config.model.clone(), &own)?];
-    for name in runtime_config.sub_agents.iter().filter_map(|sub_agent| sub_agent.model.as_deref())
-    {
+    let others = runtime_config.sub_agents.iter().map(|sub_agent| &sub_agent.model);
+    for name in others.chain([&runtime_config.fallback_model]).filter_map(Option::as_deref) {
         if models.iter().any(|(model, _)| model.name.as_deref() == Some(name)) {
             continue;
         }
@@ -135,18 +138,18 @@ impl Resolver<'_> {
             (None, _) => (self.with_key(name)?, name),
         };
         let lower = id.to_ascii_lowercase();
-        let own_id = own.filter(|own| own.preset.name == preset.name).map(|own| own.id.as_str());
+        let own_id = own.filter(|own| own.preset.name == preset.name).map(|own| own.id.clone());
         let id = match preset.alias(&lower) {
-            Some(id) => id,
+            Some(id) => id.to_owned(),
             None if ALIASES.contains(&lower.as_str()) => own_id
-                .or(preset.default_model())
+                .or_else(|| preset.default_model(self.env))
                 .ok_or_else(|| ResolveError::BadName(name.to_owned()))?,
-            None => id,
+            None => id.to_owned(),
         };
         if SEARCHING.iter().any(|pattern| matches(pattern, &id.to_ascii_lowercase())) {
             return Err(ResolveError::Searches(name.to_owned()));
         }
-        Ok(Choice { preset, id: id.to_owned() })
+        Ok(Choice { preset, id })
     }
 
     fn named(&self, prefix: &str, name: &str) -> Result<&Preset, ResolveError> {
@@ -166,13 +169,15 @@ impl Resolver<'_> {
 
     /// Of the providers whose key is set, the first that suits the model and the runtime.
     fn with_key(&self, id: &str) -> Result<&Preset, ResolveError> {
-        let automatic = || self.presets.iter().filter(|preset| preset.default_model().is_some());
+        let automatic =
+            || self.presets.iter().filter(|preset| preset.default_model(self.env).is_some());
         let keyed = automatic().filter(|preset| preset.has_key(self.env));
         keyed.min_by_key(|preset| (!preset.speaks(self.wires), !preset.serves(id))).ok_or_else(
             || {
                 let suitable = automatic().filter(|preset| preset.speaks(self.wires));
                 let keys = suitable.filter_map(|preset| preset.key_variables().next());
-                ResolveError::NoProvider { keys: join(keys, ", ") }
+                let problem = subscription(self.env).unwrap_or("no model key is set".to_owned());
+                ResolveError::NoProvider { problem, keys: join(keys, ", ") }
             },
         )
     }
@@ -196,22 +201,29 @@ impl Resolver<'_> {
             wires,
             context_tokens: facts.context.unwrap_or(Model::DEFAULT_CONTEXT_TOKENS),
             max_output_tokens: facts.max_output.unwrap_or(Model::DEFAULT_OUTPUT_TOKENS),
-            thinking: facts.thinking,
+            thinking: facts.thinking.unwrap_or_default(),
             prices: facts.tiers(),
+            price_is_assumed: facts.assumed,
+            compact_at: facts.compact_at(),
+            cache_seconds: facts.cache_seconds,
         };
         Ok((model, provider))
     }
 }
 
-/// `pattern` may begin or end with `*`.
+/// Why a subscription's token does not count as a key, if one is set.
+fn subscription(env: &Env) -> Option<String> {
+    env.get(SUBSCRIPTION)
+        .map(|_| format!("subscriptions are not supported, so {SUBSCRIPTION} is not used"))
+}
+
+/// Each `*` in `pattern` stands for any text.
 fn matches(pattern: &str, text: &str) -> bool {
-    let core = pattern.trim_matches('*');
-    match (pattern.starts_with('*'), pattern.ends_with('*')) {
-        (true, true) => text.contains(core),
-        (true, false) => text.ends_with(core),
-        (false, true) => text.starts_with(core),
-        (false, false) => text == core,
-    }
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    let after = |text, part: &str| Some(str::split_once(text, part)?.1);
+    inner.and_then(|inner| middle.split('*').try_fold(inner, after)).is_some()
 }
 
 fn join(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {

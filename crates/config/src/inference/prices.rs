@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use harness_model::inference::{Rates, Thinking};
 use serde::Deserialize;
 
-use super::{check_version, trusted_files};
+use super::{check_version, matches, trusted_files};
 use crate::yaml::{self, Located};
 use crate::{Config, Diagnostic, Diagnostics};
 
 const STOCK: &str = "providers/prices/stock.yaml";
+
+/// Every turn pays for the whole conversation again, so a long one is dear even at a flat price.
+const COMPACT_AT: u64 = 200_000;
 
 #[derive(Deserialize)]
 struct PriceFile {
@@ -30,7 +33,11 @@ pub(super) struct Facts {
     long: Option<Long>,
     pub(super) context: Option<u64>,
     pub(super) max_output: Option<u64>,
-    pub(super) thinking: Thinking,
+    pub(super) thinking: Option<Thinking>,
+    /// The prices are a cautious guess.
+    pub(super) assumed: bool,
+    compact_at: Option<u64>,
+    pub(super) cache_seconds: Option<u64>,
 }
 
 /// The prices of a request with more than `above` tokens of input.
@@ -58,13 +65,21 @@ impl Facts {
         std::iter::once((0, rates(base, output))).chain(long).collect()
     }
 
+    /// Unless it is given, well before the dearer prices of a long request begin.
+    pub(super) fn compact_at(&self) -> Option<u64> {
+        let dear = self.long.map_or(u64::MAX, |long| long.above / 5 * 4);
+        self.compact_at.or(Some(dear.min(COMPACT_AT)))
+    }
+
     /// With what it leaves out taken from `older`. Prices are replaced together.
     fn over(self, older: Self) -> Self {
         let prices = if self.input.is_some() { self } else { older };
         Self {
             context: self.context.or(older.context),
             max_output: self.max_output.or(older.max_output),
-            thinking: if self.thinking == Thinking::None { older.thinking } else { self.thinking },
+            thinking: self.thinking.or(older.thinking),
+            compact_at: self.compact_at.or(older.compact_at),
+            cache_seconds: self.cache_seconds.or(older.cache_seconds),
             ..prices
         }
     }
@@ -78,14 +93,16 @@ fn check(facts: &Located<Facts>) -> Result<(), Diagnostic> {
         Err(facts.error("price", "half of a price").help("give both `input` and `output`"))
     } else if prices.iter().any(|price| !price.is_finite() || *price < 0.0) {
         Err(facts.error("price", "a negative price").help("write US dollars for a million tokens"))
-    } else if facts.context == Some(0) || facts.max_output == Some(0) {
+    } else if [facts.context, facts.max_output, facts.compact_at].contains(&Some(0)) {
         Err(facts.error("size", "a size of zero").help("write the number of tokens"))
+    } else if facts.cache_seconds == Some(0) {
+        Err(facts.error("size", "a time of zero").help("write how long the cache keeps a prompt"))
     } else {
         Ok(())
     }
 }
 
-/// By `spelling` of `id` or `provider/id`.
+/// By `spelling` of `id`, `provider/id` or a pattern.
 pub(super) struct Prices(BTreeMap<String, Facts>);
 
 impl Prices {
@@ -112,7 +129,11 @@ impl Prices {
     pub(super) fn find(&self, provider: &str, id: &str) -> Facts {
         let id = spelling(id);
         let names = [maker_id(&id), &id, &format!("{}/{id}", spelling(provider))];
-        let found = names.into_iter().filter_map(|name| self.0.get(name));
+        let mut families: Vec<_> = self.0.iter().filter(|(key, _)| key.contains('*')).collect();
+        families.retain(|(pattern, _)| names.iter().any(|name| matches(pattern, name)));
+        families.sort_by_key(|(pattern, _)| (pattern.contains('/'), pattern.len()));
+        let exact = names.into_iter().filter_map(|name| self.0.get(name));
+        let found = families.into_iter().map(|(_, facts)| facts).chain(exact);
         found.fold(Facts::default(), |general, particular| particular.over(general))
     }
 }

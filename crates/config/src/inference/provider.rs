@@ -9,7 +9,7 @@ use harness_model::{Env, Secret};
 use serde::Deserialize;
 use url::Url;
 
-use super::{ResolveError, join, matches, trusted_files};
+use super::{ResolveError, join, matches, subscription, trusted_files};
 use crate::{Config, Diagnostics, File, yaml};
 
 pub(super) const AWS_SECRET: &str = "AWS_SECRET_ACCESS_KEY";
@@ -41,7 +41,8 @@ struct ProviderFile {
     #[serde(default)]
     headers: BTreeMap<String, Templates>,
     betas: Option<Vec<String>>,
-    default_model: Option<String>,
+    #[serde(default)]
+    default_model: Templates,
     #[serde(default)]
     aliases: BTreeMap<String, String>,
 }
@@ -169,8 +170,8 @@ impl Preset {
         self.is_preferred(env) || self.key_variables().any(|name| env.get(name).is_some())
     }
 
-    pub(super) fn default_model(&self) -> Option<&str> {
-        self.file.default_model.as_deref()
+    pub(super) fn default_model(&self, env: &Env) -> Option<String> {
+        self.file.default_model.fill(env).map(|(_, id)| id)
     }
 
     pub(super) fn alias(&self, name: &str) -> Option<&str> {
@@ -223,7 +224,12 @@ impl Preset {
                 let unset = self.key_variables().next();
                 (Auth::None, unset.unwrap_or("`keys` in the provider's file").to_owned())
             }
-            None => return Err(self.missing("a key", self.key_variables(), " or ")),
+            None => {
+                let mut variables = join(self.key_variables(), " or ");
+                let why = subscription(&env).filter(|_| self.name == "anthropic");
+                variables.extend(why.map(|why| format!(" ({why})")));
+                return Err(self.missing("a key", [variables.as_str()], ""));
+            }
         };
         let headers = file.headers.iter();
         let provider = Provider {
@@ -330,7 +336,8 @@ impl Preset {
 }
 
 fn parse_url(text: &str, default_port: Option<u16>) -> Result<Url, &'static str> {
-    // People give ANTHROPIC_BASE_URL both with and without the version.
+    // People give Anthropic's and Azure's addresses both with and without the version.
+    let text = text.replace("/v1/openai/v1", "/v1").replace("/openai/openai/", "/openai/");
     let text = text.replace("/v1/v1", "/v1");
     let bare = default_port.filter(|_| !text.contains("://"));
     let text = if bare.is_some() { format!("http://{text}") } else { text };

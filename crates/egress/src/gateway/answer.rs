@@ -44,10 +44,22 @@ impl Event {
     /// The last event of a Chat stream.
     pub(super) const DONE: &str = "[DONE]";
 
+    /// The error object, if the event tells of one.
+    pub(super) fn error(&self) -> Option<Value> {
+        error_in(&self.data)
+    }
+
     pub(super) fn encode(&self) -> Bytes {
         let name = self.name.as_ref().map(|name| format!("event: {name}\n")).unwrap_or_default();
         format!("{name}data: {}\n\n", self.data.replace('\n', "\ndata: ")).into()
     }
+}
+
+/// The error object in a successful answer, or in one of its events.
+pub(super) fn error_in(json: &str) -> Option<Value> {
+    let value: Value = json.contains("\"error\"").then(|| serde_json::from_str(json).ok())??;
+    let inner = [&value["error"], &value["response"]["error"]].into_iter().find(|e| !e.is_null());
+    inner.or((value["type"] == "error").then_some(&value)).cloned()
 }
 
 pub(super) fn json_response(status: StatusCode, body: String) -> Response<Body> {

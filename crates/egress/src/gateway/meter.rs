@@ -58,7 +58,7 @@ impl<'a> Meter<'a> {
     pub(super) fn whole(&mut self, body: &str) {
         let answer: Value = serde_json::from_str(body).unwrap_or_default();
         self.output_bytes = body.len() as u64;
-        self.complete = self.report(&answer["usage"]);
+        self.complete = self.report(&answer["usage"]) || self.request.output_limit() == 0;
     }
 
     /// Returns whether this is the stream's last event.
@@ -81,13 +81,23 @@ impl<'a> Meter<'a> {
         count(&usage["output_tokens"]) + count(&usage["completion_tokens"]) > 0
     }
 
+    fn tokens(&self, report: &Value) -> Tokens {
+        match self.request.wire {
+            Wire::Messages => anthropic(report),
+            Wire::Chat => openai(report, "prompt_tokens", "completion_tokens"),
+            Wire::Responses => openai(report, "input_tokens", "output_tokens"),
+        }
+    }
+
+    /// The input by the provider's own count, once that is final.
+    pub(super) fn reported_input(&self) -> Option<u64> {
+        let tokens = self.tokens(&Value::Object(self.reported.clone()));
+        self.complete.then(|| tokens.priced(&self.request.model).input_tokens)
+    }
+
     pub(super) fn usage(&self) -> Usage {
         let report = Value::Object(self.reported.clone());
-        let mut tokens = match self.request.wire {
-            Wire::Messages => anthropic(&report),
-            Wire::Chat => openai(&report, "prompt_tokens", "completion_tokens"),
-            Wire::Responses => openai(&report, "input_tokens", "output_tokens"),
-        };
+        let mut tokens = self.tokens(&report);
         if tokens.priced(&self.request.model).input_tokens == 0 {
             tokens.uncached = self.request.input_tokens;
         }
@@ -96,7 +106,10 @@ impl<'a> Meter<'a> {
         }
         let mut usage = tokens.priced(&self.request.model);
         // OpenRouter says what it charged.
-        usage.cost_usd = usage.cost_usd.max(report["cost"].as_f64().unwrap_or_default());
+        if let Some(charged) = report["cost"].as_f64().filter(|charged| *charged > 0.0) {
+            let is_known = !self.request.model.price_is_assumed;
+            usage.cost_usd = if is_known { usage.cost_usd.max(charged) } else { charged };
+        }
         usage
     }
 }
@@ -128,12 +141,14 @@ fn openai(report: &Value, input: &str, output: &str) -> Tokens {
     let details = &report[format!("{input}_details")];
     let cache_read = count(&details["cached_tokens"]);
     let cache_write = count(&details["cache_write_tokens"]);
+    let beyond_input = count(&report["total_tokens"]).saturating_sub(count(&report[input]));
     Tokens {
         uncached: count(&report[input]).saturating_sub(cache_read + cache_write),
         cache_read,
         cache_write,
         cache_write_1h: 0,
-        output: count(&report[output]),
+        // Gemini counts thinking in the total alone.
+        output: count(&report[output]).max(beyond_input),
     }
 }
 

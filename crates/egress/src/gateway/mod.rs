@@ -2,6 +2,7 @@
 //! credential and meters the answer.
 
 mod answer;
+mod cut_input;
 mod ledger;
 mod meter;
 mod recording;
@@ -11,14 +12,16 @@ mod screen;
 mod scripted;
 mod upstream;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use harness_model::agent::RuntimeConfig;
-use harness_model::inference::{Inference, Model, ModelAccess, PLACEHOLDER_KEY, Script, Wire};
+use harness_model::inference::{
+    IS_RECORDED_HEADER, Inference, Model, ModelAccess, PLACEHOLDER_KEY, Rates, Script, Wire,
+};
 use harness_model::usage::{Budget, Usage};
 use http::{Method, Request, Response, StatusCode};
 use serde_json::json;
@@ -26,6 +29,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use self::answer::Answer;
+use self::cut_input::InputCounts;
 use self::ledger::Ledger;
 pub use self::recording::{Recorder, Recording};
 use self::refusal::Refusal;
@@ -101,8 +105,11 @@ struct Shared {
     agent: String,
     /// The agent's own comes first.
     models: Vec<Model>,
+    /// The name of one of `models`.
+    fallback: Option<String>,
     source: Source,
     ledger: Ledger,
+    input_counts: InputCounts,
     halted: watch::Sender<Option<String>>,
 }
 
@@ -137,8 +144,10 @@ impl Gateway {
         let shared = Shared {
             agent: caller.agent.to_owned(),
             models,
+            fallback: caller.runtime_config.fallback_model.clone(),
             source,
             ledger: Ledger::new(caller.budget),
+            input_counts: InputCounts::default(),
             halted: watch::Sender::new(None),
         };
         Ok(Self { shared: Arc::new(shared), exchanges: Mutex::default() })
@@ -147,6 +156,14 @@ impl Gateway {
     /// How to call the model that the agent's files name so, or with `None` the agent's own.
     /// `address` is the proxy's, as seen inside.
     pub fn access(&self, address: &str, name: Option<&str>) -> Option<ModelAccess> {
+        let own = self.access_to(address, name)?;
+        let fallback = self.shared.fallback.as_deref();
+        let fallback = fallback.and_then(|name| self.access_to(address, Some(name)));
+        let fallback = fallback.filter(|other| other.id != own.id).map(Box::new);
+        Some(ModelAccess { fallback, ..own })
+    }
+
+    fn access_to(&self, address: &str, name: Option<&str>) -> Option<ModelAccess> {
         let mut models = self.shared.models.iter();
         let model = models.find(|model| name.is_none() || model.name.as_deref() == name)?;
         Some(ModelAccess {
@@ -158,6 +175,11 @@ impl Gateway {
             context_tokens: model.context_tokens,
             max_output_tokens: model.max_output_tokens,
             thinking: model.thinking,
+            compact_at: model.compact_at,
+            cache_seconds: model.cache_seconds,
+            has_answered: self.usage().output_tokens > 0,
+            is_replayed: matches!(self.shared.source, Source::Replay(_)),
+            fallback: None,
         })
     }
 
@@ -197,13 +219,27 @@ impl Gateway {
         }
     }
 
-    /// The models that the limit in dollars cannot bind.
+    /// The models that have no listed price, and so are counted at an assumed one.
     pub fn unpriced(&self) -> Vec<String> {
-        let unpriced = self.shared.models.iter().filter(|model| model.prices.is_empty());
+        let unpriced = self.shared.models.iter().filter(|model| model.is_unpriced());
         let mut names: Vec<String> = unpriced.map(full_name).collect();
         names.sort();
         names.dedup();
         names
+    }
+
+    /// A sentence for each model that is counted at an assumed price.
+    pub fn price_warnings(&self) -> Vec<String> {
+        let assumed = self.shared.models.iter().filter(|model| model.price_is_assumed);
+        let warning = |model: &Model| {
+            let Rates { input, output, .. } = model.rates(0)?;
+            Some(format!(
+                "{} has no listed price, so it is counted at ${input} for a million tokens in and \
+                 ${output} out; list it in providers/prices/",
+                full_name(model)
+            ))
+        };
+        assumed.filter_map(warning).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Waits until a request is refused for a reason that no retry can mend, and gives the reason.
@@ -224,6 +260,11 @@ impl Gateway {
             // Answered here, so that nothing reaches a provider without being charged.
             let count = json!({ "input_tokens": screened.input_tokens });
             return Ok(answer::json_response(StatusCode::OK, count.to_string()));
+        }
+        if request.headers().contains_key(IS_RECORDED_HEADER) {
+            let Shared { source, agent, .. } = &*self.shared;
+            let has = matches!(source, Source::Replay(tape) if tape.has(agent, &screened));
+            return Ok(answer::json_response(StatusCode::OK, has.to_string()));
         }
         let (reply, replied) = oneshot::channel();
         {

@@ -165,23 +165,14 @@ impl Recording {
         }
     }
 
+    pub(super) fn has(&self, name: &str, request: &Screened) -> bool {
+        nearest(&lock(&self.0), name, request).is_some()
+    }
+
     pub(super) fn answer(&self, name: &str, request: &Screened) -> Result<Answer, Refusal> {
-        let asked = Likeness::of(request);
         let mut lines = lock(&self.0);
-        let distance = |line: &Line| match line {
-            Line::Exchange { agent, request, .. }
-                if agent == name && request.place == asked.place =>
-            {
-                Some(request.hints.iter().zip(&asked.hints).filter(|(a, b)| a != b).count())
-            }
-            _ => None,
-        };
-        // What follows the start of the agent's next run belongs to that run.
-        let this_run = lines
-            .iter()
-            .take_while(|line| !matches!(line, Line::Run { agent, .. } if agent == name));
-        let nearest = this_run.zip(0..).filter_map(|(line, at)| Some((distance(line)?, at))).min();
-        let Some(Line::Exchange { answer, .. }) = nearest.map(|(_, at)| lines.remove(at)) else {
+        let found = nearest(&lines, name, request).map(|at| lines.remove(at));
+        let Some(Line::Exchange { answer, .. }) = found else {
             return Err(Refusal::Halt(
                 "the run asked for something that is not in the recording; replay with the same \
                  agent, runtime and target, or make a new recording with --record"
@@ -200,6 +191,21 @@ impl Recording {
             }
         })
     }
+}
+
+/// Where the exchange is that answers this request of the agent `name`.
+fn nearest(lines: &[Line], name: &str, request: &Screened) -> Option<usize> {
+    let asked = Likeness::of(request);
+    let distance = |line: &Line| match line {
+        Line::Exchange { agent, request, .. } if agent == name && request.place == asked.place => {
+            Some(request.hints.iter().zip(&asked.hints).filter(|(a, b)| a != b).count())
+        }
+        _ => None,
+    };
+    // What follows the start of the agent's next run belongs to that run.
+    let this_run =
+        lines.iter().take_while(|line| !matches!(line, Line::Run { agent, .. } if agent == name));
+    this_run.zip(0..).filter_map(|(line, at)| Some((distance(line)?, at))).min().map(|(_, at)| at)
 }
 
 fn file_error(path: &Path) -> impl FnOnce(io::Error) -> GatewayError {

@@ -1,5 +1,6 @@
 //! Why a request got no answer from a model, in a form that every SDK reads.
 
+use harness_model::text;
 use http::{HeaderValue, Response, StatusCode};
 use serde_json::json;
 
@@ -28,6 +29,13 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
+    pub(super) fn out_of_credit(provider: &str, said: &str) -> Self {
+        let said = one_line(said);
+        Self::Halt(format!(
+            "the {provider} account is out of credit ({said}); top it up, or raise its limit"
+        ))
+    }
+
     pub(super) fn response(&self) -> Response<Body> {
         let (status, kind) = match self {
             Self::Malformed(_) | Self::Halt(_) => {
@@ -50,4 +58,8 @@ impl Refusal {
 /// Anthropic's shape, in which OpenAI's clients also find `error.message`.
 pub(super) fn error_body(kind: &str, message: &str) -> String {
     json!({ "type": "error", "error": { "type": kind, "message": message } }).to_string()
+}
+
+pub(super) fn one_line(message: &str) -> String {
+    text::truncate(&text::squeeze(message), 300).to_string()
 }

@@ -1,21 +1,31 @@
 //! Passes an answer to the sandbox as it arrives, metering and recording it on the way.
 
+use std::time::Duration;
+
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use harness_model::inference::TURNS_LEFT_HEADER;
+use harness_model::inference::{TURNS_LEFT_HEADER, is_out_of_credit};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 
 use super::answer::{Answer, Event, json_response};
 use super::ledger::Ticket;
 use super::meter::Meter;
 use super::recording::Taped;
+use super::refusal::{Refusal, error_body};
 use super::screen::Screened;
 use super::{Shared, Source};
 use crate::{Body, BoxError};
+
+/// While a provider sends no event, the client gets a comment this often, lest it hang up.
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
+
+/// How Ollama signs its answers on Chat, under whatever name it was configured.
+const OLLAMA: &str = r#""system_fingerprint":"fp_ollama""#;
 
 /// The books and the recording are written before the client sees an answer's end, because the
 /// run may be over a moment later.
@@ -52,8 +62,12 @@ impl<'a> Relay<'a> {
                 meter.whole(&body);
                 self.ticket.update(meter.usage());
                 self.record(|| Taped::Whole(body.clone()));
+                let response = match self.check_input(&meter, &body) {
+                    Ok(()) => json_response(StatusCode::OK, body),
+                    Err(refusal) => self.gateway.refuse(&refusal),
+                };
                 drop(self);
-                send(json_response(StatusCode::OK, body));
+                send(response);
             }
             Answer::Stream(events) => {
                 // Unbounded, so that a client which stops reading cannot stop the meter. The size
@@ -78,15 +92,28 @@ impl<'a> Relay<'a> {
         let mut meter = Meter::new(self.request);
         let mut seen = Vec::new();
         let last = loop {
-            let event = match events.next().await {
-                Some(Ok(event)) => event,
-                Some(Err(error)) => break Some(Err(error)),
-                None => break None,
+            let event = match timeout(KEEP_ALIVE, events.next()).await {
+                Ok(Some(Ok(event))) => event,
+                Ok(Some(Err(error))) => break Some(Err(error)),
+                Ok(None) => break None,
+                Err(_) => {
+                    client.send(Ok(": keep-alive\n\n".into())).ok();
+                    continue;
+                }
             };
             let (is_last, bytes) = (meter.event(&event), event.encode());
             self.ticket.update(meter.usage());
+            let mut checked = self.check_credit(&event);
             seen.push(event);
             if is_last {
+                checked = checked.and_then(|()| self.check_input(&meter, &seen[0].data));
+            }
+            if let Err(refusal) = checked {
+                let reason = refusal.to_string();
+                let data = error_body("invalid_request_error", &reason);
+                self.gateway.halt(reason);
+                break Some(Ok(Event { name: Some("error".to_owned()), data }.encode()));
+            } else if is_last {
                 break Some(Ok(bytes));
             }
             client.send(Ok(bytes)).ok();
@@ -98,6 +125,26 @@ impl<'a> Relay<'a> {
         drop(client);
         // Reading to the end lets the next request use the same connection.
         while !cut && matches!(events.next().await, Some(Ok(_))) {}
+    }
+
+    fn check_credit(&self, event: &Event) -> Result<(), Refusal> {
+        match event.error().filter(is_out_of_credit) {
+            Some(error) => {
+                let said = error["message"].as_str().unwrap_or_default();
+                Err(Refusal::out_of_credit(&self.request.model.provider, said))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// `start` is how the answer began.
+    fn check_input(&self, meter: &Meter<'_>, start: &str) -> Result<(), Refusal> {
+        let (Source::Live(..), Some(reported)) = (&self.gateway.source, meter.reported_input())
+        else {
+            return Ok(());
+        };
+        let is_ollama = self.request.model.provider == "ollama" || start.contains(OLLAMA);
+        self.gateway.input_counts.check(self.request, reported, is_ollama).map_err(Refusal::Halt)
     }
 
     fn record(&self, answer: impl FnOnce() -> Taped) {

@@ -101,6 +101,11 @@ impl Screened {
         if self.wire != Wire::Messages {
             self.body["store"] = false.into();
         }
+        // Unasked, current Claude models send their thinking blank. A summary costs no more.
+        if self.body["thinking"]["type"] == "adaptive" && self.body["thinking"]["display"].is_null()
+        {
+            self.body["thinking"]["display"] = "summarized".into();
+        }
         if self.wire == Wire::Chat {
             if self.streams() {
                 self.body["stream_options"] = json!({ "include_usage": true });
@@ -111,7 +116,9 @@ impl Screened {
             }
         }
         let field = self.output_field();
-        if !self.body[field].is_null() && self.body[field].as_u64().is_none_or(|limit| limit == 0) {
+        // On Messages, a request for no output keeps its prompt in the cache.
+        let least = u64::from(self.wire != Wire::Messages || self.streams());
+        if !self.body[field].is_null() && self.body[field].as_u64().is_none_or(|n| n < least) {
             return Err(Refusal::Malformed(format!("`{field}` must be a positive whole number")));
         }
         Ok(())

@@ -1,14 +1,22 @@
 //! Model providers, wire formats and prices.
 
+mod errors;
 mod provider;
 mod script;
 
+pub use errors::{is_out_of_credit, policy_code, speaks_of_length};
 pub use provider::{Auth, AwsKeys, AwsRole, Hosting, Inference, Model, Provider, Rates};
 pub use script::{Call, Part, Script, Turn};
 use serde::{Deserialize, Serialize};
 
 /// On every answer from the gateway: about how many more requests of this size the budget allows.
 pub const TURNS_LEFT_HEADER: &str = "x-harness-turns-left";
+
+/// On a request in a replay: say whether the recording answers it, and do no more.
+pub const IS_RECORDED_HEADER: &str = "x-harness-is-recorded";
+
+/// How long the gateway waits for a provider that sends nothing. A model may think this long.
+pub const SILENCE: std::time::Duration = std::time::Duration::from_secs(600);
 
 /// What a sandbox holds in place of a model key.
 pub const PLACEHOLDER_KEY: &str = "harness-placeholder-model-key";
@@ -73,6 +81,13 @@ pub struct ModelAccess {
     pub context_tokens: u64,
     pub max_output_tokens: u64,
     pub thinking: Thinking,
+    pub compact_at: Option<u64>,
+    pub cache_seconds: Option<u64>,
+    /// A request of this run has been answered, so the address and the key are right.
+    pub has_answered: bool,
+    /// The answers come from a recording.
+    pub is_replayed: bool,
+    pub fallback: Option<Box<Self>>,
 }
 
 impl ModelAccess {

@@ -34,14 +34,26 @@ pub struct Model {
     pub context_tokens: u64,
     pub max_output_tokens: u64,
     pub thinking: Thinking,
-    /// Prices by the input size above which they apply. Empty if the price is not known.
+    /// Prices by the input size above which they apply.
     pub prices: Vec<(u64, Rates)>,
+    /// It has no listed price, and `prices` is a cautious guess.
+    #[serde(default)]
+    pub price_is_assumed: bool,
+    /// The tokens at which a conversation is summarised, if that is before the context is full. A
+    /// recording holds it, so that a replay summarises at the same places.
+    pub compact_at: Option<u64>,
+    /// How long the provider keeps an unused prompt in its cache.
+    pub cache_seconds: Option<u64>,
 }
 
 impl Model {
     /// For a model that nothing is known about.
     pub const DEFAULT_CONTEXT_TOKENS: u64 = 128_000;
     pub const DEFAULT_OUTPUT_TOKENS: u64 = 16_384;
+
+    pub fn is_unpriced(&self) -> bool {
+        self.price_is_assumed || self.prices.is_empty()
+    }
 
     pub fn rates(&self, input_tokens: u64) -> Option<Rates> {
         let tier = self.prices.iter().rfind(|(above, _)| input_tokens > *above);

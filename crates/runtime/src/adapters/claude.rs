@@ -49,12 +49,16 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     };
     let mut agents = json!({});
     for sub in &runtime_config.sub_agents {
+        let own = task.model_of(sub).unwrap_or(model);
         agents[&sub.name] = json!({
             "description": sub.description,
             "prompt": Brief::new(task, &sub.prompt).skills_as_files().text(),
-            "model": task.model_of(sub).unwrap_or(model).id,
+            "model": own.id,
             "tools": tools(&task.tools_of(sub), false),
         });
+        if let (Some(effort), Thinking::Adaptive) = (sub.effort, own.thinking) {
+            agents[&sub.name]["effort"] = effort_name(effort).into();
+        }
     }
     agents[MAIN] = json!({
         "description": "The main agent. Never start it as a sub-agent.",
@@ -82,6 +86,9 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     if let (Some(effort), Thinking::Adaptive) = (runtime_config.effort, model.thinking) {
         invocation = invocation.with(["--effort", effort_name(effort)]);
     }
+    if let Some(fallback) = &model.fallback {
+        invocation = invocation.with(["--fallback-model", &fallback.id]);
+    }
     for (name, files) in &runtime_config.plugins {
         let folder = setup.join("plugins").join(name);
         launch.folder(&folder, files);
@@ -106,7 +113,8 @@ fn environment(model: &ModelAccess, launch: &mut Launch) {
         ("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1"),
         ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
         ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
-        ("CLAUDE_CODE_MAX_RETRIES", "5"),
+        // Some five minutes of waiting.
+        ("CLAUDE_CODE_MAX_RETRIES", "15"),
         ("DISABLE_AUTOUPDATER", "1"),
     ]);
 }

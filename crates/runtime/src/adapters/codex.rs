@@ -2,7 +2,7 @@
 
 use harness_model::activity::Action;
 use harness_model::agent::McpServer;
-use harness_model::inference::{ModelAccess, Thinking};
+use harness_model::inference::{ModelAccess, SILENCE, Thinking};
 use serde_json::{Value, json};
 
 use super::{Invocation, system_prompt};
@@ -41,6 +41,9 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
             "base_url": format!("{}/v1", model.base_url),
             "env_key": "OPENAI_API_KEY",
             "wire_api": "responses",
+            // Its waits double from 0.2 s, so these are some three minutes.
+            "request_max_retries": 10,
+            "stream_idle_timeout_ms": SILENCE.as_secs() * 1000,
         }},
         "approval_policy": "never",
         "web_search": "disabled",

@@ -40,7 +40,7 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     let mut agents = json!({});
     for sub in &runtime_config.sub_agents {
         let (name, own) = (format!("{MAIN}-{}", sub.name), task.model_of(sub).unwrap_or(model));
-        providers[&name] = provider(own, runtime_config.effort);
+        providers[&name] = provider(own, task.effort_of(sub));
         agents[&sub.name] = json!({
             "mode": "subagent",
             "description": sub.description,
@@ -106,11 +106,12 @@ fn provider(model: &ModelAccess, effort: Option<Effort>) -> Value {
         }
         (Thinking::Reasoning, Some(effort)) => json!({"reasoningEffort": openai_effort(effort)}),
     };
+    let modalities = json!({"input": ["text", "image"], "output": ["text"]});
     let limit = json!({"context": model.context_tokens, "output": model.max_output_tokens});
     json!({
         "npm": library,
         "options": {"baseURL": format!("{}/v1", model.base_url), "apiKey": model.key},
-        "models": {&model.id: {"limit": limit, "options": options}},
+        "models": {&model.id: {"limit": limit, "options": options, "modalities": modalities}},
     })
 }
 

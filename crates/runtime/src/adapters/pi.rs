@@ -1,7 +1,7 @@
 //! pi.
 
 use harness_model::activity::Action;
-use harness_model::inference::{ModelAccess, Thinking, Wire};
+use harness_model::inference::{ModelAccess, SILENCE, Thinking, Wire};
 use serde_json::{Value, json};
 
 use super::{Invocation, mcp_servers, system_prompt, tool_names};
@@ -25,6 +25,7 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
     let effort = runtime_config.effort.filter(|_| model.thinking != Thinking::None);
     let mut entry = json!({
         "id": model.id,
+        "input": ["text", "image"],
         "reasoning": effort.is_some(),
         "contextWindow": model.context_tokens,
         "maxTokens": model.max_output_tokens,
@@ -45,7 +46,13 @@ pub(crate) fn translate(task: &Task<'_>, model: &ModelAccess, launch: &mut Launc
         tools.extend([format!("{entry}__*"), entry]);
     }
     let prompt = launch.file(task.folders.setup.join("prompt.md"), system_prompt(task, false));
+    // Its waits double from 2 s to a minute, so these are some five minutes.
+    let settings = json!({
+        "retry": {"maxRetries": 9},
+        "httpIdleTimeoutMs": SILENCE.as_secs() * 1000,
+    });
     Invocation::default()
+        .home_file(".pi/agent/settings.json", settings)
         .home_file(".pi/agent/models.json", json!({"providers": {"harness": provider}}))
         .home_file(".pi/agent/mcp.json", mcp_servers(task, &[("exposure", "direct")]))
         .with(["--print", "--mode", "json", "--no-session", "--no-approve", "--no-context-files"])

@@ -3,7 +3,9 @@
 
 mod client;
 mod conversation;
+mod journal;
 mod limits;
+mod repeats;
 pub(crate) mod spec;
 mod tools;
 mod turns;
@@ -20,6 +22,7 @@ use self::limits::Limits;
 use self::spec::Spec;
 use self::tools::mcp::Mcp;
 use self::turns::Agent;
+use self::wire::Fault;
 
 /// What the agent and its sub-agents share.
 struct Session {
@@ -44,8 +47,15 @@ pub fn run_agent(spec_file: &Path, env: Env) -> bool {
 async fn work(spec: Spec, env: Env) -> Result<(), String> {
     let limits = Limits::new(spec.timeout);
     let mcp = Mcp::connect(&spec.mcp).await;
-    let session = Session { client: Client::new()?, limits, mcp, spec, env };
-    Agent::main(&session).work(&session.spec.message).await.map(drop)
+    let client = Client::new(spec.main.model.has_answered)?;
+    let session = Session { client, limits, mcp, spec, env };
+    match Agent::main(&session).work(&session.spec.message).await {
+        Ok(_) => Ok(()),
+        Err(fault @ Fault::Declined(_)) if session.spec.main.model.fallback.is_none() => {
+            Err(format!("{fault}; name a `fallback_model` in the harness file, or another --model"))
+        }
+        Err(fault) => Err(fault.to_string()),
+    }
 }
 
 /// Prints activities, in a sub-agent's name if it holds one.

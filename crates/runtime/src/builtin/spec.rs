@@ -27,7 +27,6 @@ pub(super) struct Spec {
     pub(super) main: Role,
     pub(super) sub_agents: BTreeMap<String, Role>,
     pub(super) message: String,
-    pub(super) effort: Option<Effort>,
     /// Each skill's folder, by name.
     pub(super) skills: BTreeMap<String, PathBuf>,
     pub(super) mcp: BTreeMap<String, McpServer>,
@@ -41,6 +40,7 @@ pub(super) struct Spec {
 pub(super) struct Role {
     pub(super) system: String,
     pub(super) model: ModelAccess,
+    pub(super) effort: Option<Effort>,
     /// `None` is all of them.
     pub(super) tools: Option<Vec<String>>,
     /// The MCP servers and tools that it may use.
@@ -61,24 +61,27 @@ pub(crate) fn prepare(
         let lead = "When a skill fits the work at hand, load it first with the skill tool.";
         Brief::new(task, prompt).list("Skills", lead, skills)
     };
-    let role = |brief: Brief<'_>, model: &ModelAccess, tools| Role {
+    let role = |brief: Brief<'_>, model: &ModelAccess, effort, tools| Role {
         system: brief.text(),
         model: model.clone(),
+        effort,
         mcp: mcp_entries(runtime_config, &tools),
         tools,
     };
-    let sub_agent =
-        |prompt, model, tools| role(brief(prompt).section("Report", REPORT), model, tools);
+    let sub_agent = |prompt, model, effort, tools| {
+        role(brief(prompt).section("Report", REPORT), model, effort, tools)
+    };
     let mut sub_agents = BTreeMap::new();
     if has_tool(&runtime_config.tools, "agent") {
         sub_agents.insert(
             GENERAL.to_owned(),
-            sub_agent(GENERAL_PROMPT, model, runtime_config.tools.clone()),
+            sub_agent(GENERAL_PROMPT, model, runtime_config.effort, runtime_config.tools.clone()),
         );
     }
     for sub in &runtime_config.sub_agents {
         let model = task.model_of(sub).unwrap_or(model);
-        sub_agents.insert(sub.name.clone(), sub_agent(&sub.prompt, model, task.tools_of(sub)));
+        let role = sub_agent(&sub.prompt, model, task.effort_of(sub), task.tools_of(sub));
+        sub_agents.insert(sub.name.clone(), role);
     }
     let listed =
         runtime_config.sub_agents.iter().map(|sub| format!("{}: {}", sub.name, sub.description));
@@ -89,10 +92,9 @@ pub(crate) fn prepare(
         false => main.result_as_file(),
     };
     let spec = Spec {
-        main: role(main, model, runtime_config.tools.clone()),
+        main: role(main, model, runtime_config.effort, runtime_config.tools.clone()),
         sub_agents,
         message: task.message.to_owned(),
-        effort: runtime_config.effort,
         skills: runtime_config
             .skills
             .iter()

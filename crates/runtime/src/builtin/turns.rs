@@ -5,9 +5,10 @@ use harness_model::activity::Action;
 
 use super::conversation::Conversation;
 use super::limits::Pressure;
+use super::repeats::{Repeating, Repeats};
 use super::spec::Role;
-use super::tools::{Call, Output, Toolbox, submit};
-use super::wire::Stop;
+use super::tools::{Call, Outcome, Toolbox, submit};
+use super::wire::{Fault, Stop};
 use super::{Reporter, Session};
 
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -31,41 +32,35 @@ impl<'a> Agent<'a> {
     }
 
     /// Returns the agent's last words, which are a sub-agent's report.
-    pub(super) async fn work(&self, task: &str) -> Result<String, String> {
+    pub(super) async fn work(&self, task: &str) -> Result<String, Fault> {
         let (session, is_sub) = (self.session, self.name.is_some());
         let toolbox = Toolbox::new(session, self.role, is_sub);
         let mut conversation =
             Conversation::new(session, self.role, Reporter(self.name), &toolbox.definitions, task);
-        let mut words = String::new();
+        let (mut words, mut repeats) = (String::new(), Repeats::default());
         let (mut warned, mut reminded, mut unfinished) = (Pressure::None, false, 0);
         loop {
             if is_sub && session.limits.reserved() {
-                return Err(format!(
-                    "stopped early, as the run's time or budget is ending. {words}"
-                ));
+                let why = format!("stopped early, as the run's time or budget is ending. {words}");
+                return Err(Fault::Final(why));
             }
-            let reply = conversation.next().await.map_err(|fault| fault.to_string())?;
+            let reply = conversation.next().await?;
             if unfinished == 0 {
                 words.clear();
             }
             words.push_str(&reply.text);
             match reply.stop {
-                Stop::Refused => return Err("the model refused to go on with this task".into()),
                 _ if !reply.calls.is_empty() => {
                     unfinished = 0;
-                    let lacks_result = || submit::reminder(&session.spec).is_some();
-                    // After the last warning there is no turn left to say that the file is final.
-                    let is_due = !is_sub && warned == Pressure::Now && lacks_result();
-                    let outputs = self.run_calls(&toolbox, reply.calls).await;
-                    if outputs.iter().any(|(call, out)| call.name == submit::NAME && out.is_ok())
-                        || (is_due && !lacks_result())
-                    {
+                    let calls = reply.calls.into_iter().map(|call| toolbox.fit(call)).collect();
+                    let turn = (calls, &mut warned, &mut repeats);
+                    if self.take_turn(&mut conversation, &toolbox, turn).await? {
                         return Ok(words);
                     }
-                    conversation.answer(&outputs, self.warning(&mut warned).as_deref());
                 }
                 Stop::Unfinished if unfinished == MAX_UNFINISHED => {
-                    return Err("the model's replies keep stopping at its output limit".into());
+                    let why = "the model's replies keep stopping at its output limit";
+                    return Err(Fault::Final(why.into()));
                 }
                 Stop::Unfinished => {
                     unfinished += 1;
@@ -83,25 +78,85 @@ impl<'a> Agent<'a> {
         }
     }
 
-    /// Calls run side by side, but one that changes a file waits for those before it and holds up
-    /// those after it.
-    async fn run_calls(&self, toolbox: &Toolbox<'_>, calls: Vec<Call>) -> Vec<(Call, Output)> {
-        let mut outputs = Vec::new();
-        for group in calls.chunk_by(|a, b| !a.runs_alone() && !b.runs_alone()) {
-            let running = stream::iter(group).map(|call| self.run_call(toolbox, call));
-            outputs.extend(running.buffered(MAX_PARALLEL_CALLS).collect::<Vec<_>>().await);
+    /// Runs a turn's calls and answers them. Returns whether the work is handed in.
+    async fn take_turn(
+        &self,
+        conversation: &mut Conversation<'_>,
+        toolbox: &Toolbox<'_>,
+        (calls, warned, repeats): (Vec<Call>, &mut Pressure, &mut Repeats),
+    ) -> Result<bool, Fault> {
+        let spec = &self.session.spec;
+        let lacks_result = || submit::reminder(spec).is_some();
+        // After the last warning there is no turn left to say that the file is final.
+        let is_due = self.name.is_none() && *warned == Pressure::Now && lacks_result();
+        let (submissions, others): (Vec<_>, Vec<_>) =
+            calls.into_iter().partition(|call| self.name.is_none() && call.name == submit::NAME);
+        let mut outcomes = conversation.while_cached(self.run_calls(toolbox, others)).await;
+        // The result was written before the model knew how the other calls would end.
+        let is_premature = outcomes.iter().any(|outcome| outcome.output.is_err());
+        for call in submissions.iter().cloned() {
+            self.report_call(&call);
+            let outcome = match is_premature {
+                true => Outcome::failed(call, submit::PREMATURE),
+                false => toolbox.run(call).await,
+            };
+            self.report_outcome(&outcome);
+            if outcome.output.is_ok() {
+                return Ok(true);
+            }
+            outcomes.push(outcome);
         }
-        calls.into_iter().zip(outputs).collect()
+        if is_due && !is_premature && !lacks_result() {
+            return Ok(true);
+        }
+
+        let (repeating, mut told) = (repeats.add_turn(&outcomes), Vec::new());
+        if let Repeating::Warn(warning) = &repeating {
+            told.push(warning.clone());
+        }
+        told.extend(self.warning(warned));
+        conversation.answer(&outcomes, Some(&*told.join("\n\n")).filter(|told| !told.is_empty()));
+        let may_have_ended = is_premature && (is_due || !submissions.is_empty());
+        if may_have_ended && conversation.goes_on_in_recording().await == Some(false) {
+            let is_accepted = |call: &Call| submit::run(spec, &call.input).is_ok();
+            if submissions.iter().any(is_accepted) || !lacks_result() {
+                Reporter(self.name).notice("the recorded run ended with this result");
+                return Ok(true);
+            }
+        }
+        match repeating {
+            Repeating::Stop(why) if conversation.goes_on_in_recording().await != Some(true) => {
+                Err(Fault::Final(why))
+            }
+            _ => Ok(false),
+        }
     }
 
-    async fn run_call(&self, toolbox: &Toolbox<'_>, call: &Call) -> Output {
+    /// Calls run side by side, but one that changes a file waits for those before it and holds up
+    /// those after it.
+    async fn run_calls(&self, toolbox: &Toolbox<'_>, calls: Vec<Call>) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        for group in calls.chunk_by(|a, b| !a.runs_alone() && !b.runs_alone()) {
+            let running = stream::iter(group).map(|call| async move {
+                self.report_call(call);
+                let outcome = toolbox.run(call.clone()).await;
+                self.report_outcome(&outcome);
+                outcome
+            });
+            outcomes.extend(running.buffered(MAX_PARALLEL_CALLS).collect::<Vec<_>>().await);
+        }
+        outcomes
+    }
+
+    fn report_call(&self, call: &Call) {
         let Call { id, name, input, .. } = call.clone();
-        let reporter = Reporter(self.name);
-        reporter.tell(Action::ToolCall { id: id.clone(), name, input });
-        let output = toolbox.run(call).await;
-        let (Ok(text) | Err(text)) = &output;
-        reporter.tell(Action::ToolResult { id, output: text.clone(), is_error: output.is_err() });
-        output
+        Reporter(self.name).tell(Action::ToolCall { id, name, input });
+    }
+
+    fn report_outcome(&self, Outcome { call, output, .. }: &Outcome) {
+        let (Ok(text) | Err(text)) = output;
+        let (id, is_error) = (call.id.clone(), output.is_err());
+        Reporter(self.name).tell(Action::ToolResult { id, output: text.clone(), is_error });
     }
 
     /// Each degree of pressure is announced once.

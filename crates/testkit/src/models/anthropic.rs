@@ -1,6 +1,7 @@
 //! Anthropic's Messages API, also as Vertex and Bedrock wrap it.
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{Api, Asked, Rejection, Turn, halves, items, only_fields, require};
 use crate::server::Request;
@@ -9,7 +10,20 @@ const FIELDS: &str = "cache_control container context_management inference_geo m
     mcp_servers messages metadata output_config service_tier stop_sequences system temperature \
     thinking tool_choice tools top_k top_p";
 
-const SIGNATURE: &str = "c2lnbmVkIGJ5IHRoZSBmYWtl";
+/// Thinking is signed together with the messages before it.
+fn signature(before: &[Value]) -> String {
+    let mut digest = Sha256::new();
+    for content in before.iter().map(|message| &message["content"]) {
+        digest.update(content.as_str().unwrap_or_default());
+        for block in items(content) {
+            digest.update(block["text"].as_str().unwrap_or_default());
+            for name in ["id", "signature", "content"].iter().filter(|n| !block[n].is_null()) {
+                digest.update(block[name].to_string());
+            }
+        }
+    }
+    hex::encode(digest.finalize())
+}
 
 pub(super) fn check(api: Api, request: &Request, asked: &Asked) -> Result<(), Rejection> {
     let body = &asked.body;
@@ -29,7 +43,8 @@ pub(super) fn check(api: Api, request: &Request, asked: &Asked) -> Result<(), Re
         require(!betas.contains("claude-code"), 400, "invalid beta flag")?;
     }
     let limit = body["max_tokens"].as_u64().unwrap_or_default();
-    require((1..=128_000).contains(&limit), 400, "max_tokens: must be from 1 to 128000")?;
+    let least = u64::from(asked.streams || body["max_tokens"] != 0);
+    require((least..=128_000).contains(&limit), 400, "max_tokens: must be from 1 to 128000")?;
     let breakpoints = body.to_string().matches(r#""cache_control":{"#).count();
     require(breakpoints <= 4, 400, "A maximum of 4 blocks with cache_control may be provided")?;
     for tool in items(&body["tools"]).iter().filter(|tool| tool["type"].is_null()) {
@@ -67,7 +82,7 @@ fn check_history(messages: &[Value]) -> Result<(), Rejection> {
         "messages: must end with the user",
     )?;
     let mut unanswered: Vec<&Value> = Vec::new();
-    for message in messages.iter().filter(|message| message["role"] != "system") {
+    for (at, message) in messages.iter().enumerate().filter(|(_, it)| it["role"] != "system") {
         let content = &message["content"];
         require(
             *content != "" && *content != json!([]),
@@ -81,8 +96,11 @@ fn check_history(messages: &[Value]) -> Result<(), Rejection> {
             results.len() == unanswered.len() && unanswered.iter().all(|id| results.contains(id));
         require(paired, 400, "each tool_use needs its tool_result in the next message")?;
         require(of_kind("text").all(|block| block["text"] != ""), 400, "text must not be empty")?;
-        let signed = of_kind("thinking").all(|block| block["signature"] == SIGNATURE);
-        require(signed, 400, "Invalid `signature` in `thinking` block")?;
+        let signed =
+            of_kind("thinking").all(|block| block["signature"] == signature(&messages[..at]));
+        let unbound = "Invalid `signature` in `thinking` block. The block is bound to a different \
+            conversation.";
+        require(signed, 400, unbound)?;
         unanswered = of_kind("tool_use").map(|block| &block["id"]).collect();
     }
     Ok(())
@@ -130,14 +148,18 @@ pub(super) fn answer(asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) {
             if field == "input" { value.to_string() } else { value.as_str().unwrap().into() };
         events.extend(halves(&text).map(|half| delta(json!({ "type": kind, name: half }))));
         if field == "thinking" {
-            events.push(delta(json!({ "type": "signature_delta", "signature": SIGNATURE })));
-            block["signature"] = SIGNATURE.into();
+            let signature = signature(items(&asked.body["messages"]));
+            events.push(delta(json!({ "type": "signature_delta", "signature": signature })));
+            block["signature"] = signature.into();
         }
         events.push(json!({ "type": "content_block_stop", "index": index }));
         block[field] = value;
         blocks.push(block);
     };
     if let Some(thought) = &turn.thinking {
+        let is_shown = asked.body["thinking"]["display"] == "summarized"
+            || asked.model.replace('.', "-").contains("-4-");
+        let thought = if is_shown { thought } else { "" };
         let empty = json!({ "type": "thinking", "thinking": "", "signature": "" });
         add(empty, "thinking", json!(thought), ["thinking_delta", "thinking"]);
     }
@@ -149,19 +171,25 @@ pub(super) fn answer(asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) {
         add(empty, "input", call.input.clone(), ["input_json_delta", "partial_json"]);
     }
     let reason = match (turn.truncated, turn.calls.len()) {
+        _ if turn.refusal.is_some() => "refusal",
         (true, _) => "max_tokens",
         (_, 0) => "end_turn",
         _ => "tool_use",
     };
+    let reason = turn.has_finish_reason.then_some(reason);
+    let details = turn.refusal.as_ref().map(|category| {
+        json!({ "type": "refusal", "category": category, "explanation": "It could do harm." })
+    });
     // The counts are cumulative, and null where they have not changed.
     events.push(json!({
         "type": "message_delta",
-        "delta": { "stop_reason": reason, "stop_sequence": null },
+        "delta": { "stop_reason": reason, "stop_sequence": null, "stop_details": details },
         "usage": { "input_tokens": turn.input, "cache_read_input_tokens": null, "output_tokens": turn.output },
     }));
     events.push(json!({ "type": "message_stop" }));
     message["content"] = blocks.into();
     message["stop_reason"] = reason.into();
+    message["stop_details"] = details.into();
     message["usage"]["output_tokens"] = turn.output.into();
     (message, events)
 }

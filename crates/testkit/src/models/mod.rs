@@ -37,6 +37,9 @@ pub enum Api {
     OpenCode,
     Cloudflare,
     Ollama,
+    /// Its OpenAI-compatible endpoint.
+    Gemini,
+    Azure,
 }
 
 pub struct FakeModel {
@@ -79,6 +82,8 @@ impl FakeModel {
             Api::OpenRouter => ("OPENROUTER_BASE_URL", "/api/v1", &[("OPENROUTER_API_KEY", KEY)]),
             Api::OpenCode => ("OPENCODE_BASE_URL", "/zen/v1", &[("OPENCODE_API_KEY", KEY)]),
             Api::Ollama => ("OLLAMA_HOST", "", &[]),
+            Api::Gemini => ("GOOGLE_GEMINI_BASE_URL", "", &[("GEMINI_API_KEY", KEY)]),
+            Api::Azure => ("AZURE_OPENAI_ENDPOINT", "/", &[("AZURE_OPENAI_API_KEY", KEY)]),
             Api::Cloudflare => (
                 "CLOUDFLARE_BASE_URL",
                 "/client/v4",
@@ -159,6 +164,8 @@ impl Api {
         let api_key = request.header("x-api-key") == Some(KEY);
         match self {
             Self::Ollama => {}
+            Self::Gemini => require(bearer, 400, "Please pass a valid API key")?,
+            Self::Azure if request.header("api-key") == Some(KEY) => {}
             Self::Bedrock if !bearer => aws::verify(request)?,
             Self::OpenCode if model.ends_with("-free") => {}
             Self::OpenCode if wire == Wire::Messages => require(api_key, 401, "invalid x-api-key")?,
@@ -202,12 +209,18 @@ impl Api {
                 return hosted(model, method, ["invoke", "invoke-with-response-stream"]);
             }
             Self::Anthropic | Self::OpenAi | Self::Ollama => "/v1/",
+            Self::Gemini => "/v1beta/openai/",
+            Self::Azure => "/openai/v1/",
             Self::OpenRouter => "/api/v1/",
             Self::OpenCode => "/zen/v1/",
             Self::Cloudflare => "/client/v4/accounts/acct/ai/v1/",
         };
         let wire = match path.strip_prefix(prefix)? {
-            "messages" if !matches!(self, Self::OpenAi | Self::Cloudflare) => Wire::Messages,
+            "messages" | "responses" if self == Self::Gemini => return None,
+            "messages" if matches!(self, Self::OpenAi | Self::Cloudflare | Self::Azure) => {
+                return None;
+            }
+            "messages" => Wire::Messages,
             "chat/completions" if self != Self::Anthropic => Wire::Chat,
             "responses" if self != Self::Anthropic => Wire::Responses,
             _ => return None,
@@ -218,7 +231,9 @@ impl Api {
     fn error(self, status: u16, message: &str) -> Reply {
         let body = match self {
             Self::Anthropic => anthropic::error(status, message),
-            Self::Vertex => json!([{ "error": { "code": status, "message": message } }]),
+            Self::Vertex | Self::Gemini => {
+                json!([{ "error": { "code": status, "message": message } }])
+            }
             Self::Bedrock => json!({ "message": message }),
             Self::Cloudflare => json!({ "success": false, "errors": [{ "message": message }] }),
             _ => json!({ "error": { "message": message, "type": "api_error", "code": null } }),
@@ -232,6 +247,7 @@ fn answer(api: Api, asked: &Asked, mut turn: Turn) -> Reply {
         Some(Fault::Status(status, message)) => {
             return api.error(*status, message).header("retry-after", 0);
         }
+        Some(Fault::Body(status, body)) => return Reply::json(*status, body),
         Some(Fault::Lost) => return Reply::lost(),
         Some(Fault::Cut) if !asked.streams => return Reply::lost(),
         _ => {}
@@ -242,7 +258,7 @@ fn answer(api: Api, asked: &Asked, mut turn: Turn) -> Reply {
         Wire::Chat => openai::chat(api, asked, &turn),
         Wire::Responses => openai::response(asked, &turn),
     };
-    if !asked.streams {
+    if !asked.streams || turn.in_one_piece {
         turn.gate.iter().for_each(Gate::pass);
         return Reply::json(200, &whole);
     }
@@ -262,10 +278,11 @@ fn answer(api: Api, asked: &Asked, mut turn: Turn) -> Reply {
     };
     let end = match turn.fault {
         Some(Fault::Cut) => vec![Err(io::Error::other("the stream is cut on purpose"))],
-        Some(Fault::InStream) if asked.wire == Wire::Messages => {
-            encode(&[anthropic::error(529, "Overloaded")])
+        Some(Fault::InStream(error)) if asked.wire == Wire::Messages => {
+            let own = error.map(|error| json!({ "type": "error", "error": error }));
+            encode(&[own.unwrap_or_else(|| anthropic::error(529, "Overloaded"))])
         }
-        Some(Fault::InStream) => encode(&[openai::stream_error(asked.wire)]),
+        Some(Fault::InStream(error)) => encode(&[openai::stream_error(asked.wire, error)]),
         _ => encode(&closing),
     };
     let wait = std::iter::from_fn(move || {

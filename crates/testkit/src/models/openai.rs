@@ -9,7 +9,7 @@ const SHARED_FIELDS: &str = "metadata model parallel_tool_calls prompt_cache_key
 
 pub(super) fn check_chat(api: Api, body: &Value) -> Result<(), Rejection> {
     let limit = match api {
-        Api::OpenAi | Api::OpenRouter => "max_completion_tokens",
+        Api::OpenAi | Api::OpenRouter | Api::Azure => "max_completion_tokens",
         _ => "max_tokens",
     };
     let own = "messages n reasoning_effort response_format seed stop verbosity web_search_options";
@@ -31,7 +31,24 @@ pub(super) fn check_chat(api: Api, body: &Value) -> Result<(), Rejection> {
     require(!messages.is_empty(), 400, "Missing required parameter: 'messages'")?;
     let calls = messages.iter().flat_map(|message| items(&message["tool_calls"]));
     let results = messages.iter().filter(|message| message["role"] == "tool");
+    let mut parts = results.clone().flat_map(|result| items(&result["content"]));
+    let only_text = parts.all(|part| part["type"] == "text");
+    require(only_text, 400, "Image URLs are only allowed for messages with role 'user'")?;
+    if api == Api::Gemini {
+        for name in ["store", "prompt_cache_key"] {
+            let unknown = format!("Unknown name \"{name}\": Cannot find field.");
+            require(body.get(name).is_none(), 400, &unknown)?;
+        }
+        let mut firsts =
+            messages.iter().filter_map(|message| items(&message["tool_calls"]).first());
+        let signed = firsts.all(|call| call["extra_content"] == thought_signature());
+        require(signed, 400, "Function call is missing a thought_signature")?;
+    }
     paired(calls.map(|call| &call["id"]), results.map(|result| &result["tool_call_id"]))
+}
+
+fn thought_signature() -> Value {
+    json!({ "google": { "thought_signature": "c2lnbmVk" } })
 }
 
 pub(super) fn check_responses(body: &Value) -> Result<(), Rejection> {
@@ -70,8 +87,10 @@ pub(super) fn reports_usage(asked: &Asked) -> bool {
     asked.body["stream_options"]["include_usage"] == true
 }
 
-pub(super) fn stream_error(wire: Wire) -> Value {
-    let error = json!({ "code": "server_error", "type": "server_error", "message": "Overloaded" });
+pub(super) fn stream_error(wire: Wire, error: Option<Value>) -> Value {
+    let overload =
+        json!({ "code": "server_error", "type": "server_error", "message": "Overloaded" });
+    let error = error.unwrap_or(overload);
     match wire {
         Wire::Responses => {
             json!({ "type": "response.failed", "response": { "status": "failed", "error": error, "usage": null } })
@@ -113,6 +132,9 @@ pub(super) fn chat(api: Api, asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) 
     for (index, call) in turn.calls.iter().enumerate() {
         let arguments = call.input.to_string();
         let mut whole = json!({ "index": index, "id": call.id, "type": "function", "function": { "name": call.name, "arguments": "" } });
+        if api == Api::Gemini && index == 0 {
+            whole["extra_content"] = thought_signature();
+        }
         deltas.push(json!({ "tool_calls": [whole] }));
         deltas.extend(halves(&arguments).map(
             |half| json!({ "tool_calls": [{ "index": index, "function": { "arguments": half } }] }),
@@ -122,13 +144,19 @@ pub(super) fn chat(api: Api, asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) 
         message["tool_calls"] = json!(calls);
     }
     let reason = match (turn.truncated, calls.len()) {
+        _ if turn.refusal.is_some() => "content_filter",
         (true, _) => "length",
         (_, 0) => "stop",
         _ => "tool_calls",
     };
-    let usage = usage(turn, "prompt_tokens", "completion_tokens");
+    let reason = turn.has_finish_reason.then_some(reason);
+    let mut usage = usage(turn, "prompt_tokens", "completion_tokens");
+    if api == Api::Gemini {
+        // The rest is thinking, which only the total shows.
+        usage["completion_tokens"] = turn.output.div_ceil(2).into();
+    }
     let mut events: Vec<Value> = deltas.into_iter().map(|delta| chunk(delta, None)).collect();
-    events.push(chunk(json!({}), Some(reason)));
+    events.push(chunk(json!({}), reason));
     events.extend(reports_usage(asked).then(|| wrap("chat.completion.chunk", json!([]), &usage)));
     events.push("[DONE]".into());
     let choices = json!([{ "index": 0, "message": message, "finish_reason": reason }]);
@@ -163,7 +191,10 @@ pub(super) fn response(asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) {
     if let Some(thought) = &turn.thinking {
         let sealed = items(&asked.body["include"]).contains(&json!("reasoning.encrypted_content"));
         let item = json!({ "id": new_id("rs"), "type": "reasoning", "summary": [], "encrypted_content": sealed.then_some("c2VhbGVk") });
-        let summary = json!([{ "type": "summary_text", "text": thought }]);
+        let is_shown = asked.body["reasoning"]["summary"].is_string();
+        let thought = if is_shown { thought } else { "" };
+        let summary =
+            Value::from_iter(is_shown.then(|| json!({ "type": "summary_text", "text": thought })));
         add(item, "summary", summary, "reasoning_summary_text", thought);
     }
     if let Some(text) = &turn.text {
@@ -177,10 +208,11 @@ pub(super) fn response(asked: &Asked, turn: &Turn) -> (Value, Vec<Value>) {
         let arguments = call.input.to_string();
         add(item, "arguments", json!(arguments), "function_call_arguments", &arguments);
     }
-    let status = if turn.truncated { "incomplete" } else { "completed" };
+    let filtered = turn.refusal.as_ref().map(|_| "content_filter");
+    let reason = filtered.or(turn.truncated.then_some("max_output_tokens"));
+    let status = if reason.is_some() { "incomplete" } else { "completed" };
     response["status"] = status.into();
-    response["incomplete_details"] =
-        json!(turn.truncated.then(|| json!({ "reason": "max_output_tokens" })));
+    response["incomplete_details"] = json!(reason.map(|reason| json!({ "reason": reason })));
     response["output"] = output.into();
     response["usage"] = usage(turn, "input_tokens", "output_tokens");
     events.push(json!({ "type": format!("response.{status}"), "response": response }));

@@ -25,6 +25,10 @@ pub struct Turn {
     pub(super) cache_read: u64,
     pub(super) cache_write: u64,
     pub(super) truncated: bool,
+    /// The category.
+    pub(super) refusal: Option<String>,
+    pub(super) has_finish_reason: bool,
+    pub(super) in_one_piece: bool,
     pub(super) fault: Option<Fault>,
     pub(super) gate: Option<Gate>,
 }
@@ -39,9 +43,11 @@ pub(super) struct Call {
 #[derive(Clone)]
 pub(super) enum Fault {
     Status(u16, String),
+    Body(u16, Value),
     Lost,
     Cut,
-    InStream,
+    /// With this error object, or else an overload.
+    InStream(Option<Value>),
 }
 
 /// Stands for whichever shell tool a request offers.
@@ -60,6 +66,9 @@ impl Default for Turn {
             cache_read: 0,
             cache_write: 0,
             truncated: false,
+            refusal: None,
+            has_finish_reason: true,
+            in_one_piece: false,
             fault: None,
             gate: None,
         }
@@ -88,6 +97,31 @@ impl Turn {
     /// An HTTP error in the provider's own shape, with `retry-after: 0`.
     pub fn error(status: u16, message: &str) -> Self {
         Self { fault: Some(Fault::Status(status, message.to_owned())), ..Self::default() }
+    }
+
+    /// An HTTP error with exactly this body.
+    pub fn error_body(status: u16, body: Value) -> Self {
+        Self { fault: Some(Fault::Body(status, body)), ..Self::default() }
+    }
+
+    /// An error object after status 200.
+    pub fn error_in_stream(error: Value) -> Self {
+        Self { fault: Some(Fault::InStream(Some(error))), ..Self::default() }
+    }
+
+    /// A classifier stops the reply. Only Messages names the category.
+    pub fn refused(self, category: &str) -> Self {
+        Self { refusal: Some(category.to_owned()), ..self }
+    }
+
+    /// As some imitations do, it ends the stream properly but never says why.
+    pub fn without_finish_reason(self) -> Self {
+        Self { has_finish_reason: false, ..self }
+    }
+
+    /// As some imitations do, it ignores `stream`.
+    pub fn in_one_piece(self) -> Self {
+        Self { in_one_piece: true, ..self }
     }
 
     /// The connection closes with nothing sent.
@@ -127,7 +161,7 @@ impl Turn {
 
     /// An overload event takes the place of the closing events.
     pub fn failing_in_stream(self) -> Self {
-        Self { fault: Some(Fault::InStream), ..self }
+        Self { fault: Some(Fault::InStream(None)), ..self }
     }
 
     /// The closing events wait until the gate opens.

@@ -6,7 +6,7 @@ mod rig;
 use harness_testkit::models::{KEY, Turn};
 use serde_json::{Value, json};
 
-use self::rig::{Rig, WIRES, answer, holds, tool_names};
+use self::rig::{PNG, Rig, WIRES, answer, holds, tool_names};
 
 const MCP_SERVER: &str = include_str!("../../it/runtime/mcp-server.sh");
 
@@ -175,14 +175,15 @@ fn claude_and_opencode_run_a_sub_agent_on_its_own_model_and_call_mcp() {
         let turns =
             [Turn::call(delegate, task), Turn::say("All adds up."), Turn::call(lookup, json!({}))];
         let rig = installed(Rig::new("messages", turns));
-        let front = "name: checker\ndescription: Checks.\nmodel: haiku\ntools: Read";
+        let front = "name: checker\ndescription: Checks.\nmodel: haiku\ntools: Read\neffort: low";
         rig.markdown("agents/checker.md", front, "You are the checker.");
         rig.define(json!({"runtime": program.name, "sub_agents": ["agents/checker.md"],
-                          "mcp": {"docs": {"command": "sh", "args": ["-c", MCP_SERVER]}}}));
+                          "fallback_model": "opus", "mcp": {"docs": {"command": "sh", "args": ["-c", MCP_SERVER]}}}));
         rig.run(&[]).ok();
         let checker: &Value = &rig.model.bodies()[1];
         assert_eq!(checker["model"], "claude-haiku-5-5");
         holds(&checker.to_string(), "You are the checker.");
+        assert_eq!(checker["output_config"]["effort"], "low", "{}", program.name);
         assert!(!tool_names(checker).iter().any(|name| name.eq_ignore_ascii_case("bash")));
         holds(&rig.outputs()[0], "All adds up.");
         holds(&rig.outputs()[1], "found over stdio");
@@ -217,5 +218,39 @@ fn the_programs_own_tools_work_under_the_list_of_programs() {
         rig.world.write("config/policies/cat.yaml", policy.to_string());
         rig.define(json!({"runtime": program.name, "policy": "policies/cat.yaml"})).run(&[]).ok();
         holds(&rig.outputs()[0], "A project.");
+    }
+}
+
+#[test]
+fn pi_goes_on_after_a_compaction_with_its_thinking() {
+    let filler = |n| Turn::bash(&format!("yes filler {n} | head -c 45000 | tr '\\n' ' '"));
+    let turns =
+        (0..4).map(|n| filler(n).thinking("Hm.").usage(if n < 3 { 100 } else { 99_000 }, 20));
+    let turns = turns.chain([Turn::bash("true").thinking("Hm."), Turn::result(answer())]);
+    let turns = std::sync::Mutex::new(turns.collect::<std::collections::VecDeque<_>>());
+    let rig = installed(Rig::with("messages", move |body| match tool_names(body).is_empty() {
+        true => Turn::say("My notes."),
+        false => turns.lock().unwrap().pop_front().unwrap_or(Turn::say("Done.")),
+    }));
+    rig.model_has(json!({"context": 100_000})).define(json!({"runtime": "pi", "effort": "high"}));
+    rig.run_as_it_comes("probe", &[]).ok();
+    holds(rig.requests().last().unwrap(), "My notes.");
+    assert!(rig.model.complaints().len() <= 1, "{:?}", rig.model.complaints());
+    assert_eq!(rig.transcript("thinking")[0]["text"], "Hm.");
+}
+
+#[test]
+fn each_program_shows_the_model_a_picture() {
+    for (program, tool, field) in [
+        (CLAUDE, "Read", "file_path"),
+        (PI, "read", "path"),
+        (OPENCODE, "read", "filePath"),
+        (CODEX, "view_image", "path"),
+    ] {
+        let draw = Turn::bash(&format!("echo {PNG} | base64 -d > shot.png"));
+        let look = Turn::call(tool, json!({field: "shot.png"}));
+        let rig = installed(Rig::new(program.wires[0], [draw, look]));
+        rig.run(&["--runtime", program.name]).ok();
+        holds(&rig.requests()[2], "image/");
     }
 }

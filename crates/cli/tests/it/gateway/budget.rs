@@ -57,11 +57,29 @@ async fn each_kind_of_token_has_its_price_and_each_sub_agent_its_model() {
 }
 
 #[tokio::test]
-async fn a_model_with_no_price_is_bound_by_tokens() {
-    let fake = FakeModel::with(Api::OpenAi, |_| Turn::say("a").usage(4000, 900));
+async fn a_model_with_no_listed_price_is_bound_by_a_cautious_one() {
+    for (api, wire, model) in [
+        (Api::Anthropic, Wire::Messages, "anthropic/claude-new-9"),
+        (Api::OpenAi, Wire::Chat, "openai/home-made"),
+        (Api::Azure, Wire::Responses, "azure/our-deployment"),
+    ] {
+        let fake = FakeModel::with(api, |_| Turn::say("a").usage(4000, 900));
+        let client = Setup { budget: dollars(0.17), ..Setup::new(&fake, wire, model) }.start();
+        assert_eq!(client.gateway.unpriced(), [model]);
+        for status in [200, 200, 402] {
+            assert_eq!(client.hello().await.status, status);
+        }
+        assert_cost(&client, 2.0 * (0.04 + 0.045));
+        assert_has(&client.halted().await.unwrap(), "raise --max-cost");
+    }
+}
+
+#[tokio::test]
+async fn a_model_that_costs_nothing_is_bound_by_tokens() {
+    let fake = FakeModel::with(Api::Ollama, |_| Turn::say("a").usage(4000, 900));
     let budget = Budget { max_tokens: 10_000, ..dollars(0.01) };
-    let client = Setup { budget, ..Setup::new(&fake, Wire::Chat, "openai/home-made") }.start();
-    assert_eq!(client.gateway.unpriced(), ["openai/home-made"]);
+    let client = Setup { budget, ..Setup::new(&fake, Wire::Chat, "ollama/qwen3") }.start();
+    assert_eq!(client.gateway.unpriced(), [""; 0]);
     for status in [200, 200, 402] {
         assert_eq!(client.hello().await.status, status);
     }

@@ -2,6 +2,7 @@
 
 use harness_config::{Layer, Trust};
 use harness_model::Files;
+use harness_model::inference::Thinking;
 
 use super::*;
 
@@ -30,6 +31,7 @@ fn names(inference: &Inference) -> String {
 }
 
 const VERTEX: &str = "GOOGLE_OAUTH_ACCESS_TOKEN GOOGLE_CLOUD_PROJECT=p";
+const AZURE: &str = "AZURE_OPENAI_API_KEY AZURE_OPENAI_ENDPOINT=https://a.test/";
 const BEDROCK: &str = "AWS_BEARER_TOKEN_BEDROCK AWS_REGION=us-east-1";
 
 #[test]
@@ -45,6 +47,11 @@ fn the_provider_whose_key_is_set_is_used() {
         ("OPENROUTER_API_KEY", "haiku", "openrouter/anthropic/claude-haiku-5.5"),
         ("CLOUDFLARE_API_KEY CLOUDFLARE_ACCOUNT_ID", "@cf/a/b", "cloudflare-workers-ai/@cf/a/b"),
         ("", "opencode/deepseek-v4-flash-free", "opencode/deepseek-v4-flash-free"),
+        ("GEMINI_API_KEY", "", "gemini/gemini-3.8-flash"),
+        ("GEMINI_API_KEY OPENAI_API_KEY", "gemini-5-pro", "gemini/gemini-5-pro"),
+        (AZURE, "ours", "azure/ours"),
+        (&format!("{AZURE} AZURE_OPENAI_DEPLOYMENT=ours"), "", "azure/ours"),
+        ("ANTHROPIC_API_KEY CLAUDE_CODE_OAUTH_TOKEN", "", "anthropic/claude-sonnet-5-6"),
         (BEDROCK, "opus", "bedrock/global.anthropic.claude-opus-5-5"),
         (&format!("{both} {VERTEX} CLAUDE_CODE_USE_VERTEX=1"), "", "vertex/claude-sonnet-5-6"),
     ] {
@@ -84,6 +91,10 @@ fn each_provider_has_its_documented_address() {
             "",
             "https://api.cloudflare.com/client/v4/accounts/7/ai/v1",
         ),
+        ("GEMINI_API_KEY", "", "https://generativelanguage.googleapis.com/v1beta/openai"),
+        (AZURE, "", "https://a.test/openai/v1"),
+        (&format!("{AZURE}openai"), "", "https://a.test/openai/v1"),
+        (&format!("{AZURE}openai/v1/"), "", "https://a.test/openai/v1"),
         ("", "ollama/m", "http://127.0.0.1:11434/v1"),
         ("OLLAMA_HOST=localhost", "ollama/m", "http://localhost:11434/v1"),
         (BEDROCK, "", "https://bedrock-runtime.us-east-1.amazonaws.com/"),
@@ -100,6 +111,9 @@ fn bad_input_gets_one_line_with_the_remedy() {
     for (pairs, name, expected) in [
         ("", "", "no model key is set; set one of ANTHROPIC_API_KEY, OPENAI_API_KEY"),
         ("OPENAI_API_KEY", "anthropic/opus", "needs a key; set ANTHROPIC_API_KEY"),
+        ("CLAUDE_CODE_OAUTH_TOKEN", "", "subscriptions are not supported"),
+        ("CLAUDE_CODE_OAUTH_TOKEN", "anthropic/opus", "subscriptions are not supported"),
+        ("AZURE_OPENAI_API_KEY", "", "set AZURE_OPENAI_ENDPOINT"),
         ("", "antropic/opus", "unknown model provider `antropic`; use one of: "),
         ("", "github/openai/gpt-4.1", "retired on 2026-07-30"),
         ("", "github/openai/gpt-4.1", "anthropic, openai"),
@@ -142,18 +156,38 @@ fn a_price_is_found_under_each_spelling_of_an_id() {
     }
     assert_eq!(input_price("openrouter/anthropic/claude-haiku-4.5"), Some(1.0));
     assert_eq!(input_price("openai/gpt-4o-2024-08-06"), Some(2.5));
-    assert_eq!(input_price("openai/gpt-5.5-pro"), None);
+    assert!(stock(&pairs, "openai/gpt-5.5-pro").unwrap().models[0].0.is_unpriced());
+    assert_eq!(input_price("openai/gpt-5.5-pro"), Some(30.0));
+}
+
+#[test]
+fn a_model_that_is_not_listed_thinks_as_its_family_does() {
+    let pairs = format!("{BEDROCK} {AZURE} ANTHROPIC_API_KEY OPENAI_API_KEY GEMINI_API_KEY");
+    for (name, thinking) in [
+        ("claude-sonnet-6", Thinking::Adaptive),
+        ("bedrock/us.anthropic.claude-opus-6-v1:0", Thinking::Adaptive),
+        ("claude-sonnet-4-20250514", Thinking::Budget),
+        ("claude-3-5-haiku-latest", Thinking::None),
+        ("gpt-7", Thinking::Reasoning),
+        ("gpt-4.1-nano", Thinking::None),
+        ("gemini-5-pro", Thinking::Reasoning),
+        ("azure/our-deployment", Thinking::Reasoning),
+        ("azure/gpt-4o", Thinking::None),
+        ("openai/home-made", Thinking::None),
+    ] {
+        assert_eq!(stock(&pairs, name).unwrap().models[0].0.thinking, thinking, "{name}");
+    }
 }
 
 #[test]
 fn every_stock_default_and_alias_has_a_price() {
     let keys = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", "OPENCODE_API_KEY"];
-    for pairs in
-        keys.into_iter().chain([VERTEX, BEDROCK, "CLOUDFLARE_API_KEY CLOUDFLARE_ACCOUNT_ID"])
-    {
+    let others =
+        [VERTEX, BEDROCK, AZURE, "GEMINI_API_KEY", "CLOUDFLARE_API_KEY CLOUDFLARE_ACCOUNT_ID"];
+    for pairs in keys.into_iter().chain(others) {
         let runtime_config = runtime_config(None, &["opus", "sonnet", "haiku"]);
         let inference = chosen(&Config::stock(), pairs, &runtime_config, &Wire::ALL).unwrap();
-        assert!(inference.models.iter().all(|(model, _)| !model.prices.is_empty()), "{pairs}");
+        assert!(inference.models.iter().all(|(model, _)| !model.is_unpriced()), "{pairs}");
     }
 }
 

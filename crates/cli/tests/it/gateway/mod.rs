@@ -1,5 +1,6 @@
 //! The model gateway, from the stock provider files to a fake of each provider.
 
+mod adapting;
 mod budget;
 mod choosing;
 mod cloud_identity;
@@ -26,7 +27,7 @@ use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
 /// Each stock provider with each wire that it speaks, and a model to ask for.
-const ROUTES: [(Api, Wire, &str); 16] = [
+const ROUTES: [(Api, Wire, &str); 19] = [
     (Api::Anthropic, Wire::Messages, "anthropic/sonnet"),
     (Api::Vertex, Wire::Messages, "vertex/claude-haiku-4-5@20251001"),
     (Api::Bedrock, Wire::Messages, "bedrock/global.anthropic.claude-haiku-4-5-20251001-v1:0"),
@@ -43,6 +44,9 @@ const ROUTES: [(Api, Wire, &str); 16] = [
     (Api::Ollama, Wire::Messages, "ollama/qwen3:8b"),
     (Api::Ollama, Wire::Chat, "ollama/qwen3:8b"),
     (Api::Ollama, Wire::Responses, "ollama/qwen3:8b"),
+    (Api::Gemini, Wire::Chat, "gemini/gemini-3.8-flash"),
+    (Api::Azure, Wire::Responses, "azure/our-deployment"),
+    (Api::Azure, Wire::Chat, "azure/our-deployment"),
 ];
 
 /// An agent with one sub-agent for each further model.
@@ -52,6 +56,7 @@ fn runtime_config(model: Option<&str>, sub_agents: &[&str]) -> RuntimeConfig {
         description: String::new(),
         prompt: format!("You are the {model} helper."),
         model: Some((*model).to_owned()),
+        effort: None,
         tools: None,
     };
     let sub_agents = sub_agents.iter().map(sub_agent).collect();

@@ -104,7 +104,8 @@ async fn only_the_runs_own_key_and_known_fields_reach_a_provider() {
         assert_eq!(got.status, 200, "{api:?} {wire}: {got:?}");
         let sent = &fake.requests()[0];
         assert!(!format!("{sent:?}").contains("theirs"), "{sent:?}");
-        let stores_nothing = wire == Wire::Messages || (api, wire) == (Api::OpenCode, Wire::Chat);
+        let stores_nothing = wire == Wire::Messages
+            || (wire == Wire::Chat && matches!(api, Api::OpenCode | Api::Gemini));
         assert_eq!(sent.json()["store"], json!((!stores_nothing).then_some(false)));
         assert_eq!(client.counts(), (1, 100, 20));
         let inside = (client.gateway.sandbox_env("http://inside"), client.gateway.access("", None));

@@ -126,6 +126,96 @@ async fn a_spent_account_ends_the_run_whatever_status_tells_of_it() {
 }
 
 #[tokio::test]
+async fn a_spending_limit_is_known_by_its_code_in_a_stream_too() {
+    for (api, wire, model) in [ROUTES[0], ROUTES[3], ROUTES[4]] {
+        for mut error in [
+            json!({ "type": "rate_limit_error", "details": { "error_code": "enforced_spend_limit_reached" } }),
+            json!({ "code": "project_spend_limit_exceeded" }),
+            json!({ "code": "organization_usage_limit_exceeded" }),
+            json!({ "type": "budget_exceeded", "code": "429" }),
+        ] {
+            error["message"] = "Reworded.".into();
+            let failed = Turn::error_body(429, json!({ "error": error }));
+            for turn in [failed, Turn::error_in_stream(error)] {
+                let fake = FakeModel::new(api, [turn]);
+                let client = Setup::new(&fake, wire, model).start();
+                assert_has(&client.hello().await.text, "top it up");
+                assert_has(&client.halted().await.unwrap(), "Reworded.");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_has_no_workspace_is_told_one() {
+    let needed = "anthropic-workspace-id is required when authenticating with this key";
+    let fake = FakeModel::new(Api::Anthropic, [Turn::error(400, needed)]);
+    let client = Setup::sonnet(&fake).start();
+    client.hello().await;
+    assert_has(&client.halted().await.unwrap(), "set ANTHROPIC_WORKSPACE_ID");
+    let mut setup = Setup::sonnet(&fake);
+    setup.env.set("ANTHROPIC_WORKSPACE_ID", "wrkspc_01");
+    setup.start().hello().await;
+    let requests = fake.requests();
+    let sent = [0, 1].map(|at| requests[at].header("anthropic-workspace-id"));
+    assert_eq!(sent, [None, Some("wrkspc_01")]);
+}
+
+#[tokio::test]
+async fn a_client_is_kept_alive_while_the_provider_is_silent() {
+    let wait = |(api, wire, model)| async move {
+        let gate = Gate::default();
+        let fake = FakeModel::new(api, [Turn::say("slow").held(&gate)]);
+        let client = Setup::new(&fake, wire, model).start();
+        let mut response = client.gateway.call(client.request(json!({}))).await;
+        let body = response.body_mut();
+        while !body.frame().await.unwrap().unwrap().data_ref().unwrap().starts_with(b":") {}
+        gate.open();
+        assert!(!read(response).await.cut);
+        assert_eq!(client.counts(), (1, 100, 20));
+    };
+    tokio::join!(wait(ROUTES[0]), wait(ROUTES[2]), wait(ROUTES[3]), wait(ROUTES[4]));
+}
+
+/// A request's changes for a conversation of these turns, the user's first.
+fn conversation(wire: Wire, turns: &[&str]) -> Value {
+    let roles = ["user", "assistant"].into_iter().cycle();
+    let turns =
+        turns.iter().zip(roles).map(|(text, role)| json!({ "role": role, "content": text }));
+    json!({ if wire == Wire::Responses { "input" } else { "messages" }: turns.collect::<Value>() })
+}
+
+#[tokio::test]
+async fn input_that_ollama_cuts_in_silence_ends_the_run() {
+    let (task, long) = ("long-winded ".repeat(1000), "long-winded ".repeat(2000));
+    let (task, long) = (task.as_str(), long.as_str());
+    for (api, wire, model) in ROUTES.into_iter().filter(|route| route.0 == Api::Ollama) {
+        // The last request's count of input, and whether that shows a cut.
+        for (turns, input, is_cut) in [
+            (&[long][..], 4096, true),
+            (&[long], 1900, true),
+            (&[long], 6100, false),
+            (&[task, "Hm.", task], 3300, true),
+            (&[task, "Hm.", task], 6100, false),
+        ] {
+            let counts = [3000, input].map(|input| Turn::say("Hm.").usage(input, 20));
+            let fake = FakeModel::new(api, counts);
+            let client = Setup::new(&fake, wire, model).start();
+            client.ask(conversation(wire, &[task])).await;
+            let got = client.ask(conversation(wire, turns)).await;
+            let reason = client.halted().await.unwrap_or_default();
+            for text in [&got.text, &reason] {
+                assert_eq!(
+                    text.contains("OLLAMA_CONTEXT_LENGTH"),
+                    is_cut,
+                    "{wire} {input}: {text}"
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_wrong_base_url_ends_the_run() {
     let site = Server::http(|_| Reply::new(200, "<html>").header("content-type", "text/html"));
     let client = client_of(site.url());

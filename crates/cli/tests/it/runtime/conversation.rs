@@ -112,28 +112,119 @@ fn a_reply_that_is_empty_or_stops_short_is_followed_up() {
 }
 
 #[test]
-fn a_filling_context_is_summarised_into_a_new_conversation() {
+fn a_long_context_is_summarised_before_it_is_full_and_the_latest_turns_stay() {
     for wire in WIRES {
-        let full = if wire == "messages" { 900_000 } else { 200_000 };
-        let rig = Rig::new(
-            wire,
-            [Turn::bash("echo clue-$((6*7))").usage(full, 20), Turn::say("My notes.")],
-        );
-        rig.run(&[]).ok();
+        let filler = |n| Turn::bash(&format!("yes filler {n} | head -c 29000"));
+        let clue = Turn::bash("echo clue-$((6*7))").thinking("A hunch.");
+        let last = Turn::bash("seq 3000; echo '</log>'").thinking("Hm.").usage(201_000, 20);
+        let rig = Rig::new(wire, [clue, filler(1), filler(2), last, Turn::say("My notes.")]);
+        rig.model_has(json!({"context": 1_000_000})).run(&[]).ok();
         let requests = rig.requests();
-        holds(&requests[1], "clue-42");
-        assert_eq!(rig.model.bodies()[1].get("tools"), None);
-        holds(&requests[2], "My notes.");
-        assert!(!requests[2].contains("clue"), "{wire}");
+        holds(&requests[4], "clue-42");
+        assert_eq!(requests[4].contains("A hunch."), wire != "chat");
+        assert_eq!(rig.model.bodies()[4].get("tools"), None);
+        for kept in ["It crashes", "My notes.", "filler 2", r"\n1500\n"] {
+            holds(&requests[5], kept);
+        }
+        assert!(!requests[5].contains("clue"), "{wire}");
+        assert_eq!(requests[5].matches("</log>").count(), 1);
     }
 }
 
 #[test]
-fn a_context_that_overflows_is_summarised_too() {
-    let overflow = Turn::error(400, "prompt is too long: 1000100 tokens > 1000000 maximum");
-    let rig = Rig::new("messages", [Turn::bash("true"), overflow, Turn::say("My notes.")]);
-    rig.run(&[]).ok();
-    holds(&rig.requests()[3], "My notes.");
+fn a_context_is_summarised_before_its_dearer_prices_but_not_at_every_turn() {
+    let turns = |input| [Turn::bash("true").usage(input, 20), Turn::say("My notes.")];
+    let rig = Rig::new("messages", turns(81_000));
+    rig.run(&["--model", "haiku"]).ok();
+    holds(&rig.requests()[2], "<notes>");
+
+    let rig = Rig::new("messages", [Turn::bash("true").usage(3000, 20)]);
+    rig.world.write("config/agents/probe.md", "You are the probe. ".repeat(500));
+    rig.model_has(json!({"compact_at": 2000})).run(&[]).ok();
+    assert_eq!(rig.requests().len(), 2);
+}
+
+#[test]
+fn a_context_that_overflows_is_summarised_in_any_providers_words() {
+    for (wire, words) in [
+        ("messages", "prompt is too long: 1000100 tokens > 1000000 maximum"),
+        ("responses", "Your input exceeds the context window of this model."),
+        ("responses", "This model's maximum prompt length is 131072 but the request has 140000."),
+        ("chat", "This model's maximum prompt length is 131072 but the request has 140000."),
+        ("chat", "The input token count (9) exceeds the maximum number of tokens allowed (8)."),
+        ("chat", "Please reduce the length of the messages or completion."),
+    ] {
+        let rig =
+            Rig::new(wire, [Turn::bash("true"), Turn::error(400, words), Turn::say("My notes.")]);
+        rig.run(&[]).ok();
+        holds(&rig.requests()[3], "<notes>\\nMy notes.");
+    }
+}
+
+#[test]
+fn thinking_is_asked_for_in_summary_and_long_arguments_stream() {
+    for wire in ["messages", "responses"] {
+        let rig = Rig::new(wire, [Turn::bash("true").thinking("Let me look.")]);
+        rig.run(&[]).ok();
+        assert_eq!(rig.transcript("thinking")[0]["text"], "Let me look.");
+        let is_eager = rig.model.bodies()[0]["tools"][0]["eager_input_streaming"] == true;
+        assert_eq!(is_eager, wire == "messages");
+    }
+}
+
+#[test]
+fn a_model_with_no_listed_price_keeps_its_effort() {
+    let models = ["anthropic/claude-sonnet-9", "openai/gpt-9", "openai/gpt-9"];
+    for (wire, model) in WIRES.into_iter().zip(models) {
+        let rig = Rig::new(wire, []);
+        rig.define(json!({"effort": "low"})).run(&["--model", model]).ok().says("no listed price");
+        holds(&rig.requests()[0], r#"effort":"low""#);
+    }
+}
+
+#[test]
+fn the_cache_outlives_a_long_command() {
+    let rig = Rig::with("messages", |body| match body["messages"].as_array().unwrap().len() {
+        _ if body["max_tokens"] == 0 => Turn::default().usage(0, 0).cached(5000, 0),
+        1 => Turn::bash("sleep 5").cached(0, 5000),
+        _ => Turn::result(answer()),
+    });
+    let report = rig.model_has(json!({"cache_seconds": 3})).run(&[]).ok().json();
+    let bodies = rig.model.bodies();
+    let mut refresh = bodies[0].clone();
+    (refresh["max_tokens"], refresh["stream"]) = (0.into(), false.into());
+    assert_eq!(bodies[1], refresh);
+    assert_eq!(report["usage"]["cache_read_tokens"], 5000 * (bodies.len() - 2));
+    assert_eq!(report["usage"]["output_tokens"], 40);
+}
+
+#[test]
+fn openai_gets_one_cache_key_for_all_runs_of_an_agent() {
+    for wire in ["chat", "responses"] {
+        let runs = [0, 1].map(|_| Rig::new(wire, [Turn::bash("true")]));
+        let bodies = runs.iter().flat_map(|rig| {
+            rig.run(&[]).ok();
+            rig.model.bodies()
+        });
+        let keys: Vec<Value> = bodies.map(|body| body["prompt_cache_key"].clone()).collect();
+        assert!(keys.len() == 4 && keys.iter().all(|key| key.is_string() && *key == keys[0]));
+    }
+}
+
+#[test]
+fn a_tool_schema_holds_only_what_a_grammar_takes_and_we_check_the_rest() {
+    for wire in WIRES {
+        let mut long = answer();
+        long["comment"] = "x".repeat(20_000).into();
+        let rig = Rig::new(wire, [Turn::result(long)]);
+        rig.run(&[]).ok();
+        let tools = rig.model.bodies()[0]["tools"].as_array().unwrap().last().unwrap().to_string();
+        for keyword in ["pattern", "maxLength", "maxItems"] {
+            assert!(!tools.contains(&format!("\"{keyword}\":")), "{tools}");
+        }
+        holds(&tools, "At most 16384 characters");
+        holds(&rig.outputs()[0], "$.comment: the value is longer than 16384");
+    }
 }
 
 #[test]

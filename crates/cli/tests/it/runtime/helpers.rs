@@ -4,7 +4,7 @@ use harness_testkit::models::{Gate, Turn};
 use harness_testkit::server::{Reply, Request, Server};
 use serde_json::{Value, json};
 
-use super::rig::{Rig, answer, holds, tool_names};
+use super::rig::{Rig, WIRES, answer, holds, tool_names};
 
 #[test]
 fn a_skill_costs_one_line_until_it_is_loaded() {
@@ -54,6 +54,21 @@ fn sub_agents_run_at_once_with_their_own_context_tools_and_model() {
     assert_eq!(general["model"], bodies[0]["model"]);
     assert_eq!(tool_names(general), ["bash", "read", "grep", "find", "ls", "edit", "write"]);
     assert!(rig.transcript("tool_call").iter().any(|call| call["by"] == "checker"));
+}
+
+#[test]
+fn a_sub_agent_has_its_own_effort_or_else_the_agents() {
+    for wire in WIRES {
+        let delegate = |name| Turn::call("agent", json!({"name": name, "task": "Look."}));
+        let turns =
+            [delegate("quick"), Turn::say("Seen."), delegate("general"), Turn::say("Seen.")];
+        let rig = Rig::new(wire, turns);
+        rig.markdown("agents/quick.md", "effort: low", "You are quick.");
+        rig.define(json!({"effort": "high", "sub_agents": ["agents/quick.md"]})).run(&[]).ok();
+        for (request, effort) in rig.requests().iter().zip(["high", "low", "high", "high"]) {
+            holds(request, &format!(r#"effort":"{effort}""#));
+        }
+    }
 }
 
 #[test]
@@ -109,5 +124,5 @@ fn mcp_servers_lend_their_tools_and_one_that_is_down_only_warns() {
     assert_eq!(rig.outputs()[..2], ["found over stdio", "7 for team blue"]);
     holds(&json!(rig.transcript("notice")).to_string(), "MCP server down is unavailable");
     assert!(!rig.requests()[0].contains("x-note"));
-    holds(&rig.requests()[0], r#"{"q":{},"r":{"pattern":"^(?:y)"}}"#);
+    holds(&rig.requests()[0], r#""r":{"description":"Matches ^(?:y)"}}"#);
 }

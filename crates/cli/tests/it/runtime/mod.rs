@@ -1,7 +1,10 @@
 //! The runtimes, through `harness run`, against fake model servers with scripted replies.
 
 mod conversation;
+mod faults;
 mod helpers;
+mod pictures;
 mod programs;
+mod replay;
 mod rig;
 mod tools;

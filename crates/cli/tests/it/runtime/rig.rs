@@ -7,6 +7,10 @@ use serde_json::{Value, json};
 
 pub(crate) const WIRES: [&str; 3] = ["messages", "chat", "responses"];
 
+/// A PNG of one pixel, in base64.
+pub(crate) const PNG: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
+
 pub(crate) struct Rig {
     pub(crate) world: World,
     pub(crate) model: FakeModel,
@@ -69,6 +73,13 @@ impl Rig {
         self
     }
 
+    /// Sets keys of the model's entry in the prices.
+    pub(crate) fn model_has(&self, facts: Value) -> &Self {
+        let prices = json!({"version": 1, "models": {self.model_name: facts}});
+        self.world.write("config/providers/prices/ours.yaml", prices.to_string());
+        self
+    }
+
     /// Adds files to the repository's default branch.
     pub(crate) fn commit(&self, files: &[(&str, &str)]) -> &Self {
         self.github.repo().commit("main", "Add files", files);
@@ -81,14 +92,18 @@ impl Rig {
 
     /// Also asserts that the provider would have accepted every request.
     pub(crate) fn run_agent(&self, agent: &str, args: &[&str]) -> Output {
+        let output = self.run_as_it_comes(agent, args);
+        assert_eq!(self.model.complaints(), [""; 0], "{}", output.stderr);
+        output
+    }
+
+    pub(crate) fn run_as_it_comes(&self, agent: &str, args: &[&str]) -> Output {
         let issue = self.github.repo().item(1).url();
         let mut all = vec!["run", agent, &issue, "--config", "config", "--out", "out", "--json"];
         if !args.contains(&"--model") {
             all.extend(["--model", self.model_name]);
         }
-        let output = self.world.run(&[&all, args].concat());
-        assert_eq!(self.model.complaints(), [""; 0], "{}", output.stderr);
-        output
+        self.world.run(&[&all, args].concat())
     }
 
     /// The transcript's entries of one type.

@@ -25,6 +25,7 @@ fn calls_run_side_by_side_but_wait_for_a_write() {
     let rig = Rig::new("messages", [Turn::bash("mkfifo $TMPDIR/pipe"), turn]);
     rig.run(&[]).ok();
     assert_eq!(rig.outputs()[2], "met");
+    holds(&rig.requests()[0], "Only edit and write keep their place in the order.");
 }
 
 #[test]
@@ -127,4 +128,22 @@ fn only_the_listed_tools_are_offered_or_run() {
     assert_eq!(tool_names(&rig.model.bodies()[0]), ["read", "grep", "submit_result"]);
     holds(&rig.outputs()[0], r#"!There is no tool named "bash""#);
     holds(&rig.outputs()[1], "!Wrong arguments: missing field `path`");
+}
+
+#[test]
+fn terminal_codes_are_stripped_and_a_lowered_context_is_said() {
+    let [coloured, failed, exact, wide] = outputs(
+        &[("n", &"line\n".repeat(99).replace("line\nline\n", "a\nb\n")), ("raw", "\x1b[1m\n")],
+        [
+            bash(r"printf '\033[1;31mred\033(B\033[m \033]8;;http://a\033\\link\033]8;;\007 [1m'"),
+            bash(r"printf '\033[2K\033[31mbad'; false"),
+            ("read", json!({"path": "raw"})),
+            ("grep", json!({"pattern": "line", "path": "n", "context": 50})),
+        ],
+    );
+    assert_eq!(
+        [coloured, failed, exact],
+        ["red link [1m", "!bad\n[exit status 1]", "1\t\x1b[1m\n"]
+    );
+    holds(&wide, "[context is limited to 20 lines: use read for more]\nn-79-a");
 }

@@ -39,6 +39,9 @@ pub(super) fn models(caller: Caller<'_>) -> Vec<Model> {
         max_output_tokens: Model::DEFAULT_OUTPUT_TOKENS,
         thinking: Thinking::None,
         prices: vec![(0, Rates::default())],
+        price_is_assumed: false,
+        compact_at: None,
+        cache_seconds: None,
     };
     std::iter::once(&caller.runtime_config.model).chain(sub_agents).map(model).collect()
 }

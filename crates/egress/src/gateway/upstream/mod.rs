@@ -1,19 +1,22 @@
 //! Sends a screened request to its provider, in that provider's wrapping and with its credential.
 
+mod adapt;
 mod aws;
 mod aws_role;
 mod google;
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt, future};
-use harness_model::inference::{Auth, Hosting, Inference, Provider, Wire};
+use harness_model::Secret;
+use harness_model::inference::{
+    Auth, Hosting, Inference, Provider, SILENCE, Wire, is_out_of_credit, policy_code,
+};
 use harness_model::mask::Masker;
-use harness_model::{Secret, text};
 use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde_json::{Map, Value};
@@ -21,18 +24,19 @@ use sse_stream::{Sse, SseStream};
 use tokio::time::timeout;
 use url::Url;
 
-use super::answer::{Answer, Event};
-use super::refusal::{Refusal, error_body};
+use self::adapt::Changes;
+use super::answer::{Answer, Event, error_in};
+use super::refusal::{Refusal, error_body, one_line};
 use super::screen::Screened;
-use crate::BoxError;
 use crate::client::Outbound;
+use crate::{BoxError, lock};
 
 /// Several times the event stream of the longest answer that any model gives.
 const MAX_ANSWER_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-/// A model may think this long before it sends anything.
-const SILENCE: Duration = Duration::from_secs(600);
+/// How often one request is changed and sent again. Some servers name one fault at a time.
+const MAX_ADAPTATIONS: usize = 8;
 
 /// A server that has never answered is more likely misnamed or off than briefly away.
 const FIRST_CONTACT_TRIES: u32 = 3;
@@ -40,9 +44,8 @@ const FIRST_CONTACT_TRIES: u32 = 3;
 /// The only headers of a provider's that a sandbox sees, and only with an error.
 const RETRY_HEADERS: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
 
-/// How Anthropic and OpenAI say, under 400 or 429, that an account may spend no more.
-const NO_CREDIT: [&str; 3] =
-    ["credit balance is too low", "API usage limits", "insufficient_quota"];
+/// How Gemini says, under 400, what others say with 401.
+const BAD_KEY: [&str; 3] = ["API_KEY_INVALID", "API key not valid", "pass a valid API key"];
 
 type Chunks = BoxStream<'static, Result<Bytes, std::io::Error>>;
 
@@ -52,6 +55,8 @@ pub(super) struct Upstream {
     masker: Arc<Masker>,
     /// Connections that may still fail before we give up. It has no limit once one has worked.
     tries_left: AtomicU32,
+    /// By model and path: the changes without which its server refused a request.
+    changes: Mutex<BTreeMap<(String, &'static str), Changes>>,
     google: google::Tokens,
     aws: aws_role::Minted,
 }
@@ -60,8 +65,8 @@ impl Upstream {
     pub(super) fn new(inference: Inference, outbound: Outbound) -> Self {
         let masker = Arc::new(Masker::new(inference.secrets()));
         let tries_left = AtomicU32::new(FIRST_CONTACT_TRIES);
-        let (google, aws) = Default::default();
-        Self { inference, outbound, masker, tries_left, google, aws }
+        let (changes, google, aws) = Default::default();
+        Self { inference, outbound, masker, tries_left, changes, google, aws }
     }
 
     pub(super) fn masker(&self) -> &Masker {
@@ -72,7 +77,38 @@ impl Upstream {
         let mut models = self.inference.models.iter();
         let (_, provider) =
             models.find(|(model, _)| *model == request.model).ok_or(Refusal::Path)?;
-        let (url, mut headers, body) = wrap(provider, request);
+        let key = (request.model.id.clone(), request.wire.path());
+        let mut changes = lock(&self.changes).get(&key).cloned().unwrap_or_default();
+        let mut body = request.body.clone();
+        for (ours, theirs) in &provider.rename {
+            adapt::rename(&mut body, ours, theirs.as_deref());
+        }
+        let mut adaptations = 0;
+        loop {
+            changes.apply(&mut body);
+            let response = self.send(provider, request, &body).await?;
+            if response.status().is_success() {
+                // Only success shows that the changes were what the server wanted.
+                lock(&self.changes).entry(key).or_default().extend(changes);
+                return self.answer(provider, request, response).await;
+            }
+            let failure = Failure::read(response, &self.masker).await;
+            adaptations += 1;
+            if adaptations > MAX_ADAPTATIONS
+                || !changes.learn(request.wire, &body, failure.status, &failure.body)
+            {
+                return failure.explain(provider, &request.model.id);
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        provider: &Provider,
+        request: &Screened,
+        body: &Value,
+    ) -> Result<reqwest::Response, Refusal> {
+        let (url, mut headers, body) = wrap(provider, request, body);
         self.authorise(provider, &url, &mut headers, &body).await?;
 
         let client = self.outbound.http().map_err(|error| Refusal::Halt(error.to_string()))?;
@@ -80,10 +116,15 @@ impl Upstream {
         let response = sent.map_err(|_| Refusal::Lost("it timed out".to_owned()))?;
         let response = response.map_err(|error| self.unanswered(provider, error))?;
         self.tries_left.store(u32::MAX, Ordering::Relaxed);
-        if !response.status().is_success() {
-            return self.failure(provider, request, response).await;
-        }
+        Ok(response)
+    }
 
+    async fn answer(
+        &self,
+        provider: &Provider,
+        request: &Screened,
+        response: reqwest::Response,
+    ) -> Result<Answer, Refusal> {
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let is_json = kind.is_some_and(|kind| kind.starts_with("application/json"));
         if kind.is_some_and(|kind| kind.starts_with("text/html")) {
@@ -151,56 +192,61 @@ impl Upstream {
         let signed = signed.map_err(|e| credential_problem(provider, &e.to_string()))?;
         signed.iter().try_for_each(|(name, value)| set(name, value))
     }
+}
 
-    async fn failure(
-        &self,
-        provider: &Provider,
-        request: &Screened,
-        response: reqwest::Response,
-    ) -> Result<Answer, Refusal> {
+/// An answer with an error's status, and no secret in it.
+struct Failure {
+    status: StatusCode,
+    headers: HeaderMap,
+    body: String,
+}
+
+impl Failure {
+    async fn read(response: reqwest::Response, masker: &Masker) -> Self {
         let status = response.status();
         let retry = RETRY_HEADERS.into_iter().filter_map(|name| {
             Some((HeaderName::from_static(name), response.headers().get(name)?.clone()))
         });
-        let headers: HeaderMap = retry.collect();
+        let headers = retry.collect();
         let body = collect(chunks(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
-        let body = self.masker.mask(&body).into_owned();
+        Self { status, headers, body: masker.mask(&body).into_owned() }
+    }
+
+    /// Ends the run if no retry can help, and otherwise passes the error on.
+    fn explain(self, provider: &Provider, id: &str) -> Result<Answer, Refusal> {
+        let Self { status, headers, body } = self;
         let parsed: Value = serde_json::from_str(&body).unwrap_or_default();
         let places =
             ["/error/message", "/0/error/message", "/errors/0/message", "/message", "/error"];
         let message = places.iter().find_map(|place| parsed.pointer(place)?.as_str());
         let message = message.unwrap_or(&body);
         let said = format!("HTTP {}: {}", status.as_u16(), one_line(message));
-        let (name, id) = (&provider.name, &request.model.id);
-        let out_of_credit = status == StatusCode::PAYMENT_REQUIRED
-            || NO_CREDIT.iter().any(|words| body.contains(words));
+        let name = &provider.name;
+        let rejected =
+            |said| credential_problem(provider, &format!("{name} rejected the key ({said})"));
+        let error = parsed.get("error").unwrap_or(&parsed);
         Err(match status.as_u16() {
             // The body stays out of the sandbox, as some providers quote a part of the key in it.
-            401 => credential_problem(provider, &format!("{name} rejected the key (HTTP 401)")),
-            403 => credential_problem(provider, &format!("{name} rejected the key ({said})")),
-            _ if out_of_credit => Refusal::Halt(format!(
-                "the {name} account is out of credit ({said}); top it up, or raise its limit"
+            401 => rejected("HTTP 401"),
+            code if code == 402 || is_out_of_credit(error) => Refusal::out_of_credit(name, &said),
+            403 if policy_code(error).is_none() => rejected(&said),
+            400 if BAD_KEY.iter().any(|words| body.contains(words)) => rejected(&said),
+            400 if message.contains("anthropic-workspace-id") => Refusal::Halt(format!(
+                "{name} needs the key's workspace ({said}); set ANTHROPIC_WORKSPACE_ID to its id"
             )),
             300..=399 | 404 => misaddressed(provider, &format!("has no model `{id}` ({said})")),
             _ if parsed["error"].is_object() => return Ok(Answer::Error { status, headers, body }),
             _ => {
-                return Ok(Answer::Error {
-                    status,
-                    headers,
-                    body: error_body("api_error", message),
-                });
+                let body = error_body("api_error", message);
+                return Ok(Answer::Error { status, headers, body });
             }
         })
     }
 }
 
 /// The address, headers and body that the provider expects.
-fn wrap(provider: &Provider, request: &Screened) -> (Url, HeaderMap, Vec<u8>) {
-    let mut body: Map<String, Value> = request.body.as_object().cloned().unwrap_or_default();
-    for (ours, theirs) in &provider.rename {
-        let value = body.shift_remove(ours);
-        body.extend(theirs.clone().zip(value));
-    }
+fn wrap(provider: &Provider, request: &Screened, body: &Value) -> (Url, HeaderMap, Vec<u8>) {
+    let mut body: Map<String, Value> = body.as_object().cloned().unwrap_or_default();
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(
@@ -269,14 +315,7 @@ fn server_sent_events(chunks: Chunks) -> BoxStream<'static, Result<Event, BoxErr
 
 /// An error inside a successful answer may quote the key. What the model wrote stays as it is.
 fn mask_error(json: String, masker: &Masker) -> String {
-    let value =
-        json.contains("\"error\"").then(|| serde_json::from_str::<Value>(&json).ok()).flatten();
-    let is_error = value.is_some_and(|value| {
-        value["type"] == "error"
-            || !value["error"].is_null()
-            || !value["response"]["error"].is_null()
-    });
-    if is_error { masker.mask(&json).into_owned() } else { json }
+    if error_in(&json).is_some() { masker.mask(&json).into_owned() } else { json }
 }
 
 async fn collect(chunks: Chunks) -> std::io::Result<String> {
@@ -296,8 +335,4 @@ fn misaddressed(provider: &Provider, problem: &str) -> Refusal {
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
-}
-
-fn one_line(message: &str) -> String {
-    text::truncate(&text::squeeze(message), 300).to_string()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{MAX_OUTPUT_BYTES, Output};
+use super::{MAX_OUTPUT_BYTES, Output, pictures};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_LINE_BYTES: usize = 2_000;
@@ -36,8 +36,18 @@ pub(super) struct Content {
     content: String,
 }
 
-pub(super) fn read(Read { path, offset, limit }: Read) -> Output {
-    let text = text_of(&path)?;
+pub(super) enum Found {
+    Text(String),
+    Picture(Vec<u8>),
+}
+
+pub(super) fn read(Read { path, offset, limit }: Read) -> Result<Found, String> {
+    let bytes = bytes_of(&path)?;
+    // A text may begin as a GIF does.
+    if bytes.contains(&0) && pictures::media_type(&bytes).is_some() {
+        return Ok(Found::Picture(bytes));
+    }
+    let text = decode(&path, &bytes)?;
     let (first, count) = (offset.unwrap_or(1).max(1), text.lines().count());
     if first > count.max(1) {
         return Err(format!("{} has only {count} lines.", path.display()));
@@ -50,7 +60,7 @@ pub(super) fn read(Read { path, offset, limit }: Read) -> Output {
         }
         let _ = writeln!(page, "{number}\t{}", clipped(line));
     }
-    Ok(page)
+    Ok(Found::Text(page))
 }
 
 pub(super) fn edit(Edit { path, old, new, all }: Edit) -> Output {
@@ -116,11 +126,14 @@ pub(super) fn clipped(line: &str) -> String {
 }
 
 pub(super) fn text_of(path: &Path) -> Output {
-    let bytes = bytes_of(path)?;
+    decode(path, &bytes_of(path)?)
+}
+
+fn decode(path: &Path, bytes: &[u8]) -> Output {
     if bytes.contains(&0) {
         return Err(format!("{} is a binary file of {} bytes.", path.display(), bytes.len()));
     }
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    Ok(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned())
 }
 
 fn bytes_of(path: &Path) -> Result<Vec<u8>, String> {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use futures_util::future::join_all;
 use harness_model::agent::McpServer;
 use rmcp::ServiceExt;
@@ -65,7 +67,13 @@ impl Mcp {
         })
     }
 
-    pub(super) async fn call(&self, call: &Call, time_left: Duration) -> Output {
+    /// `show` is given each picture, and returns the words that take its place.
+    pub(super) async fn call(
+        &self,
+        call: &Call,
+        time_left: Duration,
+        show: &mut dyn FnMut(&[u8]) -> Output,
+    ) -> Output {
         let (connection, tool) = self.tools.get(&call.name).ok_or("There is no such tool.")?;
         let mut request = CallToolRequestParams::new(tool.name.clone());
         request.arguments = call.input.as_object().cloned();
@@ -75,7 +83,7 @@ impl Mcp {
                 .map_err(|_| "The server did not answer in time.")?
                 .map_err(|error| explain(&error))?;
         let mut parts: Vec<String> =
-            result.content.iter().map(|block| text(&json!(block))).collect();
+            result.content.iter().map(|block| text(&json!(block), show)).collect();
         if parts.is_empty() {
             parts.extend(result.structured_content.map(|value| value.to_string()));
         }
@@ -116,7 +124,14 @@ async fn connect(server: &McpServer) -> Result<(Connection, Vec<Tool>), Box<dyn 
     Ok((connection, tools))
 }
 
-fn text(block: &Value) -> String {
+fn text(block: &Value, show: &mut dyn FnMut(&[u8]) -> Output) -> String {
+    let content = block.get("resource").unwrap_or(block);
+    let is_picture = content["mimeType"].as_str().is_some_and(|kind| kind.starts_with("image/"));
+    if let Some(data) = content["data"].as_str().or(content["blob"].as_str()).filter(|_| is_picture)
+    {
+        let (Ok(words) | Err(words)) = show(&BASE64_STANDARD.decode(data).unwrap_or_default());
+        return words;
+    }
     let text = [&block["text"], &block["resource"]["text"], &block["uri"]];
     let text = text.into_iter().find_map(Value::as_str);
     text.map_or_else(|| format!("[content of type {} is not shown]", block["type"]), str::to_owned)

@@ -1,21 +1,28 @@
 //! The tools that a model can call.
 
+mod arguments;
 mod files;
 pub(super) mod mcp;
+mod pictures;
 mod schema;
 mod search;
 mod shell;
 pub(super) mod submit;
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use harness_model::Env;
+use regex::Regex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use self::pictures::Allowance;
+pub(super) use self::pictures::Picture;
 use super::spec::{GENERAL, Role};
 use super::turns::Agent;
+use super::wire::Fault;
 use super::{Session, ends};
 use crate::task::has_tool;
 
@@ -27,18 +34,20 @@ const STANDARD: [(&str, &str, &[schema::Parameter]); 9] = [
     (
         "bash",
         "Run a command in a fresh shell in the working directory. Default timeout: 300 seconds. \
-         Calls made in one turn run at the same time, so join dependent steps with &&.",
+         Calls made in one turn run at the same time, so join dependent steps with &&. Only edit \
+         and write keep their place in the order.",
         &[("command", "string"), ("timeout_seconds?", "integer")],
     ),
     (
         "read",
-        "Read a text file, with line numbers. offset is the first line, limit the number of lines.",
+        "Read a text file, with line numbers, or look at a PNG, JPEG, GIF or WebP picture. offset \
+         is the first line, limit the number of lines.",
         &[("path", "string"), ("offset?", "integer"), ("limit?", "integer")],
     ),
     (
         "grep",
         "Search files for a regular expression; start it with (?i) to ignore case. glob narrows \
-         the files, context adds lines around each match. Skips what git ignores.",
+         the files, context adds up to 20 lines around each match. Skips what git ignores.",
         &[("pattern", "string"), ("path?", "string"), ("glob?", "string"), ("context?", "integer")],
     ),
     (
@@ -66,7 +75,10 @@ const STANDARD: [(&str, &str, &[schema::Parameter]); 9] = [
 pub(super) struct Definition {
     pub(super) name: String,
     pub(super) description: String,
+    /// The schema as a provider is given it.
     pub(super) input: Value,
+    /// The schema as it was written.
+    schema: Value,
 }
 
 #[derive(Clone)]
@@ -81,14 +93,30 @@ pub(super) struct Call {
 /// What the model is told, and whether the call failed.
 pub(super) type Output = Result<String, String>;
 
-/// For wires with no flag for failure.
-pub(super) fn as_text(output: &Output) -> String {
-    output.clone().unwrap_or_else(|error| format!("Error: {error}"))
+/// A call, and all that came of it.
+pub(super) struct Outcome {
+    pub(super) call: Call,
+    pub(super) output: Output,
+    pub(super) pictures: Vec<Picture>,
+}
+
+impl Outcome {
+    pub(super) fn failed(call: Call, why: &str) -> Self {
+        Self { call, output: Err(why.to_owned()), pictures: Vec::new() }
+    }
+
+    /// For wires with no flag for failure.
+    pub(super) fn as_text(&self) -> String {
+        self.output.clone().unwrap_or_else(|error| format!("Error: {error}"))
+    }
 }
 
 impl Call {
     pub(super) fn new(id: &str, name: &str, arguments: &str) -> Self {
         let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
+        // Some models encode the object twice.
+        let inner = serde_json::from_str::<String>(arguments);
+        let arguments = inner.as_deref().unwrap_or(arguments);
         let (input, malformed) = match serde_json::from_str::<Map<_, _>>(arguments) {
             Ok(input) => (input.into(), None),
             Err(error) => (json!({}), Some(error.to_string())),
@@ -97,7 +125,7 @@ impl Call {
     }
 
     pub(super) fn runs_alone(&self) -> bool {
-        matches!(self.name.as_str(), "edit" | "write" | submit::NAME)
+        matches!(self.name.as_str(), "edit" | "write")
     }
 
     fn arguments<T: DeserializeOwned>(&self) -> Result<T, String> {
@@ -122,6 +150,7 @@ impl Call {
 pub(super) struct Toolbox<'a> {
     session: &'a Session,
     pub(super) definitions: Vec<Definition>,
+    allowance: Allowance,
 }
 
 #[derive(Deserialize)]
@@ -145,10 +174,8 @@ impl<'a> Toolbox<'a> {
             name => has_tool(&role.tools, name),
         });
         let mut definitions: Vec<_> = offered
-            .map(|(name, description, parameters)| Definition {
-                name: (*name).to_owned(),
-                description: (*description).to_owned(),
-                input: schema::of(parameters),
+            .map(|(name, about, parameters)| {
+                schema::definition(name, about, &schema::of(parameters))
             })
             .collect();
         definitions.extend(session.mcp.definitions().filter(|Definition { name, .. }| {
@@ -157,10 +184,26 @@ impl<'a> Toolbox<'a> {
         if !is_sub_agent {
             definitions.extend(submit::definition(&spec.schema));
         }
-        Self { session, definitions }
+        Self { session, definitions, allowance: Allowance::default() }
     }
 
-    pub(super) async fn run(&self, call: &Call) -> Output {
+    /// The call with its arguments in the types that its tool asks for, as far as they plainly mean
+    /// those.
+    pub(super) fn fit(&self, mut call: Call) -> Call {
+        if let Some(tool) = self.definitions.iter().find(|tool| tool.name == call.name) {
+            arguments::fit(&mut call.input, &tool.schema);
+        }
+        call
+    }
+
+    pub(super) async fn run(&self, call: Call) -> Outcome {
+        let mut pictures = Vec::new();
+        let output = self.output(&call, &mut pictures).await;
+        Outcome { call, output, pictures }
+    }
+
+    async fn output(&self, call: &Call, pictures: &mut Vec<Picture>) -> Output {
+        let mut show = |bytes: &[u8]| self.allowance.show(bytes, pictures);
         let Session { spec, env, limits, mcp, .. } = self.session;
         if !self.definitions.iter().any(|tool| tool.name == call.name) {
             let names = self.definitions.iter().map(|tool| &tool.name);
@@ -173,8 +216,11 @@ impl<'a> Toolbox<'a> {
             ));
         }
         let output = match call.name.as_str() {
-            "bash" => shell::run(&spec.shell, call.arguments()?, limits.tool_time()).await,
-            "read" => aside(files::read, call.with_path(env)?).await,
+            "bash" => plain(shell::run(&spec.shell, call.arguments()?, limits.tool_time()).await),
+            "read" => match aside(files::read, call.with_path(env)?).await? {
+                files::Found::Text(page) => Ok(page),
+                files::Found::Picture(bytes) => show(&bytes),
+            },
             "grep" => aside(search::grep, call.with_path(env)?).await,
             "find" => aside(search::find, call.with_path(env)?).await,
             "ls" => aside(search::list, call.with_path(env)?).await,
@@ -184,7 +230,7 @@ impl<'a> Toolbox<'a> {
             "skill" => return self.skill(call.arguments()?),
             "agent" => self.delegate(call.arguments()?).await,
             submit::NAME => submit::run(spec, &call.input),
-            _ => mcp.call(call, limits.tool_time()).await,
+            _ => plain(mcp.call(call, limits.tool_time(), &mut show).await),
         };
         output.map(bounded).map_err(bounded)
     }
@@ -201,18 +247,39 @@ impl<'a> Toolbox<'a> {
         let name = name.as_deref().unwrap_or(GENERAL);
         let role = roles.get(name).ok_or_else(|| unknown("sub-agent", name, roles.keys()))?;
         let report = Box::pin(Agent::sub(self.session, name, role).work(&task)).await;
-        report.map_err(|reason| format!("Sub-agent {name} failed: {reason}"))
+        report.map_err(|fault| match fault {
+            Fault::Declined(_) => format!(
+                "Sub-agent {name} did not do its part: {fault}. That is no failure to report and no \
+                 finding about the work. Do that part yourself, or say that it was not done."
+            ),
+            _ => format!("Sub-agent {name} failed: {fault}"),
+        })
     }
 }
 
 /// Runs file work on another thread, so that streams and commands go on meanwhile.
-async fn aside<T: Send + 'static>(tool: fn(T) -> Output, arguments: T) -> Output {
+async fn aside<T: Send + 'static, R: Send + 'static>(
+    tool: fn(T) -> Result<R, String>,
+    arguments: T,
+) -> Result<R, String> {
     tokio::task::spawn_blocking(move || tool(arguments)).await.map_err(|error| error.to_string())?
 }
 
 fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>) -> String {
     let known: Vec<&str> = known.map(String::as_str).collect();
     format!("There is no {what} named {name:?}. Choose from: {}.", known.join(", "))
+}
+
+/// Without the codes by which a program colours a terminal, moves its cursor or sets its title.
+fn plain(output: Output) -> Output {
+    static CODES: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])").ok()
+    });
+    let strip = |text: String| match text.contains('\x1b').then(|| CODES.as_ref()).flatten() {
+        Some(codes) => codes.replace_all(&text, "").into_owned(),
+        None => text,
+    };
+    output.map(strip).map_err(strip)
 }
 
 /// Keeps both ends of a long output, and puts the whole where the model can get at it.

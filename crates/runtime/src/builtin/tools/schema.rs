@@ -7,8 +7,15 @@ use super::Definition;
 /// Providers refuse these at a tool schema's root.
 const NOT_AT_ROOT: [&str; 8] = ["oneOf", "anyOf", "allOf", "not", "enum", "if", "then", "else"];
 
-/// OpenAI refuses a whole request for a pattern that holds one of these.
-const LOOKAROUND: [&str; 4] = ["(?=", "(?!", "(?<=", "(?<!"];
+/// Rules that are given in words, as what goes before and after each one's value. Servers that
+/// compile a schema into a grammar refuse most patterns, and choke on large bounds.
+const IN_WORDS: [(&str, &str, &str); 5] = [
+    ("pattern", "Matches ", ""),
+    ("minLength", "At least ", " characters"),
+    ("maxLength", "At most ", " characters"),
+    ("minItems", "At least ", " items"),
+    ("maxItems", "At most ", " items"),
+];
 
 /// A name, which ends in `?` if the parameter is optional, and a type.
 pub(super) type Parameter = (&'static str, &'static str);
@@ -33,7 +40,7 @@ pub(super) fn definition(name: &str, description: &str, schema: &Value) -> Defin
         true => description.to_owned(),
         false => format!("{description} The input must also satisfy: {}", Value::from(rules)),
     };
-    Definition { name: name.to_owned(), description, input: root.into() }
+    Definition { name: name.to_owned(), description, input: root.into(), schema: schema.clone() }
 }
 
 /// The schema without annotations and non-standard keywords, which newer models refuse.
@@ -61,14 +68,28 @@ fn standard(schema: &Value) -> Value {
             | "if"
             | "then"
             | "else" => standard(value),
-            "pattern" if LOOKAROUND.iter().any(|it| value.to_string().contains(it)) => return None,
+            "minItems" if *value == 1 => value.clone(),
             "type" | "description" | "required" | "dependentRequired" | "enum" | "const"
-            | "$ref" | "default" | "format" | "pattern" | "minLength" | "maxLength" | "minimum"
-            | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" | "minItems"
-            | "maxItems" | "uniqueItems" | "minProperties" | "maxProperties" => value.clone(),
+            | "$ref" | "default" | "format" | "minimum" | "maximum" | "exclusiveMinimum"
+            | "exclusiveMaximum" | "multipleOf" | "uniqueItems" | "minProperties"
+            | "maxProperties" => value.clone(),
             _ => return None,
         };
         Some((keyword.clone(), value))
     };
-    keywords.iter().filter_map(keep).collect()
+    let mut kept: Map<_, _> = keywords.iter().filter_map(keep).collect();
+    let rules = IN_WORDS.iter().filter_map(|(keyword, before, after)| {
+        let value = keywords.get(*keyword)?;
+        let rule = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        // That a text is not blank goes without saying.
+        let is_trivial = rule == r"\S" || (keyword.starts_with("min") && value.as_u64() <= Some(1));
+        (!is_trivial).then(|| format!("{before}{rule}{after}"))
+    });
+    let rules: Vec<String> = rules.collect();
+    if !rules.is_empty() {
+        let about = kept.get("description").and_then(Value::as_str);
+        let about = about.map(|about| format!("{}. ", about.trim_end().trim_end_matches('.')));
+        kept.insert("description".into(), (about.unwrap_or_default() + &rules.join(". ")).into());
+    }
+    kept.into()
 }

@@ -27,12 +27,16 @@ pub(super) struct Folder {
 
 pub(super) fn grep(Search { pattern, path, glob, context }: Search) -> Output {
     let pattern = Regex::new(&pattern).map_err(|error| error.to_string())?;
+    let remark = match context > Some(MAX_CONTEXT) {
+        true => format!("[context is limited to {MAX_CONTEXT} lines: use read for more]\n"),
+        false => String::new(),
+    };
     let context = context.unwrap_or(0).min(MAX_CONTEXT);
     let found = walk(path, glob.as_deref())?.flat_map(|file| {
         let text = text_of(&file).unwrap_or_default();
         matches(&file, &text, &pattern, context)
     });
-    Ok(page(found, "narrow the pattern, the path or the glob"))
+    Ok(remark + &page(found, "narrow the pattern, the path or the glob"))
 }
 
 pub(super) fn find(Search { pattern, path, .. }: Search) -> Output {

@@ -8,6 +8,10 @@ use crate::builtin::spec::Spec;
 
 pub(in crate::builtin) const NAME: &str = "submit_result";
 
+pub(in crate::builtin) const PREMATURE: &str = "Not accepted, because another call of this turn \
+    failed and you had not seen that. Mend the failure or say so in the result, and submit again \
+    in a turn of its own.";
+
 /// A tool's input is an object, so any other result must be written as a file.
 pub(in crate::builtin) fn fits_a_tool(schema: &Value) -> bool {
     schema.get("type").is_none_or(|kind| kind == "object")
@@ -19,7 +23,7 @@ pub(super) fn definition(schema: &Value) -> Option<Definition> {
     fits_a_tool(schema).then(|| schema::definition(NAME, description, schema))
 }
 
-pub(super) fn run(spec: &Spec, result: &Value) -> Output {
+pub(in crate::builtin) fn run(spec: &Spec, result: &Value) -> Output {
     let schema = ResultSchema::new(&spec.schema).map_err(|error| error.to_string())?;
     let checked = schema.check(result);
     // If nothing better comes, the supervisor reports this one's faults and keeps it.

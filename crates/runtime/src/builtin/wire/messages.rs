@@ -6,7 +6,8 @@ use harness_model::inference::Thinking;
 use serde_json::{Map, Value, json};
 
 use super::{Dialect, Fault, Reply, Request, Stop, append, output_tokens, text, total};
-use crate::builtin::tools::{Call, Output};
+use crate::builtin::tools::{Call, Outcome};
+use crate::decode::list;
 use crate::effort::{claude_effort, thinking_tokens};
 
 const MIN_THINKING_TOKENS: u64 = 1024;
@@ -33,13 +34,19 @@ impl Dialect for Messages {
             "stream": true,
             "system": [{"type": "text", "text": request.system, "cache_control": cached}],
         });
+        // Unless it is eager, the stream is silent while the model writes a long argument.
         request.add_tools(&mut body, |tool| {
-            json!({"name": tool.name, "description": tool.description, "input_schema": tool.input})
+            json!({"name": tool.name, "description": tool.description, "input_schema": tool.input,
+                   "eager_input_streaming": true})
         });
         match (request.model.thinking, request.effort) {
             (Thinking::Adaptive, Some(effort)) => {
                 body["thinking"] = json!({"type": "adaptive"});
                 body["output_config"] = json!({"effort": claude_effort(effort, &request.model.id)});
+            }
+            // Later models think unasked, but the gateway has it shown only where it is named.
+            (Thinking::Adaptive, None) if !request.model.id.replace('.', "-").contains("-4-") => {
+                body["thinking"] = json!({"type": "adaptive"});
             }
             (Thinking::Budget, Some(effort)) if max_tokens / 2 >= MIN_THINKING_TOKENS => {
                 let tokens = thinking_tokens(effort).min(max_tokens / 2);
@@ -55,7 +62,7 @@ impl Dialect for Messages {
         // Each block, with a tool call's arguments so far.
         let mut blocks: BTreeMap<Option<u64>, (Value, String)> = BTreeMap::new();
         let mut usage = Map::new();
-        let mut stop = Stop::Finished;
+        let mut stop = None;
         for event in events {
             let (index, delta) = (event["index"].as_u64(), &event["delta"]);
             // Counts are cumulative, so a later one replaces an earlier.
@@ -76,29 +83,64 @@ impl Dialect for Messages {
                     }
                 }
                 "message_delta" => match text(&delta["stop_reason"]) {
-                    "refusal" => stop = Stop::Refused,
-                    "" | "end_turn" | "tool_use" | "stop_sequence" => {}
-                    _ => stop = Stop::Unfinished,
+                    "" => {}
+                    "refusal" => {
+                        let [category, explanation] =
+                            ["category", "explanation"].map(|f| text(&delta["stop_details"][f]));
+                        return Err(Fault::declined(category, explanation));
+                    }
+                    "end_turn" | "tool_use" | "stop_sequence" => stop = Some(Stop::Finished),
+                    _ => stop = Some(Stop::Unfinished),
                 },
-                "message_stop" => {
-                    let tokens = total(&usage.into(), &COUNTS);
-                    return Ok(Reply { stop, tokens, ..assemble(blocks.into_values()) });
-                }
+                "message_stop" => stop = stop.or(Some(Stop::Finished)),
                 "error" => return Err(Fault::in_stream(&event["error"])),
                 _ => {}
             }
         }
-        Err(Fault::cut())
+        let usage = Value::from(usage);
+        Ok(Reply {
+            stop: stop.ok_or_else(Fault::cut)?,
+            tokens: total(&usage, &COUNTS),
+            is_cached: total(&usage, &COUNTS[1..3]) > Some(0),
+            ..assemble(blocks.into_values())
+        })
     }
 
-    fn answer(&self, outputs: &[(Call, Output)], text: Option<&str>) -> Vec<Value> {
-        let results = outputs.iter().map(|(call, output)| {
-            let (Ok(content) | Err(content)) = output;
+    fn whole(&self, reply: Value) -> Result<Reply, Fault> {
+        if !reply["content"].is_array() {
+            return self.reply(&mut [reply].into_iter());
+        }
+        let blocks = list(&reply["content"]).iter().enumerate().map(|(index, block)| {
+            json!({"type": "content_block_start", "index": index, "content_block": block})
+        });
+        let end = json!({"type": "message_delta", "delta": reply, "usage": reply["usage"]});
+        self.reply(&mut blocks.chain([end, json!({"type": "message_stop"})]))
+    }
+
+    fn answer(&self, outcomes: &[Outcome], text: Option<&str>) -> Vec<Value> {
+        let block = |text: &str| json!({"type": "text", "text": text});
+        let results = outcomes.iter().map(|Outcome { call, output, pictures }| {
+            let (Ok(said) | Err(said)) = output;
+            let images = pictures.iter().map(|picture| {
+                let source = json!({"type": "base64", "media_type": picture.media_type, "data": picture.base64});
+                json!({"type": "image", "source": source})
+            });
+            // The provider takes nothing but text in the result of a call that failed.
+            let content = match pictures.is_empty() || output.is_err() {
+                true => json!(said),
+                false => [block(said)].into_iter().chain(images).collect(),
+            };
             json!({"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": output.is_err()})
         });
-        let content: Value =
-            results.chain(text.map(|t| json!({"type": "text", "text": t}))).collect();
+        let content: Value = results.chain(text.map(block)).collect();
         vec![json!({"role": "user", "content": content})]
+    }
+
+    fn cache_refresh(&self, request: &Request<'_>) -> Option<Value> {
+        let mut body = self.body(request);
+        (body["max_tokens"], body["stream"]) = (0.into(), false.into());
+        // A budget for thinking must be less than the output, and without it the cache misses.
+        (body["thinking"]["type"] != "enabled").then_some(body)
     }
 }
 

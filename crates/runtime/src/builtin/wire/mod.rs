@@ -5,13 +5,14 @@ mod chat;
 mod messages;
 mod responses;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use harness_model::agent::Effort;
-use harness_model::inference::{ModelAccess, Thinking, Wire};
+use harness_model::inference::{ModelAccess, Thinking, Wire, policy_code, speaks_of_length};
 use serde_json::Value;
 
-use super::tools::{Call, Definition, Output};
+use super::tools::{Call, Definition, Outcome};
 use crate::effort::openai_effort;
 
 pub(super) struct Request<'a> {
@@ -32,6 +33,8 @@ pub(super) struct Reply {
     pub(super) stop: Stop,
     /// The request and the reply together, if the provider counted them.
     pub(super) tokens: Option<u64>,
+    /// The provider says that the request is in a cache which we can keep alive.
+    pub(super) is_cached: bool,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -40,7 +43,6 @@ pub(super) enum Stop {
     Finished,
     /// At the output limit, or paused.
     Unfinished,
-    Refused,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +51,12 @@ pub(super) enum Fault {
     Busy { reason: String, wait: Option<Duration> },
     #[error("{reason}")]
     Broken { reason: String, wait: Option<Duration> },
+    /// A reply began, and so was paid for, but did not end.
+    #[error("{0}")]
+    Cut(String),
+    /// The model, or a classifier in front of it, will not do this work.
+    #[error("{0}")]
+    Declined(String),
     /// The history does not fit the model's context.
     #[error("{0}")]
     TooLong(String),
@@ -59,8 +67,14 @@ pub(super) enum Fault {
 pub(super) trait Dialect {
     fn body(&self, request: &Request<'_>) -> Value;
     fn reply(&self, events: &mut dyn Iterator<Item = Value>) -> Result<Reply, Fault>;
+    /// A reply that came in one piece.
+    fn whole(&self, reply: Value) -> Result<Reply, Fault>;
     /// The items that answer a turn: every call's output, then any words of ours.
-    fn answer(&self, outputs: &[(Call, Output)], text: Option<&str>) -> Vec<Value>;
+    fn answer(&self, outcomes: &[Outcome], text: Option<&str>) -> Vec<Value>;
+    /// The body that keeps a request in the provider's cache and asks for nothing, if there is one.
+    fn cache_refresh(&self, _request: &Request<'_>) -> Option<Value> {
+        None
+    }
 }
 
 pub(super) fn dialect(model: &ModelAccess) -> &'static dyn Dialect {
@@ -81,6 +95,13 @@ impl Request<'_> {
         self.effort.filter(|_| self.model.thinking == Thinking::Reasoning).map(openai_effort)
     }
 
+    /// OpenAI sends requests with one key to one cache. All runs of an agent share their start.
+    fn cache_key(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        self.system.hash(&mut hasher);
+        format!("harness-{:016x}", hasher.finish())
+    }
+
     /// Adds the tools, if there are any: some servers refuse an empty list.
     fn add_tools(&self, body: &mut Value, shape: impl Fn(&Definition) -> Value) {
         if !self.tools.is_empty() {
@@ -90,43 +111,53 @@ impl Request<'_> {
 }
 
 impl Fault {
-    pub(super) fn broken(reason: impl Into<String>) -> Self {
-        Self::Broken { reason: reason.into(), wait: None }
+    /// Whether another model might do better.
+    pub(super) fn is_of_this_model(&self) -> bool {
+        !matches!(self, Self::TooLong(_) | Self::Final(_))
     }
 
-    /// Providers share no code for a full context, only turns of phrase.
-    pub(super) fn speaks_of_length(error: &str) -> bool {
-        let error = error.to_lowercase().replace('_', " ");
-        [
-            "prompt is too long",
-            "input is too long",
-            "context length",
-            "context window",
-            "context size",
-        ]
-        .iter()
-        .any(|phrase| error.contains(phrase))
+    pub(super) fn cut() -> Self {
+        Self::Cut("the model's reply was cut off".to_owned())
     }
 
-    fn cut() -> Self {
-        Self::broken("the model's reply was cut off")
+    /// Either part may be empty.
+    fn declined(category: &str, explanation: &str) -> Self {
+        let mut reason = "the model declined this task".to_owned();
+        if !category.is_empty() {
+            reason += &format!(" (category {category})");
+        }
+        if !explanation.trim().is_empty() {
+            reason += &format!(": {}", harness_model::text::truncate(explanation.trim(), 500));
+        }
+        Self::Declined(reason)
     }
 
-    /// An error object inside a stream that began with status 200.
+    pub(super) fn of_policy(error: &Value) -> Option<Self> {
+        policy_code(error).map(|code| Self::declined(code, text(&error["message"])))
+    }
+
+    /// An error object inside an answer that began with status 200.
     fn in_stream(error: &Value) -> Self {
         let reason = format!("the model's provider reported: {}", text(&error["message"]));
         let kind = format!("{} {}", error["type"], error["code"]);
         let is = |words: &[&str]| words.iter().any(|word| kind.contains(word));
-        if Self::speaks_of_length(&error.to_string()) {
+        if let Some(declined) = Self::of_policy(error) {
+            declined
+        } else if speaks_of_length(&error.to_string()) {
             Self::TooLong(reason)
         } else if is(&["overloaded", "rate_limit"]) {
             Self::Busy { reason, wait: None }
         } else if is(&["invalid", "authentication", "permission", "quota"]) {
             Self::Final(reason)
         } else {
-            Self::broken(reason)
+            Self::Broken { reason, wait: None }
         }
     }
+}
+
+/// A call's arguments as text, which some servers send as the object itself.
+fn arguments_text(arguments: &Value) -> String {
+    if arguments.is_object() { arguments.to_string() } else { text(arguments).to_owned() }
 }
 
 fn text(value: &Value) -> &str {
@@ -166,7 +197,8 @@ mod tests {
         harness_testkit::fuzz(2000, &samples, |stream| {
             for wire in [&messages::Messages as &dyn Dialect, &chat::Chat, &responses::Responses] {
                 let mut events = stream.lines().filter_map(|line| serde_json::from_str(line).ok());
-                if let Ok(reply) = wire.reply(&mut events) {
+                let first = events.clone().next().unwrap_or_default();
+                for reply in [wire.reply(&mut events), wire.whole(first)].into_iter().flatten() {
                     assert!(reply.calls.is_empty() || !reply.items.is_empty());
                 }
             }

@@ -3,8 +3,9 @@
 use harness_model::inference::Thinking;
 use serde_json::{Value, json};
 
-use super::{Dialect, Fault, Reply, Request, Stop, output_tokens, text, total};
-use crate::builtin::tools::{Call, Output, as_text};
+use super::{Dialect, Fault, Reply, Request, Stop, arguments_text, output_tokens, text, total};
+use crate::builtin::tools::{Call, Outcome};
+use crate::decode::list;
 
 pub(super) struct Responses;
 
@@ -15,6 +16,7 @@ impl Dialect for Responses {
             "max_output_tokens": output_tokens(request.model),
             "stream": true,
             "store": false,
+            "prompt_cache_key": request.cache_key(),
             "instructions": request.system,
         });
         // Strict mode, the default here, would make every optional argument a required one.
@@ -24,9 +26,10 @@ impl Dialect for Responses {
         });
         if request.model.thinking == Thinking::Reasoning {
             body["include"] = json!(["reasoning.encrypted_content"]);
+            body["reasoning"] = json!({"summary": "auto"});
         }
         if let Some(effort) = request.reasoning_effort() {
-            body["reasoning"] = json!({"effort": effort});
+            body["reasoning"]["effort"] = effort.into();
         }
         body["input"] = request.history.into();
         body
@@ -43,7 +46,7 @@ impl Dialect for Responses {
                 }
                 "response.completed" => Stop::Finished,
                 "response.incomplete" => match text(&response["incomplete_details"]["reason"]) {
-                    "content_filter" => Stop::Refused,
+                    reason @ "content_filter" => return Err(Fault::declined(reason, "")),
                     _ => Stop::Unfinished,
                 },
                 "response.failed" => return Err(Fault::in_stream(&response["error"])),
@@ -51,32 +54,56 @@ impl Dialect for Responses {
                 _ => continue,
             };
             let tokens = total(&response["usage"], &["input_tokens", "output_tokens"]);
-            return Ok(assemble(items, Reply { stop, tokens, ..Reply::default() }));
+            if items.is_empty() {
+                items = list(&response["output"]).to_vec();
+            }
+            return assemble(items, Reply { stop, tokens, ..Reply::default() });
         }
         Err(Fault::cut())
     }
 
-    fn answer(&self, outputs: &[(Call, Output)], text: Option<&str>) -> Vec<Value> {
-        let results = outputs.iter().map(|(call, output)| {
-            json!({"type": "function_call_output", "call_id": call.id, "output": as_text(output)})
+    fn whole(&self, reply: Value) -> Result<Reply, Fault> {
+        let kind = match text(&reply["status"]) {
+            _ if reply["error"].is_object() => "response.failed",
+            "incomplete" => "response.incomplete",
+            _ if reply["output"].is_array() => "response.completed",
+            _ => return Err(Fault::cut()),
+        };
+        self.reply(&mut [json!({"type": kind, "response": reply})].into_iter())
+    }
+
+    fn answer(&self, outcomes: &[Outcome], text: Option<&str>) -> Vec<Value> {
+        let results = outcomes.iter().map(|outcome| {
+            let mut output = json!(outcome.as_text());
+            if !outcome.pictures.is_empty() {
+                let images = outcome.pictures.iter();
+                let images = images.map(|it| json!({"type": "input_image", "image_url": it.url()}));
+                let said = json!({"type": "input_text", "text": output});
+                output = [said].into_iter().chain(images).collect();
+            }
+            json!({"type": "function_call_output", "call_id": outcome.call.id, "output": output})
         });
         results.chain(text.map(|text| json!({"role": "user", "content": text}))).collect()
     }
 }
 
-fn assemble(mut items: Vec<Value>, mut reply: Reply) -> Reply {
-    for item in &items {
-        let parts = |field| item[field].as_array().into_iter().flatten();
+fn assemble(mut items: Vec<Value>, mut reply: Reply) -> Result<Reply, Fault> {
+    for item in &mut items {
+        let parts = |field| list(&item[field]).iter();
+        if let Some(refusal) = parts("content").find(|part| part["type"] == "refusal") {
+            return Err(Fault::declined("", text(&refusal["refusal"])));
+        }
         match text(&item["type"]) {
-            "message" if parts("content").any(|part| part["type"] == "refusal") => {
-                reply.stop = Stop::Refused;
-            }
             "message" => reply.text.extend(parts("content").map(|part| text(&part["text"]))),
             "reasoning" => reply.thinking.extend(parts("summary").map(|part| text(&part["text"]))),
             "function_call" => {
-                let [id, name, arguments] =
-                    ["call_id", "name", "arguments"].map(|f| text(&item[f]));
-                reply.calls.push(Call::new(id, name, arguments));
+                let arguments = arguments_text(&item["arguments"]);
+                reply.calls.push(Call::new(
+                    text(&item["call_id"]),
+                    text(&item["name"]),
+                    &arguments,
+                ));
+                item["arguments"] = arguments.into();
             }
             _ => {}
         }
@@ -93,5 +120,5 @@ fn assemble(mut items: Vec<Value>, mut reply: Reply) -> Reply {
     if !reply.text.is_empty() || !reply.calls.is_empty() {
         reply.items = items;
     }
-    reply
+    Ok(reply)
 }
