@@ -2,16 +2,19 @@
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-tools
 HARNESS = target/release/harness
 
-.PHONY: build demo dist test lint faults conformance kernels bench layout
+.PHONY: build demo dist test lint faults conformance kernels  bench
 
 build:
 	cargo build --locked --release -p harness
 
-demo: build
-	examples/demo/run.sh $(HARNESS)
+# Not optimised, since compiling is nearly all of its time.
+demo:
+	CARGO_INCREMENTAL=0 cargo build --locked -p harness
+	examples/demo/run.sh target/debug/harness
 
-dist: build
-	scripts/dist.sh $(HARNESS) target/dist
+dist:
+	cargo build --locked --profile dist -p harness
+	scripts/dist.sh target/dist/harness target/package
 
 test:
 	cargo test --locked --workspace
@@ -38,12 +41,6 @@ kernels: build
 	for kernel in linux-image-amd64 linux-image-6.12-amd64; do \
 		scripts/kernel/boot.sh $$kernel scripts/kernel/check.sh $(HARNESS) "$$tests" || exit; \
 	done
-
-# For when `make bench` shows that the supervisor's memory has grown.
-layout:
-	cargo rustc --locked --release -p harness --bin harness -- -C strip=none
-	scripts/layout/measure.sh $(HARNESS) >target/layout.ld
-	mv target/layout.ld crates/cli/
 
 # `make bench ONLY="sandbox triage"` runs some of the groups.
 bench:

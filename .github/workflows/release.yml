@@ -18,10 +18,10 @@ jobs:
         with: {persist-credentials: false}
       - name: Build
         run: |
-          cargo build --locked --release --package harness
-          test "$(target/release/harness --version)" = "harness ${GITHUB_REF_NAME#v}"
+          cargo build --locked --profile dist --package harness
+          test "$(target/dist/harness --version)" = "harness ${GITHUB_REF_NAME#v}"
           name="harness-$(uname -m)-linux"
-          install -D target/release/harness "dist/$name"
+          install -D target/dist/harness "dist/$name"
           cd dist && sha256sum "$name" >"$name.sha256"
       - uses: actions/upload-artifact@v6
         with:

@@ -5,9 +5,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::builder::RangedU64ValueParser;
-use harness_engine::{Error, Host, Named, Options, run_dir};
+use harness_engine::dispatch::Named;
+use harness_engine::{Host, Options};
 use harness_eval::{Request, Results, Shard, report};
-use harness_model::Env;
+use harness_model::{Env, Error};
+use harness_record::run_dir;
 use serde_json::json;
 
 use crate::run::flags::AgentFlags;
@@ -151,7 +153,8 @@ impl Eval {
     fn import(&self, env: Env, repository: &str, limit: usize) -> Result<u8, Error> {
         let named = Named::read(repository);
         let imported = with_host(env, named.local_forge(), async |host: &Arc<Host>| {
-            let target = harness_engine::target(host, Some(named), &Options::default()).await?;
+            let target =
+                harness_engine::dispatch::target(host, Some(named), &Options::default()).await?;
             harness_eval::import(host, target.project(), &self.suites, limit).await
         })?;
         if self.json {

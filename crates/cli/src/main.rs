@@ -19,8 +19,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use harness_config::read_env_file;
-use harness_engine::{Error, Report};
-use harness_model::Env;
+use harness_model::{Env, Error};
+use harness_record::Report;
 
 /// Run coding agents on issues and pull requests without trusting them.
 #[derive(Parser)]

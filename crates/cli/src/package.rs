@@ -50,8 +50,8 @@ impl Command {
 
 /// The files are kept, since the demo points its reader to them.
 fn demo(env: &Env) -> io::Result<()> {
-    let root = harness_engine::run_dir::temp_root(env);
-    let dir = harness_engine::run_dir::private_temp_dir(&root, "harness-demo-files.");
+    let root = harness_record::run_dir::temp_root(env);
+    let dir = harness_record::run_dir::private_temp_dir(&root, "harness-demo-files.");
     let dir = dir.map_err(io::Error::other)?.keep();
     DEMO.extract(&dir)?;
     let mut shell = std::process::Command::new("sh");

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use harness_compat::CONVERTERS;
-use harness_engine::{Error, Host};
-use harness_model::Env;
+use harness_engine::Host;
+use harness_model::{Env, Error};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::terminal::Terminal;
@@ -38,5 +38,5 @@ pub(crate) fn with_host<T>(
         tokio::join!(host.forges.sign_out(), host.export_traces());
         result
     };
-    harness_engine::block_on(session).map_err(Error::failed)?
+    harness_runtime::block_on(session).map_err(Error::failed)?
 }

@@ -4,10 +4,12 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 use std::process::ExitCode;
 
-use harness_engine::{EffectRecord, Error, Report, Status};
 use harness_model::effect::Effect;
-use harness_model::text;
+use harness_model::run::Status;
 use harness_model::usage::Usage;
+use harness_model::{Error, text};
+use harness_publish::Written;
+use harness_record::Report;
 
 /// Prints a report and gives the exit status that goes with it. A closed pipe is no failure.
 pub(crate) fn print(report: &Report, json: bool) -> ExitCode {
@@ -18,10 +20,8 @@ pub(crate) fn print(report: &Report, json: bool) -> ExitCode {
 pub(crate) fn print_with_flags(report: &Report, json: bool, flags: &str) -> ExitCode {
     if json {
         print_json(report);
-    } else if report.status == Status::Planned && report.run_dir.is_some() {
-        say(&format!("{}{flags}", render(report).trim_end()));
     } else if report.run_dir.is_some() {
-        say(&render(report));
+        say(&render(report, flags));
     }
     if let (Status::Failed, Some(reason)) = (report.status, &report.reason) {
         complain_of(reason);
@@ -55,7 +55,7 @@ pub(crate) fn print_json(value: &impl serde::Serialize) {
     writeln!(std::io::stdout(), "{}", json.replace("##[", "##\\u005b")).ok();
 }
 
-pub(crate) fn render(report: &Report) -> String {
+pub(crate) fn render(report: &Report, flags: &str) -> String {
     let (agent, target) =
         (report.agent.as_deref().unwrap_or_default(), report.target.as_deref().unwrap_or_default());
     let reason = report.reason.as_deref().unwrap_or_default();
@@ -82,12 +82,11 @@ pub(crate) fn render(report: &Report) -> String {
     }
     let _ = writeln!(out, "Time: {:.2} s", report.timings.total_ms as f64 / 1e3);
     if let Some(dir) = &report.run_dir {
-        let label = if report.status == Status::Planned {
-            "To write it: harness apply"
-        } else {
-            "Run directory:"
+        let dir = text::shell_word(&dir.to_string_lossy()).to_string();
+        let _ = match report.status {
+            Status::Planned => writeln!(out, "To write it: harness apply {dir}{flags}"),
+            _ => writeln!(out, "Run directory: {dir}"),
         };
-        let _ = writeln!(out, "{label} {}", text::shell_word(&dir.to_string_lossy()));
     }
     out
 }
@@ -97,7 +96,7 @@ pub(crate) fn spent(usage: &Usage) -> String {
     format!("{turns} turns, {input_tokens} tokens in, {output_tokens} out, ${cost_usd:.4}")
 }
 
-pub(crate) fn headline(EffectRecord { step, url, .. }: &EffectRecord) -> String {
+pub(crate) fn headline(Written { step, url, .. }: &Written) -> String {
     url.as_ref().map_or_else(|| step.to_string(), |url| format!("{step} ({url})"))
 }
 

@@ -2,15 +2,18 @@
 
 mod ethpandaops;
 mod flipt;
-mod fluxy;
-mod fullsend;
-mod llmaw;
+pub mod fluxy;
+pub mod fullsend;
+pub mod llmaw;
 mod tree;
 
 use harness_config::Converters;
 
-pub use llmaw::local_tracker;
+use harness_engine::hooks::Extensions;
 
 /// The weakest first: where a repository has several products' files, a later one's win.
 pub const CONVERTERS: Converters =
     &[&ethpandaops::Ethpandaops, &llmaw::Llmaw, &fluxy::Fluxy, &flipt::Flipt, &fullsend::Fullsend];
+
+/// The products that have conventions of their own around the phases.
+pub const EXTENSIONS: Extensions = &[&ethpandaops::Ethpandaops, &llmaw::Llmaw, &fullsend::Fullsend];

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use harness_model::Files;
 use harness_model::agent::RuntimeKind;
 use harness_model::marker::Namespace;
 use harness_model::policy::Policy;
@@ -51,15 +50,6 @@ impl Config {
     /// The stock files first.
     pub fn layers(&self) -> &[Layer] {
         &self.layers
-    }
-
-    /// The files that a flow's host commands may run, by their paths from the top of the repository.
-    pub fn tooling(&self) -> Result<Files, Diagnostics> {
-        let mut files = Files::new();
-        for converter in self.converters {
-            files.extend(converter.tooling(&self.layers)?);
-        }
-        Ok(files)
     }
 
     pub fn stock() -> Self {

@@ -2,8 +2,9 @@
 
 use std::fmt::Debug;
 
+use harness_model::Env;
 use harness_model::agent::AgentDef;
-use harness_model::{Env, Files};
+use harness_model::job::Scope;
 
 use crate::remote::Remotes;
 use crate::{Diagnostic, Diagnostics, Layer};
@@ -44,16 +45,16 @@ pub trait Converter: Debug + Sync + std::panic::RefUnwindSafe {
         Ok(None)
     }
 
+    /// The variables that an agent's files are read with, if the product has its own names for some.
+    fn variables(&self, _: &Scope, _env: &Env) -> Option<Env> {
+        None
+    }
+
     /// Fits an agent that is about to run to this host.
     fn adjust_agent(&self, _layers: &[Layer], _agent: &mut AgentDef, _env: &Env) {}
 
     /// The variable in which the product's scripts expect the configuration folder.
     fn folder_variable(&self) -> Option<&'static str> {
         None
-    }
-
-    /// The files that a flow's host commands may run, by their paths from the top of the repository.
-    fn tooling(&self, _layers: &[Layer]) -> Result<Files, Diagnostics> {
-        Ok(Files::new())
     }
 }

@@ -225,3 +225,9 @@ impl fmt::Display for Diagnostics {
 }
 
 impl std::error::Error for Diagnostics {}
+
+impl From<Diagnostics> for harness_model::Error {
+    fn from(diagnostics: Diagnostics) -> Self {
+        Self::usage(diagnostics)
+    }
+}

@@ -200,15 +200,15 @@ impl Config {
 
     pub fn scope(&self, project: &Project) -> Result<Scope, Diagnostics> {
         let repository = self.repository()?;
-        let code = match project.forge() {
-            ForgeKind::Jira => {
+        let code = match project.forge().holds_code() {
+            false => {
                 let entry = repository
                     .jira
                     .iter()
                     .find(|(key, _)| key.eq_ignore_ascii_case(project.path()));
                 entry.map(|(_, entry)| entry.code()).transpose()?
             }
-            _ => Some(project.clone()),
+            true => Some(project.clone()),
         };
         Ok(Scope {
             code,

@@ -25,7 +25,7 @@ impl Config {
         problems.extend(self.layers.iter().flat_map(|layer| layer.notes.clone()));
         problems.extend(self.layers.iter().flat_map(misnamed));
         let mut agents = Vec::new();
-        for forge in [ForgeKind::GitHub, ForgeKind::GitLab, ForgeKind::Jira, ForgeKind::Local] {
+        for &forge in ForgeKind::ALL {
             problems.take(self.agent_outline(STEP_AGENT, forge));
             for name in self.agent_names() {
                 let mut own = Diagnostics::default();

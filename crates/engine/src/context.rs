@@ -3,24 +3,25 @@
 //! Configuration comes from `--config` or from the default branch, never from a working tree or
 //! the change under review.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::{join, try_join};
 use harness_config::registries::{LOCK_FILES, add_lock_files};
 use harness_config::{Config, Trust};
-use harness_forge::{ForgeError, Readers};
+use harness_forge::{FetchRemote, ForgeError, Readers};
+use harness_git::changes::CommitContext;
+use harness_git::{GitError, Origin, Source};
 use harness_model::agent::AgentDef;
-use harness_model::job::Scope;
-use harness_model::marker::Namespace;
-use harness_model::policy::Policy;
-use harness_model::{Env, Files, ForgeKind, Project, Target};
+use harness_model::job::{Job, Scope};
+use harness_model::{Env, Error, Files, Project, Target};
+use harness_stock::Agent;
 use tokio::sync::OnceCell;
 
-use crate::git::{GitError, Origin, Source};
+use crate::host::{Host, Progress};
+use crate::options::Options;
 use crate::remote::{Fetcher, Network};
-use crate::{Error, Host, Options, Progress};
 
 pub struct ProjectContext {
     pub host: Arc<Host>,
@@ -117,10 +118,46 @@ impl ProjectContext {
     }
 
     pub fn agent(&self, name: &str) -> Result<AgentDef, Error> {
-        let known_as = (self.scope.namespace == Namespace::Fullsend)
-            .then(|| crate::hooks::with_tokens(&self.host.env, self.scope.code.as_ref()));
+        let known_as =
+            self.host.converters.iter().find_map(|it| it.variables(&self.scope, &self.host.env));
         let env = known_as.as_ref().unwrap_or(&self.host.env);
         Ok(self.config.agent(name, self.project.forge(), env)?)
+    }
+
+    /// The reading and planning half of an agent.
+    pub(crate) fn build(&self, def: &AgentDef) -> Result<Box<dyn Agent>, Error> {
+        harness_stock::build(def, &self.host.env).map_err(|faults| Error::Usage(faults.join("\n")))
+    }
+
+    pub(crate) fn code(&self) -> &Project {
+        self.scope.code.as_ref().unwrap_or(&self.project)
+    }
+
+    /// With a fresh credential: an App's token may expire while an agent works.
+    pub(crate) async fn remote(&self) -> Result<FetchRemote, Error> {
+        Ok(self.host.forges.code(self.code())?.fetch_remote(self.code()).await?)
+    }
+
+    /// For the commits in the run directory `dir`.
+    pub(crate) fn commit_context<'a>(
+        &'a self,
+        Repository { source, .. }: &'a Repository,
+        (def, job): (&'a AgentDef, &'a Job),
+        dir: &'a Path,
+        options: &Options,
+    ) -> CommitContext<'a> {
+        let Host { env, forges, masker, .. } = &*self.host;
+        CommitContext {
+            env,
+            def,
+            job,
+            scope: &self.scope,
+            source,
+            forges,
+            masker,
+            dir,
+            backend: options.backend,
+        }
     }
 
     /// `None` if the project has no code, or no commit yet.
@@ -142,11 +179,11 @@ impl Repository {
     async fn open(
         host: &Host,
         project: &Project,
-        repo: Option<&std::path::Path>,
+        repo: Option<&Path>,
         needs: Needs,
     ) -> Result<Option<Self>, Error> {
         let source = async {
-            let remote = host.forges.code(project)?.git_remote(project).await?;
+            let remote = host.forges.code(project)?.fetch_remote(project).await?;
             let origin = Origin { remote, repo, current_dir: &host.current_dir };
             match needs {
                 Needs::ConfigOnly => Ok(Source::borrow(&host.env, origin).await?),
@@ -167,11 +204,12 @@ impl Repository {
     }
 
     /// Adds the hosts that the default branch's lock files name, if the policy asks for them.
-    pub(crate) async fn open_package_hosts(
+    pub(crate) async fn with_package_hosts(
         &self,
-        policy: &mut Policy,
+        mut def: AgentDef,
         env: &Env,
-    ) -> Result<(), Error> {
+    ) -> Result<AgentDef, Error> {
+        let policy = &mut def.policy;
         if policy.network.iter().any(|rule| rule.takes_lock_files) {
             let tip = self.source.default_tip(&self.default_branch).await?;
             // Lock files too large to read name no host; the refusals will say what is missing.
@@ -179,7 +217,7 @@ impl Repository {
                 self.source.files(tip, &LOCK_FILES.map(|(name, _)| name)).await.unwrap_or_default();
             add_lock_files(policy, env, |name| files.remove(name).map(Into::into));
         }
-        Ok(())
+        Ok(def)
     }
 
     /// The default branch's instructions for agents.
@@ -201,7 +239,7 @@ pub(crate) fn repository_config(
     files: Files,
 ) -> Result<Config, Error> {
     // Another repository's files must not get this one's secrets.
-    let is_ours = ci_project(host).is_none_or(|ours| ours.same_as(home));
+    let is_ours = host.ci.project.as_ref().is_none_or(|ours| ours.same_as(home));
     let trust = if host.env.in_ci() && is_ours { Trust::Trusted } else { Trust::Untrusted };
     Ok(Config::from_repository(files, trust, host.converters)?)
 }
@@ -221,17 +259,8 @@ async fn config_files_by_api(host: &Host, project: &Project) -> Result<Files, Fo
 
 /// The repository whose default branch configures runs on `project`. A tracker with no code of its
 /// own is configured by the repository whose CI we run in.
-pub(crate) fn home_project(host: &Host, project: &Project) -> Option<Project> {
-    if project.forge() != ForgeKind::Jira {
-        return Some(project.clone());
-    }
-    ci_project(host)
-}
-
-pub(crate) fn ci_project(host: &Host) -> Option<Project> {
-    let named = |forge, variable| Project::new(forge, host.env.get(variable)?).ok();
-    named(ForgeKind::GitHub, "GITHUB_REPOSITORY")
-        .or_else(|| named(ForgeKind::GitLab, "CI_PROJECT_PATH"))
+fn home_project(host: &Host, project: &Project) -> Option<Project> {
+    if project.forge().holds_code() { Some(project.clone()) } else { host.ci.project.clone() }
 }
 
 /// Starts the reads that every run makes, and fails if the target cannot be read at all.

@@ -1,19 +1,18 @@
 //! What every run in this process shares.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use harness_config::Converters;
 use harness_egress::client::Outbound;
-use harness_forge::{Forges, Writers};
-use harness_model::Env;
+use harness_forge::{Ci, Forges, Readers};
 use harness_model::activity::Activity;
+use harness_model::job::Job;
 use harness_model::mask::Masker;
 use harness_model::usage::Usage;
+use harness_model::{Env, Error};
+use harness_publish::{Publisher, Written};
 use tokio::sync::watch;
-
-use crate::record::trace::Finished;
-use crate::{EffectRecord, Error};
 
 pub struct Host {
     pub env: Env,
@@ -22,10 +21,12 @@ pub struct Host {
     pub converters: Converters,
     pub outbound: Outbound,
     pub forges: Forges,
-    pub(crate) writers: Writers,
+    pub publisher: Publisher,
+    pub ci: Ci,
     /// Knows every credential that this process holds.
     pub masker: Arc<Masker>,
-    pub(crate) finished: Finished,
+    /// The runs that have ended, each with the name of its report.
+    finished: Mutex<Vec<(PathBuf, &'static str)>>,
     watcher: Arc<dyn Watcher>,
     stop: watch::Sender<bool>,
 }
@@ -43,7 +44,7 @@ impl Watcher for () {
 pub enum Progress<'a> {
     Phase(Phase, &'a str),
     Activity(&'a Activity, Usage),
-    Wrote(&'a EffectRecord),
+    Wrote(&'a Written),
     Warning(&'a str),
     Ended,
 }
@@ -68,25 +69,22 @@ impl Host {
             env.set("HARNESS_LOCAL_FORGE", current_dir.join(folder).to_string_lossy());
         }
         let outbound = Outbound::new(&env);
-        let client = outbound.clone();
-        let writers = Writers::new(&env, move || client.http(), local_forge)?;
-        let forges = Forges::clone(&writers);
-        let masker = Arc::new(Masker::new(forges.secrets()));
-        let learner = masker.clone();
-        forges.on_new_secret(move |secret| learner.add(secret));
+        let publisher = Publisher::new(&env, &outbound, local_forge)?;
+        let (forges, masker) = (publisher.forges(), publisher.masker());
         let (watcher, stop) = (Arc::new(watcher), watch::Sender::new(false));
         let (told, secrets) = (watcher.clone(), masker.clone());
         forges
             .on_warning(move |text| told.progress("forge", Progress::Warning(&secrets.mask(text))));
         Ok(Arc::new(Self {
+            ci: Ci::detect(&env),
             env,
             current_dir,
             converters,
             outbound,
             forges,
-            writers,
+            publisher,
             masker,
-            finished: Finished::default(),
+            finished: Mutex::default(),
             watcher,
             stop,
         }))
@@ -109,17 +107,21 @@ impl Host {
         self.stop.subscribe().wait_for(|stop| *stop).await.ok();
     }
 
-    /// The page of the CI job that we run in.
-    pub fn ci_link(&self) -> Option<String> {
-        let get = |name| self.env.get(name);
-        get("CI_JOB_URL").map(str::to_owned).or_else(|| {
-            let server =
-                get("GITHUB_SERVER_URL").unwrap_or("https://github.com").trim_end_matches('/');
-            Some(format!(
-                "{server}/{}/actions/runs/{}",
-                get("GITHUB_REPOSITORY")?,
-                get("GITHUB_RUN_ID")?
-            ))
-        })
+    pub(crate) fn target_url(&self, job: &Job) -> String {
+        self.forges.servers().target_url(&job.target)
+    }
+
+    pub(crate) fn note_finished(&self, dir: &Path, report: &'static str) {
+        self.finished.lock().iter_mut().for_each(|runs| runs.push((dir.to_owned(), report)));
+    }
+
+    /// Sends the runs that have ended to the collector, if one is named. A failure is only a warning.
+    pub async fn export_traces(&self) {
+        let runs =
+            self.finished.lock().map(|mut runs| std::mem::take(&mut *runs)).unwrap_or_default();
+        if let Err(error) = harness_record::trace::export(&self.env, &self.outbound, &runs).await {
+            let warning = format!("the trace was not exported: {error}");
+            self.progress("harness", Progress::Warning(&self.masker.mask(&warning)));
+        }
     }
 }

@@ -9,11 +9,13 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use crate::{Error, Host};
+use harness_model::Error;
+
+use crate::host::Host;
 
 const KEPT_BYTES: usize = 64 << 10;
 
-pub(crate) struct Ended {
+pub struct Ended {
     /// `None` if a signal or the time limit ended it.
     pub code: Option<i32>,
     /// The end of each stream, not yet masked.
@@ -23,7 +25,7 @@ pub(crate) struct Ended {
 }
 
 impl Ended {
-    pub(crate) fn printed(&self) -> String {
+    pub fn printed(&self) -> String {
         format!("{}{}", self.stdout, self.stderr).trim_end().to_owned()
     }
 }
@@ -35,7 +37,7 @@ impl fmt::Display for Ended {
 }
 
 /// Whatever it leaves running ends with it.
-pub(crate) async fn run(
+pub async fn run(
     host: &Host,
     name: &str,
     mut command: Command,

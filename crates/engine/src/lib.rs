@@ -1,40 +1,35 @@
-//! The three phases, flows and the run directory.
+//! From an event to the queue, from there to a flow, and from each of its steps to three phases:
+//! `pre` gives `Prepared`, `agent` gives `Work`, and `post` gives an `Outcome`.
 
 mod agent;
-mod by_hand;
-pub mod changes;
+mod context;
 pub mod dispatch;
-mod error;
-pub mod flow;
-pub mod git;
+mod flow;
+mod hand_over;
 pub mod hooks;
 mod host;
-mod host_command;
-pub mod html;
-
-mod context;
-mod notes;
+pub mod host_command;
+mod log;
 mod notice;
-mod notify;
 mod options;
+mod outcome;
 mod post;
 mod pre;
-mod privacy;
+mod queue;
 pub mod read;
-mod receipts;
-pub mod record;
 pub mod remote;
-mod report;
+pub mod route;
 mod run;
-pub mod run_dir;
-mod undo;
+mod stored;
+pub mod supervisor;
+mod task;
 
-pub use by_hand::{Named, by_hand, target};
-pub use context::{Needs, ProjectContext, Repository};
-pub use error::Error;
-pub use harness_runtime::block_on;
+pub use context::{Needs, ProjectContext};
+pub use flow::{run_agent, subject};
+pub use hand_over::copy_for_script;
 pub use host::{Host, Phase, Progress, Watcher};
 pub use options::{Options, model_mode};
-pub use report::{EffectRecord, Report, SandboxRecord, Status, Timings};
-pub use run::{Run, Worked, apply, new_job, run};
-pub use undo::{Undone, undo};
+pub use queue::Stage;
+pub use run::{Runner, new_job};
+pub use stored::{apply, undo};
+pub use task::Task;

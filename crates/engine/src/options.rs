@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use harness_egress::gateway::Mode;
 use harness_model::agent::{AgentDef, RuntimeKind};
 
-use crate::Error;
+use harness_model::Error;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -24,9 +24,7 @@ pub struct Options {
     pub max_retries: Option<u8>,
     pub max_turns: Option<u64>,
     pub max_cost: Option<f64>,
-    pub dry_run: bool,
-    /// A later CI job applies what this dry run leaves.
-    pub applied_later: bool,
+    pub mode: harness_model::run::Mode,
     /// Remote configuration comes from the cache alone.
     pub offline: bool,
     /// Live, recorded, replayed or scripted.
@@ -44,7 +42,8 @@ impl Options {
         def.runtime_config.model = self.model.clone().or(def.runtime_config.model.take());
         def.budget.max_turns = self.max_turns.unwrap_or(def.budget.max_turns);
         def.budget.max_cost_usd = self.max_cost.unwrap_or(def.budget.max_cost_usd);
-        if def.runtime == RuntimeKind::Command {
+        // Whoever types a command has chosen its programs. A harness file's own is held to its policy.
+        if self.command.is_some() {
             def.policy.binaries = None;
         }
     }

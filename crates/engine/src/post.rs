@@ -1,310 +1,208 @@
-//! The post phase: plan, guard, apply. Everything that the agent left is treated as hostile.
+//! The post phase: plan, guard, write. Everything that the agent left is treated as hostile.
 
-use std::collections::BTreeSet;
+use std::time::Instant;
 
 use futures_util::join;
-use harness_forge::{ForgeError, Readers};
-use harness_model::change::{Category, Changes};
-use harness_model::effect::{Effect, EffectKind, Link};
-use harness_model::grant::Grant;
-use harness_model::guard::{Approved, ApprovedStep, Guard};
-use harness_model::marker::FAILURE_KEY;
-use harness_model::plan::{Creation, Creations, Plan, Step, Subject};
-use harness_publish::steps::{Applied, Applier};
-use harness_stock::{Planner, Work};
+use harness_forge::Readers;
+use harness_git::changes::CheckedCommits;
+use harness_model::Error;
+use harness_model::change::Changes;
+use harness_model::effect::{Effect, EffectKind};
+use harness_model::guard::{PICTURES_BRANCH, Supervisor};
+use harness_model::job::Job;
+use harness_model::plan::{Plan, Planner, fixed};
+use harness_model::run::Status;
+use harness_publish::{Author, Publication};
+use harness_record::Report;
+use serde_json::Value;
 
-use crate::changes::{self, Pushed};
-use crate::run::Worked;
-use crate::{EffectRecord, Error, Progress, Run, Status, notify, privacy};
+use crate::agent::{Product, Work};
+use crate::hooks::Hooks;
+use crate::host::{Phase, Progress};
+use crate::log::millis;
+use crate::notice;
+use crate::outcome::Outcome;
+use crate::task::Task;
 
 /// The outcomes by which a planning function says that there was nothing to do, or that the work
 /// was overtaken.
 const NO_CHANGE: &str = "no-change";
 const SKIPPED: &str = "skipped";
 
-/// How far applying a plan got.
-pub(crate) enum Carried {
-    Whole(Plan),
-    /// Another run pushed the same work first.
-    Overtaken,
+/// What a flow adds to a pull request that its last step opens.
+#[derive(Default)]
+pub(crate) struct Attachments<'a> {
+    /// Markdown, for the end of the description.
+    pub text: String,
+    pub pictures: Option<CheckedCommits<'a>>,
 }
 
-impl Run<'_> {
-    pub(crate) async fn post(&mut self, worked: Worked) -> Result<(), Error> {
-        let result = match worked {
-            Worked::Result(result) => result,
-            Worked::Skipped { reason, plan } => return self.skip(reason, plan).await,
-        };
-        // The agent took its time, so nothing read before it still counts.
-        self.host.forges.forget();
-        if self.def.stock.is_some() || !self.has_post_script() {
-            self.plan_and_apply(result.clone()).await?;
-            if matches!(self.report.status, Status::Failed | Status::Skipped) {
-                return Ok(());
-            }
+pub(crate) async fn post(
+    task: &Task<'_>,
+    hooks: &[Box<dyn Hooks>],
+    work: Work,
+    attachments: Attachments<'_>,
+) -> Outcome {
+    let Work { job, product, report } = work;
+    let (started, mut outcome) =
+        (Instant::now(), Outcome { report, told: true, ..Outcome::default() });
+    task.log.enter(Phase::Post, &task.host().target_url(&job));
+    let report = &mut outcome.report;
+    let posted = match product {
+        Ok(Product::Result(result)) => {
+            // The agent took its time, so nothing read before it still counts.
+            task.host().forges.forget();
+            publish(task, hooks, &job, (&result, attachments), report).await
         }
-        self.post_script(&result).await
+        Ok(Product::Skipped { reason, plan }) => skip(task, &job, (reason, plan), report).await,
+        Err(error) => Err(error),
+    };
+    if let Err(error) = posted {
+        notice::failure(task, &job, &error).await;
+        outcome.fail(error);
     }
+    outcome.report.timings.post_ms = millis(started);
+    end(task, outcome)
+}
 
-    async fn plan_and_apply(&mut self, result: serde_json::Value) -> Result<(), Error> {
-        let work = Work { result, changes: self.checked_changes().await? };
-        let (planner, ()) = join!(self.agent.observe(self.view(), work), self.read_thread_ahead());
-        let grant = self.def.grant.clone();
-        let Carried::Whole(plan) = self.carry_out(&planner?, &grant).await? else {
-            return self.overtaken().await;
+/// Ends a run that has no post phase: a later step of its flow makes the writes.
+pub(crate) fn hand_on(task: &Task<'_>, Work { product, report, .. }: Work) -> Outcome {
+    let mut outcome = Outcome { report, ..Outcome::default() };
+    match product {
+        Ok(Product::Result(_)) => outcome.report.status = Status::Done,
+        Ok(Product::Skipped { reason, .. }) => outcome.fail(Error::StoodDown(reason)),
+        Err(error) => outcome.fail(error),
+    }
+    end(task, outcome)
+}
+
+fn end(task: &Task<'_>, mut outcome: Outcome) -> Outcome {
+    let (host, log, name) = (task.host(), &task.log, task.dir.report_name());
+    task.receipts.fault().inspect(|fault| log.warn(fault));
+    log.drain_into(&mut outcome);
+    let report = &mut outcome.report;
+    report.timings.total_ms = millis(log.started);
+    report.reason = report.reason.take().map(|reason| host.masker.mask(&reason).into_owned());
+    let stored =
+        harness_record::show::stored_report(&task.ctx.config, &task.def, report, log.started);
+    match task.dir.write_json(name, &host.masker.mask_live(&stored)) {
+        Ok(()) => host.note_finished(task.dir.path(), name),
+        Err(error) => log.warn(&error.to_string()),
+    }
+    log.drain_into(&mut outcome);
+    log.tell(Progress::Ended);
+    outcome
+}
+
+async fn skip(
+    task: &Task<'_>,
+    job: &Job,
+    (reason, plan): (String, Plan),
+    report: &mut Report,
+) -> Result<(), Error> {
+    let explained = plan.steps.iter().any(|step| step.effect.kind() == EffectKind::Comment);
+    report.outcome = Some(plan.outcome.clone()).filter(|outcome| !outcome.is_empty());
+    let publication = task.publication(job, Author::Agent(&task.def));
+    task.host().publisher.publish(publication, &fixed(plan)).await?;
+    if !explained {
+        notice::skipped(task, job, &reason).await?;
+    }
+    Err(Error::StoodDown(reason))
+}
+
+async fn publish(
+    task: &Task<'_>,
+    hooks: &[Box<dyn Hooks>],
+    job: &Job,
+    (result, attachments): (&Value, Attachments<'_>),
+    report: &mut Report,
+) -> Result<(), Error> {
+    if task.def.stock.is_some() || !task.has_post_script() {
+        let Some(plan) = plan_and_write(task, job, result, attachments).await? else {
+            notice::overtaken(task, job).await?;
+            return Err(Error::StoodDown("another run got there first".to_owned()));
         };
-        self.report.status = match &plan.failure {
-            Some(_) => Status::Failed,
-            None if plan.outcome == SKIPPED => Status::Skipped,
-            None if self.dry_run => Status::Planned,
-            None if plan.outcome == NO_CHANGE || self.report.effects.is_empty() => Status::NoChange,
-            None => Status::Done,
-        };
-        if plan.failure.is_none() && !self.dry_run {
-            let applier = Applier::new(&self.host.writers, &self.job, self.ctx.scope.namespace);
-            if let Err(error) = applier.retract_failure().await {
-                self.warn(&format!("could not remove the earlier report of a failure: {error}"));
-            }
+        if task.mode.writes() {
+            task.host().publisher.retract_failure(job, &task.ctx.scope, &task.log).await;
         }
-        let why = plan.steps.iter().find_map(|step| match &step.effect {
-            Effect::Noop { reason } => Some(reason.clone()),
+        report.status = match plan.outcome.as_str() {
+            SKIPPED => Status::Skipped,
+            _ if !task.mode.writes() => Status::Planned,
+            outcome if outcome == NO_CHANGE || !task.log.has_written() => Status::NoChange,
+            _ => Status::Done,
+        };
+        let why = plan.steps.into_iter().find_map(|step| match step.effect {
+            Effect::Noop { reason } => Some(reason),
             _ => None,
         });
-        self.report.reason = plan.failure.or(why).or_else(|| Some(plan.outcome.clone()));
-        self.report.outcome = Some(plan.outcome);
-        Ok(())
+        report.reason = why.or_else(|| Some(plan.outcome.clone()));
+        report.outcome = Some(plan.outcome);
     }
-
-    pub(crate) async fn checked_changes(&mut self) -> Result<Changes, Error> {
-        if !self.commits() || !changes::present(self.dir.path()) {
-            return Ok(Changes::None);
-        }
-        let repository = self.ctx.require_repository().await?;
-        // The checks install packages too, and `apply` has had no agent phase to open their hosts.
-        repository.open_package_hosts(&mut self.def.policy, &self.host.env).await?;
-        Ok(changes::check(&self.bench(repository)).await)
-    }
-
-    /// Nearly every plan comments, so its markers are fetched along with the agent's own reads.
-    async fn read_thread_ahead(&self) {
-        if let (Some(item), Ok(tracker)) =
-            (self.job.target.item(), self.host.forges.tracker(self.job.target.project()))
-        {
-            tracker.comments(item).await.ok();
+    if report.status != Status::Skipped {
+        for hook in hooks {
+            hook.after(task, job, result, report).await?;
         }
     }
-
-    /// Applies a plan, or in a dry run records it. It is made and guarded again after each
-    /// creation, so that later text can name what now exists.
-    pub(crate) async fn carry_out(
-        &mut self,
-        planner: &Planner,
-        grant: &Grant,
-    ) -> Result<Carried, Error> {
-        let (host, job, receipts) = (self.host, self.job.clone(), self.receipts.clone());
-        let mut applier =
-            Applier::new(&host.writers, &job, self.ctx.scope.namespace).witnessed_by(&*receipts);
-        let mut created = Creations::new();
-        let mut plan = self.approve(planner, grant, &created)?;
-        for note in applier.check(&plan).await? {
-            self.warn(&note);
-        }
-        let mut done = BTreeSet::new();
-        for step in plan.steps() {
-            match self.may_write(step).await {
-                Ok(()) => {}
-                Err(refusal) if step.optional => {
-                    self.warn(&refusal.to_string());
-                    created.insert(step.key.clone(), Creation::Failed);
-                    done.insert(step.key.clone());
-                }
-                Err(refusal) => return Err(Error::failed(refusal)),
-            }
-        }
-        let finished = applier.finished(&plan).await?;
-        for step in &plan.steps()[..finished] {
-            if !self.dry_run {
-                applier.remove_twins(step).await?;
-            }
-            if creates(step) {
-                created.insert(step.key.clone(), creation(&applier.recall(step).await?));
-            }
-            done.insert(step.key.clone());
-        }
-        done.extend(applier.finished_after(&plan.steps()[finished..]).await?);
-        if !created.is_empty() {
-            plan = self.approve(planner, grant, &created)?;
-        }
-
-        while let Some(step) = plan.steps().iter().find(|step| !done.contains(&step.key)) {
-            done.insert(step.key.clone());
-            if let (Effect::Notify { text, links }, true) = (&step.effect, self.notifies) {
-                self.notify(&plan, step, text, links).await;
-                continue;
-            }
-            if self.dry_run {
-                self.report.effects.push(EffectRecord {
-                    step: (**step).clone(),
-                    url: None,
-                    created: None,
-                });
-                continue;
-            }
-            if host.is_stopping() && step.key != FAILURE_KEY {
-                return Err(Error::stopped());
-            }
-            let Some(applied) = self.perform(&mut applier, step, &created).await? else {
-                return Ok(Carried::Overtaken);
-            };
-            if creates(step) {
-                created.insert(step.key.clone(), creation(&applied));
-                plan = self.approve(planner, grant, &created)?;
-            }
-        }
-        Ok(Carried::Whole(plan.plan().clone()))
-    }
-
-    /// A notice carries no marker, so it is not sent when an earlier `apply` made all the writes,
-    /// or sent it and nothing has been written since.
-    async fn notify(&mut self, plan: &Approved, step: &Step, text: &str, links: &[Link]) {
-        let writes = |step: &ApprovedStep| {
-            !matches!(step.effect.kind(), EffectKind::Noop | EffectKind::Notify)
-        };
-        let idle = self.report.effects.is_empty();
-        if idle && plan.steps().iter().any(writes)
-            || (idle || self.dry_run) && self.receipts.records(step)
-        {
-            return;
-        }
-        self.receipts.before(step);
-        let sent = notify::send(self.host, text, links).await;
-        self.receipts.after(step, sent.is_ok(), None);
-        match sent {
-            Ok(()) => self.report.effects.push(EffectRecord {
-                step: step.clone(),
-                url: None,
-                created: None,
-            }),
-            Err(why) => self.warn(&format!("the notice was not sent: {why}")),
-        }
-    }
-
-    fn approve(
-        &mut self,
-        planner: &Planner,
-        grant: &Grant,
-        created: &Creations,
-    ) -> Result<Approved, Error> {
-        let plan = planner(created).map_err(Error::failed)?;
-        plan.warnings.iter().for_each(|warning| self.warn(warning));
-        let guard = Guard {
-            grant,
-            job: &self.job,
-            scope: &self.ctx.scope,
-            masker: &self.host.masker,
-            stock: self.def.stock.is_some(),
-        };
-        guard.approve(plan).map_err(Error::failed)
-    }
-
-    async fn may_write(&self, step: &ApprovedStep) -> Result<(), Error> {
-        let sink = match &step.on {
-            Subject::Item(item) => &item.project,
-            Subject::Project(project) => project,
-            Subject::Created(_) => return Ok(()),
-        };
-        let scope = &self.ctx.scope;
-        for source in std::iter::once(self.job.target.project()).chain(&scope.code) {
-            privacy::require_flow(self.host, scope, source, sink).await?;
-        }
-        Ok(())
-    }
-
-    /// `None` if another run has overtaken this one.
-    async fn perform(
-        &mut self,
-        applier: &mut Applier<'_>,
-        step: &ApprovedStep,
-        created: &Creations,
-    ) -> Result<Option<Applied>, Error> {
-        let mut named = (**step).clone();
-        if let Subject::Created(key) = &step.on
-            && let Some(Creation::Made { item, .. }) = created.get(key)
-        {
-            named.on = item.into();
-        }
-        self.receipts.before(&named);
-        let applied = match &step.effect {
-            Effect::Push { paths, .. } => {
-                let repository = self.ctx.require_repository().await?;
-                let has_workflow = paths.iter().any(|path| path.starts_with(".github/workflows/"));
-                let remote = match applier.push_remote(step).await {
-                    Err(ForgeError::Forbidden(_)) if has_workflow => {
-                        return Err(Category::PushWorkflowPermission.because("").into());
-                    }
-                    remote => remote?,
-                };
-                match changes::push(&repository.source, step, remote).await? {
-                    Pushed::Lost => {
-                        self.receipts.after(&named, false, None);
-                        return Ok(None);
-                    }
-                    pushed => Ok(Applied {
-                        changed: matches!(pushed, Pushed::Done),
-                        ..Applied::default()
-                    }),
-                }
-            }
-            _ => applier.apply(step, created).await,
-        };
-        let applied = match applied {
-            Ok(applied) => applied,
-            // A later apply must get to finish, and would skip this step once a comment follows it.
-            Err(error) if error.may_pass() => return Err(error.into()),
-            Err(error) if step.optional || step.may_be_denied && is_denial(&error) => {
-                self.warn(&format!("{} on {} failed: {error}", step.effect.kind(), named.on));
-                Applied::default()
-            }
-            Err(error) if step.effect.kind() == EffectKind::OpenPr => {
-                return Err(Category::PrCreationFailed.because(error.to_string()).into());
-            }
-            Err(error) => return Err(error.into()),
-        };
-        let url = applied.url.clone().filter(|url| !url.is_empty());
-        self.receipts.after(&named, applied.changed, url.as_deref());
-        if applied.changed {
-            let record = EffectRecord { step: named, url, created: applied.item.clone() };
-            self.host.progress(&self.job.agent, Progress::Wrote(&record));
-            self.report.effects.push(record);
-        }
-        Ok(Some(applied))
-    }
-
-    fn has_post_script(&self) -> bool {
-        self.def.hooks.as_ref().is_some_and(|hooks| hooks.post.is_some())
-    }
-
-    /// Whether anything takes up the agent's commits.
-    pub(crate) fn commits(&self) -> bool {
-        self.pushes() || self.has_post_script() && !self.def.readonly_repo
-    }
-
-    pub(crate) fn pushes(&self) -> bool {
-        self.def.grant.0.contains_key(&EffectKind::Push)
-    }
+    Ok(())
 }
 
-fn is_denial(error: &ForgeError) -> bool {
-    matches!(error, ForgeError::Unauthorised(_) | ForgeError::Forbidden(_))
+/// `None` if another run pushed the same work first.
+async fn plan_and_write(
+    task: &Task<'_>,
+    job: &Job,
+    result: &Value,
+    attachments: Attachments<'_>,
+) -> Result<Option<Plan>, Error> {
+    let (host, checked) = (task.host(), task.checked_commits(job).await?);
+    let commits = checked.as_ref().ok().and_then(Option::as_ref);
+    let changes = match &checked {
+        Ok(None) => Changes::None,
+        Ok(Some(commits)) => Changes::Checked(commits.change().clone()),
+        Err(failure) => Changes::Blocked(failure.clone()),
+    };
+    commits.iter().flat_map(|it| &it.change().warnings).for_each(|warning| task.log.warn(warning));
+    let work = harness_stock::Work { result: result.clone(), changes };
+    // Nearly every plan comments, so its markers are fetched along with the agent's own reads.
+    let read_ahead = async {
+        host.forges.tracker(job.target.project()).ok()?.comments(job.target.item()?).await.ok()
+    };
+    let (planner, _) = join!(task.agent.observe(task.view(job), work), read_ahead);
+    let publication = Publication { commits, ..task.publication(job, Author::Agent(&task.def)) };
+    let planner = attach(task, publication, planner?, attachments).await?;
+    host.publisher.publish(publication, &planner).await
 }
 
-fn creates(step: &ApprovedStep) -> bool {
-    matches!(step.effect.kind(), EffectKind::CreateIssue | EffectKind::OpenPr)
-}
-
-fn creation(applied: &Applied) -> Creation {
-    match (&applied.item, &applied.url) {
-        (Some(item), Some(url)) => Creation::Made { item: item.clone(), url: url.clone() },
-        _ => Creation::Failed,
+/// Pushes the pictures, if the plan may open a pull request, and has its description show them.
+async fn attach(
+    task: &Task<'_>,
+    main: Publication<'_>,
+    planner: Planner,
+    Attachments { text, pictures }: Attachments<'_>,
+) -> Result<Planner, Error> {
+    let (host, mut urls) = (task.host(), Vec::new());
+    let opens = |plan: Plan| plan.steps.iter().any(|step| step.effect.kind() == EffectKind::OpenPr);
+    if let Some((pictures, project)) = pictures.as_ref().zip(task.ctx.scope.code.as_ref())
+        && let change = pictures.change()
+        && let Some(folder) = host.forges.servers().raw_url(project, &change.head)
+        && opens(host.publisher.approve(main, &planner).await?)
+    {
+        let push = change.push_to(&format!("{PICTURES_BRANCH}{}", change.head));
+        let own = Publication {
+            author: Author::Supervisor(Supervisor::Pictures),
+            commits: Some(pictures),
+            ..main
+        };
+        host.publisher.publish(own, &fixed(Plan::only("pictures", project, push))).await?;
+        urls.extend(change.paths.iter().map(|name| format!("{folder}/{name}")));
     }
+    Ok(Box::new(move |created| {
+        let mut plan = planner(created)?;
+        for step in &mut plan.steps {
+            if let Effect::OpenPr(pull) = &mut step.effect {
+                pull.body += &text;
+                step.pictures.clone_from(&urls);
+            }
+        }
+        Ok(plan)
+    }))
 }

@@ -16,12 +16,14 @@ use harness_forge::{ForgeError, Hidden, Readers};
 use harness_model::job::Scope;
 use harness_model::target::parse_number;
 use harness_model::tracker::{Part, Query, State};
-use harness_model::{Env, ForgeKind, Item, ItemKind, Project, Target, text};
+use harness_model::{Env, Error, Item, ItemKind, Project, Target, text};
 use harness_stock::render;
 use http::{Request, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Host, privacy};
+use harness_publish::privacy;
+
+use crate::host::Host;
 
 pub const PREFIX: &str = "forge";
 /// Where the command inside the sandbox finds this service.
@@ -56,13 +58,13 @@ pub fn ask(env: &Env, ask: &Ask) -> Result<String, Error> {
     call_supervisor(env.get(ADDRESS_VARIABLE).ok_or_else(outside)?, ask)
 }
 
-pub(crate) fn call_supervisor(address: &str, ask: &impl Serialize) -> Result<String, Error> {
+pub fn call_supervisor(address: &str, ask: &impl Serialize) -> Result<String, Error> {
     let client = Outbound::new(&Env::default()).http().map_err(Error::failed)?;
     let exchange = async {
         let response = client.post(address).json(ask).send().await?;
         Ok::<_, reqwest::Error>((response.status(), response.text().await?))
     };
-    match crate::block_on(exchange).map_err(Error::failed)?.map_err(Error::failed)? {
+    match harness_runtime::block_on(exchange).map_err(Error::failed)?.map_err(Error::failed)? {
         (StatusCode::OK, answer) => Ok(answer),
         (_, refusal) => Err(Error::failed(refusal)),
     }
@@ -95,7 +97,7 @@ impl Service for ReadService {
         let (status, answer) = match self.answer(ask).await {
             Ok(answer) => (StatusCode::OK, answer),
             Err(Error::Usage(why)) => (StatusCode::FORBIDDEN, why),
-            Err(Error::Failed(failure)) => (StatusCode::BAD_GATEWAY, failure.detail),
+            Err(error) => (StatusCode::BAD_GATEWAY, error.to_string()),
         };
         let answer = self.host.masker.mask(&answer);
         let shown = text::truncate(&answer, MAX_ANSWER_BYTES);
@@ -234,7 +236,7 @@ impl ReadService {
         let Some(name) = name else { return Ok(home.clone()) };
         let forge = match (name.contains('/'), code) {
             (true, Some(code)) => code.forge(),
-            _ if home.forge() == ForgeKind::Jira => ForgeKind::Jira,
+
             _ => home.forge(),
         };
         self.admit(Project::new(forge, name).map_err(Error::usage)?).await
@@ -254,7 +256,7 @@ impl ReadService {
             )));
         }
         for sink in std::iter::once(&self.target).chain(&self.scope.code) {
-            privacy::require_flow(&self.host, &self.scope, &project, sink).await?;
+            privacy::require_flow(&self.host.forges, &self.scope, &project, sink).await?;
         }
         Ok(project)
     }

@@ -10,12 +10,14 @@ use base64::engine::general_purpose::STANDARD;
 use futures_util::future::join_all;
 use harness_config::remote::{Address, Answer, Pin, Wanted, digest, lock_file, sha256};
 use harness_config::{Config, Trust};
-use harness_forge::Readers;
-use harness_model::pull::GitRemote;
-use harness_model::{Files, Project, Target};
+use harness_forge::{FetchRemote, Readers};
 
-use crate::git::{Origin, Source};
-use crate::{Error, Host, run_dir};
+use harness_model::{Error, Files, Project, Target};
+
+use harness_git::{Origin, Source};
+use harness_record::run_dir;
+
+use crate::host::Host;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_ENTRY_BYTES: u64 = 64 << 20;
@@ -80,7 +82,7 @@ impl Fetcher<'_> {
         (config, pins)
     }
 
-    pub(crate) async fn answer(&self, wanted: &Wanted) -> (Answer, Option<Pin>) {
+    pub async fn answer(&self, wanted: &Wanted) -> (Answer, Option<Pin>) {
         if let Some(files) = self.cached(wanted) {
             return (Answer::Found(files), None);
         }
@@ -127,10 +129,10 @@ impl Fetcher<'_> {
         let Address::Folder { revision, path, .. } = &wanted.address else {
             return Ok(([(String::new(), self.download(url).await?.into())].into(), None));
         };
-        let mut remote = GitRemote { url: url.clone(), authorization: None };
+        let mut remote = FetchRemote::anonymous(url.clone());
         if let Some(project) = &on_forge
             && let Ok(code) = forges.code(project)
-            && let Ok(signed) = code.git_remote(project).await
+            && let Ok(signed) = code.fetch_remote(project).await
         {
             remote = signed;
         }
@@ -155,7 +157,7 @@ impl Fetcher<'_> {
 
     async fn folder(
         &self,
-        remote: GitRemote,
+        remote: FetchRemote,
         revision: &str,
         path: &str,
     ) -> Result<(Files, Option<String>), Error> {

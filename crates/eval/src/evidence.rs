@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use harness_engine::run_dir::{MAX_RESULT_BYTES, read_regular};
-use harness_engine::{Error, Report};
+use harness_forge::Servers;
 use harness_forge::local::LocalForge;
 use harness_forge::{CodeRead, ForgeRead};
 use harness_model::pull::{Review, Verdict};
 use harness_model::sticky::current_text;
-use harness_model::target::Servers;
 use harness_model::tracker::{Comment, Issue, Query};
-use harness_model::{Item, ItemKind};
+use harness_model::{Error, Item, ItemKind};
+use harness_record::Report;
+use harness_record::run_dir::{MAX_RESULT_BYTES, read_regular};
 use serde_json::{Value, json};
 
 use crate::scene::{self, Scene};

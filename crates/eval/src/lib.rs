@@ -22,7 +22,7 @@ mod trial;
 
 use std::path::Path;
 
-use harness_engine::Error;
+use harness_model::Error;
 
 pub use import::{Imported, import};
 pub use results::{Results, Shard};

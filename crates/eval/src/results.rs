@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use harness_engine::Error;
-use harness_engine::run_dir::{parse_versioned, read_regular};
 use harness_model::activity::Activity;
 use harness_model::agent::RuntimeKind;
-use harness_model::text;
+use harness_model::{Error, text};
+use harness_record::run_dir::{parse_versioned, read_regular};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -8,9 +8,10 @@ use futures_util::{StreamExt, stream};
 use harness_compat::CONVERTERS;
 use harness_config::{Config, Diagnostics, Layer, Trust};
 use harness_egress::gateway::Mode;
-use harness_engine::{Error, Host, Options, run_dir};
+use harness_engine::{Host, Options};
 use harness_model::agent::RuntimeKind;
-use harness_model::{Env, Files};
+use harness_model::{Env, Error, Files};
+use harness_record::run_dir;
 
 use crate::case::Case;
 use crate::results::{CaseResult, Results, Setup, Shard, Trial};
@@ -203,7 +204,7 @@ pub async fn run(
 /// A run does some of its work without yielding, so trials on one thread would wait for each other.
 async fn on_own_thread(attempt: Attempt) -> Result<Trial, Error> {
     let work = move || {
-        let trial = harness_engine::block_on(attempt.run()).map_err(Error::failed)?;
+        let trial = harness_runtime::block_on(attempt.run()).map_err(Error::failed)?;
         if attempt.request.out.is_none() {
             std::fs::remove_dir_all(&attempt.dir).ok();
         }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use harness_engine::Error;
-use harness_engine::git::Git;
+use harness_git::Git;
 use harness_model::effect::Board;
 use harness_model::marker::{Marker, Stamp};
 use harness_model::tracker::State;
-use harness_model::{Env, ForgeKind, Project, Target};
+use harness_model::{Env, Error, ForgeKind, Project, Target};
 use serde_json::{Map, Value, json};
 
 use crate::case::{Case, Code, Item, Post};

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use harness_config::yaml::{self, Located};
 use harness_config::{Diagnostics, File};
-use harness_engine::run_dir::{self, RunDir, read_regular};
-use harness_engine::{Error, html};
+use harness_model::Error;
 use harness_model::activity::Action;
+use harness_record::html;
+use harness_record::run_dir::{self, RunDir, read_regular};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

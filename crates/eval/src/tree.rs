@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use harness_config::yaml::Located;
 use harness_config::{Diagnostic, Diagnostics};
-use harness_engine::git::{Git, GitError};
-use harness_engine::run_dir::read_regular;
+use harness_git::{Git, GitError};
+use harness_record::run_dir::read_regular;
 use serde::Deserialize;
 
 const MAX_FILES: usize = 20_000;

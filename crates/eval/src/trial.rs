@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use harness_config::Config;
 use harness_egress::gateway::Mode;
-use harness_engine::{Error, Host, Needs, Options, ProjectContext, Report, html, new_job};
+use harness_engine::{Host, Needs, Options, ProjectContext, Runner, new_job};
 use harness_model::agent::AgentDef;
 use harness_model::inference::{Call, Part, Script};
 use harness_model::job::Trigger;
 use harness_model::settings::Setting;
-use harness_model::{Env, Secret};
+use harness_model::{Env, Error, Secret};
+use harness_record::{Report, html};
 use serde_json::{Value, json};
 
 use crate::case::Case;
 use crate::evidence::{Evidence, Snapshot};
-use crate::judges::{Bench, NO_LEAK};
+use crate::judges::{Judging, NO_LEAK};
 use crate::results::{Judgement, Trial, Verdict};
 use crate::runner::Request;
 use crate::scene::Scene;
@@ -48,7 +49,7 @@ impl Attempt {
         let before = Snapshot::take(&scene).await?;
         let host =
             Host::new(env, self.dir.clone(), Some(scene.forge.clone()), self.host.converters, ())?;
-        self.host.forges.secrets().into_iter().for_each(|secret| host.masker.add(secret));
+        self.host.publisher.teach(&host.masker);
         let work = async {
             let options = self.options(&scene, &run_dir);
             let ctx = match &self.config {
@@ -77,7 +78,12 @@ impl Attempt {
             new_job(name, scene.target.clone(), Trigger::by_hand(input.human_instruction.clone()));
         let mut def = ctx.agent(name)?;
         self.adjust(&mut def, scene);
-        Ok(harness_engine::run(ctx, def, job, options).await)
+        Ok(harness_engine::run_agent(
+            Runner { ctx, options, extensions: harness_compat::EXTENSIONS },
+            def,
+            &job,
+        )
+        .await)
     }
 
     /// Points the agent at the scene, and away from whatever its settings name outside.
@@ -154,8 +160,8 @@ impl Attempt {
         let model = request.judge_model.clone().or(suite.file.models.judge.clone());
         let options = &Options { model, backend: request.options.backend, ..Options::default() };
         let (dir, asks_models) = (&self.dir, !request.is_scripted());
-        let bench = Bench { suite, case, scene, ctx, evidence, dir, options, asks_models };
-        let mut judgements = bench.judge().await;
+        let judging = Judging { suite, case, scene, ctx, evidence, dir, options, asks_models };
+        let mut judgements = judging.judge().await;
 
         let transcript = html::read_transcript(run_dir, TRANSCRIPT_BYTES);
         let whole = html::read_transcript(run_dir, 128 * TRANSCRIPT_BYTES);

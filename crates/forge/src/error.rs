@@ -39,3 +39,12 @@ impl ForgeError {
         matches!(self, Self::Uncertain(_) | Self::RateLimited(_) | Self::Unavailable(_))
     }
 }
+
+impl From<ForgeError> for harness_model::Error {
+    fn from(error: ForgeError) -> Self {
+        match error {
+            ForgeError::Setup(cause) => Self::Usage(cause),
+            other => harness_model::failure::Category::ApiError.because(other.to_string()).into(),
+        }
+    }
+}

@@ -9,7 +9,7 @@ pub mod connect;
 mod contract;
 mod error;
 mod forge;
-mod fullsend_roles;
+
 mod github;
 mod gitlab;
 mod hidden;
@@ -35,6 +35,6 @@ pub use hidden::Hidden;
 pub use permissions::{Access, Permissions};
 pub use read::{CodeRead, ForgeRead, Readers};
 pub use registry::{poll_hint, project_named, read_delivery};
-pub use remote::{FetchRemote, PushRemote};
+pub use remote::{FetchRemote, PushRemote, Remote, set_git_config};
 pub use servers::Servers;
 pub use transport::address;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use bytes::Bytes;
 use harness_model::effect::{Board, FieldValue};
-use harness_model::pull::{Artifact, Check, Diff, GitRemote, Pull, Review, Thread};
+use harness_model::pull::{Artifact, Check, Diff, Pull, Review, Thread};
 use harness_model::tracker::{
     Comment, HistoryEntry, Identity, Issue, Label, LinkedPull, Permission, ProjectInfo, Query, User,
 };
@@ -48,10 +48,6 @@ pub trait ForgeRead: Send + Sync {
 #[async_trait]
 pub trait CodeRead: Send + Sync {
     async fn fetch_remote(&self, project: &Project) -> Result<FetchRemote>;
-    /// Shows its credential, which may write. Use [`Self::fetch_remote`].
-    async fn git_remote(&self, project: &Project) -> Result<GitRemote> {
-        Ok(self.fetch_remote(project).await?.0)
-    }
     /// The files below a folder of the default branch, or none if it is absent.
     async fn folder(&self, project: &Project, path: &str) -> Result<Files>;
     async fn requires_signed_commits(&self, project: &Project, branch: &str) -> Result<bool>;

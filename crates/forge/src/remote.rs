@@ -2,7 +2,15 @@
 
 use std::process::Command;
 
-use harness_model::pull::GitRemote;
+use harness_model::Secret;
+
+#[derive(Debug, Clone)]
+pub(crate) struct GitRemote {
+    /// A URL with no credential in it, or a directory for the local forge.
+    pub url: String,
+    /// The value of the `Authorization` header.
+    pub authorization: Option<Secret>,
+}
 
 /// What readers get. On a forge with one token that token could write, so git is set up to refuse
 /// a push.
@@ -19,34 +27,40 @@ impl FetchRemote {
         Self(GitRemote { url, authorization: None })
     }
 
+    /// For a user's own scripts, which are trusted: they may do whatever the credential permits.
+    pub fn for_scripts(self) -> impl Remote {
+        PushRemote(self.0)
+    }
+}
+
+pub trait Remote: Sync {
     /// It holds no credential, and is a directory for the local forge.
-    pub fn url(&self) -> &str {
+    fn url(&self) -> &str;
+
+    /// Lets `git` use [`Self::url`]. It has `count` settings in `GIT_CONFIG_KEY_n` so far; gives
+    /// how many it has then.
+    fn configure(&self, git: &mut Command, count: usize) -> usize;
+}
+
+impl Remote for FetchRemote {
+    fn url(&self) -> &str {
         &self.0.url
     }
 
-    /// Lets `git` fetch from [`Self::url`]. It has `count` settings in `GIT_CONFIG_KEY_n` so far;
-    /// gives how many it has then.
-    pub fn configure(&self, git: &mut Command, count: usize) -> usize {
-        // Git has no such transport, so the push ends before it connects.
-        let count = set(git, count, "url.fetch-only://.pushInsteadOf", self.url());
+    fn configure(&self, git: &mut Command, count: usize) -> usize {
+        // Git has no such transport, so a push ends before it connects.
+        let count = set_git_config(git, count, "url.fetch-only://.pushInsteadOf", self.url());
         sign_in(&self.0, git, count)
     }
 }
 
-impl PushRemote {
-    pub fn url(&self) -> &str {
+impl Remote for PushRemote {
+    fn url(&self) -> &str {
         &self.0.url
     }
 
-    /// As [`FetchRemote::configure`], and lets it push too.
-    pub fn configure(&self, git: &mut Command, count: usize) -> usize {
+    fn configure(&self, git: &mut Command, count: usize) -> usize {
         sign_in(&self.0, git, count)
-    }
-}
-
-impl From<PushRemote> for GitRemote {
-    fn from(remote: PushRemote) -> Self {
-        remote.0
     }
 }
 
@@ -54,12 +68,12 @@ impl From<PushRemote> for GitRemote {
 fn sign_in(GitRemote { url, authorization }: &GitRemote, git: &mut Command, count: usize) -> usize {
     let Some(authorization) = authorization else { return count };
     let header = format!("Authorization: {}", authorization.expose());
-    let count = set(git, count, &format!("http.{url}.extraHeader"), &header);
-    set(git, count, &format!("http.{url}.followRedirects"), "false")
+    let count = set_git_config(git, count, &format!("http.{url}.extraHeader"), &header);
+    set_git_config(git, count, &format!("http.{url}.followRedirects"), "false")
 }
 
 /// In the environment, which other users cannot list as they can arguments.
-fn set(git: &mut Command, count: usize, key: &str, value: &str) -> usize {
+pub fn set_git_config(git: &mut Command, count: usize, key: &str, value: &str) -> usize {
     git.env(format!("GIT_CONFIG_KEY_{count}"), key)
         .env(format!("GIT_CONFIG_VALUE_{count}"), value)
         .env("GIT_CONFIG_COUNT", (count + 1).to_string());

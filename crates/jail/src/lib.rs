@@ -20,7 +20,7 @@ use harness_egress::client::Outbound;
 use harness_egress::proxy::ProxyError;
 pub use harness_egress::proxy::{Refusal, summary};
 use harness_model::Env;
-use harness_model::change::{Category, Failure};
+use harness_model::failure::{Category, Failure};
 use harness_model::policy::Policy;
 pub use harness_sandbox::{Access, Backend, Enforcement, Limit, Overlay};
 use harness_sandbox::{Keeper, Limits, Spec};
@@ -51,6 +51,12 @@ pub enum JailError {
 impl From<JailError> for Failure {
     fn from(error: JailError) -> Self {
         Category::SetupError.because(error.to_string())
+    }
+}
+
+impl From<JailError> for harness_model::Error {
+    fn from(error: JailError) -> Self {
+        Self::Failed(error.into())
     }
 }
 

@@ -1,11 +1,10 @@
 //! What is known about an agent's commits once they have been checked.
 
-use std::fmt;
+use serde::Deserialize;
 
-use serde::{Deserialize, Serialize};
-
-use crate::ForgeKind;
+use crate::Error;
 use crate::effect::Effect;
+use crate::failure::Failure;
 use crate::job::Job;
 use crate::marker::Namespace;
 use crate::settings::Settings;
@@ -26,7 +25,7 @@ pub enum Changes {
     Blocked(Failure),
 }
 
-/// Commits that passed every check in a clean repository.
+/// What the checks found. A planner may read and copy it, but a push takes the checks' own value.
 #[derive(Debug, Clone, Default)]
 pub struct ChangeSet {
     pub base: String,
@@ -46,11 +45,34 @@ pub struct ChangeSet {
     pub remote: Vec<RemoteBranch>,
 }
 
-impl ChangeSet {
-    pub fn push_to(&self, branch: &str, lease: Option<String>) -> Effect {
-        let (head, paths) = (self.head.clone(), self.paths.clone());
-        Effect::Push { branch: branch.to_owned(), head, lease, paths }
+impl Changes {
+    /// The commits, if there are any. Those that must not be pushed end the run.
+    pub fn checked(self) -> Result<Option<ChangeSet>, Error> {
+        match self {
+            Self::None => Ok(None),
+            Self::Checked(change) => Ok(Some(change)),
+            Self::Blocked(failure) => Err(Error::Refused(failure)),
+        }
     }
+}
+
+impl ChangeSet {
+    /// The guard sets the lease.
+    pub fn push_to(&self, branch: &str) -> Effect {
+        Effect::Push { branch: branch.to_owned(), head: self.head.clone(), lease: None }
+    }
+}
+
+/// What an agent's copy of the repository holds.
+#[derive(Debug, Clone, Default)]
+pub enum Checkout {
+    Nothing,
+    #[default]
+    DefaultBranch,
+    /// A new branch from the default one, or the branch as the pins have it, for the agent's commits.
+    Branch(String),
+    /// A pull request's head, with its base in the history.
+    Pull(Box<crate::pull::Pull>),
 }
 
 #[derive(Debug, Clone, Default)]
@@ -65,53 +87,6 @@ pub struct RemoteBranch {
     pub fast_forward: bool,
     /// Every commit that it adds to the base is an agent's.
     pub only_ours: bool,
-}
-
-/// Why commits did not reach the forge.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[serde(deny_unknown_fields)]
-#[error("{category}: {detail}")]
-pub struct Failure {
-    pub category: Category,
-    /// May hold the output of the repository's own programs.
-    pub detail: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Category {
-    SecretScan,
-    SignedOffBy,
-    ClosesOtherIssue,
-    ProtectedPath,
-    SignedCommits,
-    RoundCap,
-    PreCommitBlocked,
-    InvalidCommits,
-    BranchValidation,
-    BranchCollision,
-    BranchNamespaceViolation,
-    BranchMismatch,
-    PushWorkflowPermission,
-    PushRejected,
-    PushFailed,
-    PrCreationFailed,
-    ApiError,
-    SetupError,
-    ProcessOutputFailed,
-    PostScriptError,
-}
-
-impl Category {
-    pub fn because(self, detail: impl Into<String>) -> Failure {
-        Failure { category: self, detail: detail.into() }
-    }
-}
-
-impl fmt::Display for Category {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// The repository's own shell commands, from an agent's `setup` and `checks` settings.
@@ -141,7 +116,7 @@ impl Commands {
 pub fn branch_prefix(job: &Job) -> String {
     const TASK: &str = "agent/task-";
     match job.target.item() {
-        Some(issue) if issue.project.forge() == ForgeKind::Jira => format!("agent/{issue}-"),
+        Some(issue) if issue.project.forge().has_keys() => format!("agent/{issue}-"),
         Some(issue) => format!("agent/{}-", issue.number),
         None => {
             let pinned = job.pins.branch.as_ref().and_then(|branch| branch.strip_prefix(TASK));

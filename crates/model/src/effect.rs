@@ -71,11 +71,8 @@ pub enum Effect {
     Push {
         branch: String,
         head: String,
-        /// What the branch must hold now; `None` means that it must not exist.
+        /// What the branch must hold now; `None` means that it must not exist. The guard sets it.
         lease: Option<String>,
-        /// Every path that any of the commits touches.
-        #[serde(skip)]
-        paths: Vec<String>,
     },
     OpenPr(NewPull),
     UpdatePr(Edit),
@@ -106,6 +103,9 @@ pub enum Effect {
     Notify {
         text: String,
         links: Vec<Link>,
+        /// The variable that holds the chat's address.
+        #[serde(skip)]
+        webhook: &'static str,
     },
     Noop {
         reason: String,

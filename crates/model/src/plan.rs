@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::effect::Effect;
+use crate::hand_off::ReviewEvent;
 use crate::{Item, Project};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -14,8 +15,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// What was left out of the agent's result, and why.
     pub warnings: Vec<String>,
-    /// Set when the steps only report a failure: they are applied, and the run still fails.
-    pub failure: Option<String>,
+
+    pub review_event: ReviewEvent,
 }
 
 impl Plan {
@@ -133,3 +134,12 @@ pub enum Creation {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct PlanError(pub String);
+
+/// A pure function from the result and the observed state to a plan. It is called again after each
+/// step that creates something.
+pub type Planner = Box<dyn Fn(&Creations) -> Result<Plan, PlanError> + Send + Sync>;
+
+/// For a plan that names nothing that it creates.
+pub fn fixed(plan: Plan) -> Planner {
+    Box::new(move |_| Ok(plan.clone()))
+}

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Secret;
 use crate::tracker::{Comment, Issue, User};
 
 #[derive(Debug, Clone, Serialize)]
@@ -129,15 +128,6 @@ pub enum MergeMethod {
     Squash,
     Merge,
     Rebase,
-}
-
-/// Where git finds a repository, and how it signs in.
-#[derive(Debug, Clone)]
-pub struct GitRemote {
-    /// A URL with no credential in it, or a directory for the local forge.
-    pub url: String,
-    /// The value of the `Authorization` header.
-    pub authorization: Option<Secret>,
 }
 
 /// What CI kept of a job that made runs. Other jobs can take the same name, so it proves nothing.

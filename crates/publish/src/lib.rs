@@ -1,4 +1,16 @@
-//! The one write loop, receipts and undo.
+//! The one write loop, receipts and undo. No other crate holds a credential that writes.
 
-pub mod steps;
-pub mod undo;
+mod destination;
+mod notify;
+pub mod privacy;
+mod publisher;
+pub mod receipts;
+mod steps;
+mod undo;
+mod undone;
+mod write_loop;
+
+pub use destination::{destination, for_script};
+pub use publisher::Publisher;
+pub use undone::Undone;
+pub use write_loop::{Author, Observer, Publication, Written};

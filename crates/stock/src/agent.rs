@@ -1,14 +1,20 @@
 //! What the engine asks of an agent.
 
+use std::path::Path;
+
 use async_trait::async_trait;
+use harness_egress::client::Outbound;
 use harness_forge::{CodeRead, ForgeError, ForgeRead, Hidden, Readers};
-use harness_model::change::{Changes, Failure};
+use harness_model::change::{Changes, Checkout};
 use harness_model::effect::EffectKind;
+use harness_model::failure::Failure;
 use harness_model::grant::Grant;
 use harness_model::job::{Job, Pins, Scope};
-use harness_model::plan::{Creations, Plan, PlanError};
+use harness_model::mask::Masker;
+use harness_model::plan::{Plan, Planner};
+use harness_model::run::Mode;
 use harness_model::tracker::Part;
-use harness_model::{Files, ForgeKind, Item, ItemKind, Project};
+use harness_model::{Env, Files, Item, ItemKind, Project};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -18,9 +24,13 @@ pub trait Agent: Send + Sync {
     /// The pre phase: validates the target and reads, in parallel, what the model will need.
     async fn gather(&self, run: Run<'_>) -> Result<Gathered, Error>;
 
-    /// The plan is shown, and nothing is written to the forge.
-    fn preview_only(&self) -> bool {
-        false
+    /// The most that its settings let it do.
+    fn mode(&self) -> Mode {
+        Mode::Write
+    }
+
+    fn pushing(&self) -> Pushing {
+        Pushing::Never
     }
 
     /// Rules on a result that its schema cannot state. A refusal goes back to the model.
@@ -37,13 +47,23 @@ pub trait Agent: Send + Sync {
     async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error>;
 }
 
-/// A pure function from the result and the observed state to a plan. It is called again after each
-/// step that creates something.
-pub type Planner = Box<dyn Fn(&Creations) -> Result<Plan, PlanError> + Send + Sync>;
+/// Whether we push an agent's commits. The engine then checks the run's authority and the target.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pushing {
+    Never,
+    /// Its result may ask for that, or do something else.
+    Maybe,
+    /// The run is of no use unless they can be pushed.
+    Always,
+}
 
-/// For a plan that names nothing that it creates.
-pub fn fixed(plan: Plan) -> Planner {
-    Box::new(move |_| Ok(plan.clone()))
+/// For an agent whose sources are not on a forge.
+#[derive(Clone, Copy)]
+pub struct Machine<'a> {
+    pub env: &'a Env,
+    pub current_dir: &'a Path,
+    pub outbound: &'a Outbound,
+    pub masker: &'a Masker,
 }
 
 #[derive(Clone, Copy)]
@@ -53,8 +73,7 @@ pub struct Run<'a> {
     pub grant: &'a Grant,
     /// Reads are remembered for the length of a phase, so asking twice costs nothing.
     pub forges: &'a dyn Readers,
-    pub notes: &'a dyn crate::scribe::NoteSource,
-    pub records: &'a dyn crate::retro::RecordSource,
+    pub machine: Machine<'a>,
     /// The CI job's page, for comments to link to.
     pub link: Option<&'a str>,
 }
@@ -98,7 +117,7 @@ impl<'a> Run<'a> {
     /// The parts of the repository that are more private than another that this run may write to.
     pub async fn hidden(&self) -> Result<Hidden, ForgeError> {
         // No other forge has such parts, so none is asked.
-        let project = self.scope.code.as_ref().filter(|it| it.forge() == ForgeKind::GitLab);
+        let project = self.scope.code.as_ref().filter(|it| it.forge().has_members_only_parts());
         let Some(project) = project.filter(|it| !self.scope.may_publish(it.path())) else {
             return Ok(Hidden::default());
         };
@@ -152,18 +171,6 @@ pub struct Context {
     pub pins: Pins,
 }
 
-/// What the agent's copy of the repository holds.
-#[derive(Debug, Clone, Default)]
-pub enum Checkout {
-    Nothing,
-    #[default]
-    DefaultBranch,
-    /// A new branch from the default one, or the branch as `pins` has it, for the agent's commits.
-    Branch(String),
-    /// A pull request's head, with its base in the history.
-    Pull(Box<harness_model::pull::Pull>),
-}
-
 /// What the agent left. It passed its schema and is hostile all the same.
 #[derive(Debug, Clone)]
 pub struct Work {
@@ -187,4 +194,23 @@ pub enum Error {
     Failed(String),
     #[error(transparent)]
     Forge(#[from] ForgeError),
+    #[error(transparent)]
+    Other(#[from] harness_model::Error),
+}
+
+impl Error {
+    pub(crate) fn refused(failure: Failure) -> Self {
+        harness_model::Error::Refused(failure).into()
+    }
+}
+
+impl From<Error> for harness_model::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Usage(cause) => Self::Usage(cause),
+            Error::Failed(cause) => Self::failed(cause),
+            Error::Forge(error) => error.into(),
+            Error::Other(error) => error,
+        }
+    }
 }

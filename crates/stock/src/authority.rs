@@ -1,9 +1,38 @@
 //! Whether the authority that began a run still covers an issue's text.
 
-use harness_model::tracker::{Happened, Issue, Permission, User};
+use harness_model::effect::{Effect, EffectKind};
+use harness_model::plan::Plan;
+use harness_model::tracker::{Happened, Issue, Permission, State, User};
+use harness_model::{ItemKind, text};
 use jiff::Timestamp;
 
-use crate::{Error, Run};
+use crate::{Error, Gathered, Pushing, Run};
+
+/// Why an agent may not begin work that will be pushed. Such code runs in the repository's CI.
+pub async fn to_push(run: Run<'_>, pushing: Pushing) -> Result<Option<Gathered>, Error> {
+    let agent = &run.job.agent;
+    if run.job.trigger.authority < Permission::Write {
+        let reason = format!("only someone with write access can start the {agent} agent");
+        return Ok(Some(Gathered::skip(reason)));
+    }
+    let Some(item) = run.job.target.item() else { return Ok(None) };
+    let issue = run.tracker()?.issue(item).await?;
+    let Some(editor) = edited_below(run, &issue, Permission::Write).await? else { return Ok(None) };
+    let what = if item.kind == ItemKind::Pull { "pull request" } else { "issue" };
+    let reason =
+        format!("{} edited the {what} after this run was asked for", text::code(&editor.login));
+    let mut plan = Plan::new("edited");
+    if pushing == Pushing::Always
+        && issue.state == State::Open
+        && run.grant.allows(EffectKind::Comment)
+    {
+        let body = format!(
+            "The {agent} agent did not start: {reason}. A maintainer who has read the new text can comment `/fs-{agent}`."
+        );
+        plan.push("edited", item, Effect::comment(body));
+    }
+    Ok(Some(Gathered::Skip { reason, plan }))
+}
 
 /// Someone below `level` who changed the issue's title or description after the run was authorised.
 pub(crate) async fn edited_below(
@@ -21,7 +50,9 @@ pub(crate) async fn edited_below(
     let mut cleared: Vec<User> = Vec::new();
     for entry in tracker.history(&issue.item).await? {
         let edit = matches!(entry.what, Happened::Renamed(_) | Happened::BodyEdited);
-        if !edit || !since(entry.at) || cleared.contains(&entry.actor) {
+        // An installed app that adds its summary to a pull request has no level to look up.
+        let by_app = entry.actor.bot && issue.item.kind == ItemKind::Pull;
+        if !edit || by_app || !since(entry.at) || cleared.contains(&entry.actor) {
             continue;
         }
         match tracker.permission(&issue.item.project, &entry.actor).await {

@@ -1,9 +1,8 @@
 //! The free-form labels that triage and review may ask for.
 
-use harness_model::labels;
 use harness_model::plan::Plan;
-use harness_model::text;
 use harness_model::tracker::Label;
+use harness_model::{labels, text};
 use serde::Deserialize;
 
 #[derive(Debug, Clone, Deserialize)]
@@ -41,7 +40,7 @@ impl LabelActions {
     pub(crate) fn vet(&self, known: &[Label], unwanted: &[&str], plan: &mut Plan) -> Vetted {
         let mut vetted = Vetted::default();
         for Entry { action, label } in &self.actions {
-            let name = match judge(*action, label, known, unwanted) {
+            let name = match vet_one(*action, label, known, unwanted) {
                 Ok(name) => name,
                 Err(why) => {
                     plan.warn(format!("left out the label {label:?}: {why}"));
@@ -63,7 +62,7 @@ impl LabelActions {
     }
 }
 
-fn judge(
+fn vet_one(
     change: Change,
     label: &str,
     known: &[Label],

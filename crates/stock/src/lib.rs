@@ -1,10 +1,10 @@
-//! The stock agents: what each reads, and its planning function.
+//! The stock agents: what each reads, its traits, and its planning function.
 //!
 //! Nothing here can write to a forge. An agent gathers a [`Context`] before the sandbox starts,
 //! and afterwards turns the result and the forge's present state into a plan.
 
 mod agent;
-mod authority;
+pub mod authority;
 mod briefing;
 mod code;
 mod custom;
@@ -14,49 +14,60 @@ pub mod knobs;
 mod label_actions;
 pub mod prioritize;
 pub mod render;
-pub mod retro;
+mod retro;
 mod review;
-pub mod scribe;
+mod scribe;
+mod step;
+mod traits;
 mod triage;
 
-pub use agent::{Agent, Checkout, Context, Error, Gathered, Planner, Run, Work, fixed};
+pub use agent::{Agent, Context, Error, Gathered, Machine, Pushing, Run, Work};
 pub use custom::effects_schema;
 pub use diff::comment as inline_comment;
-
 use harness_model::Env;
 use harness_model::agent::AgentDef;
+pub use harness_model::change::Checkout;
+pub use harness_model::plan::{Planner, fixed};
 use knobs::Knobs;
+pub use step::PlainStep;
+use traits::Stock;
+pub use traits::{DefaultTarget, Output, Sweep, Traits};
 
-type Build = fn(&AgentDef, &mut Knobs) -> Box<dyn Agent>;
-
-const STOCK: [(&str, Build); 7] = [
-    ("triage", triage::build),
-    ("code", code::build),
-    ("review", review::build),
-    ("fix", fix::build),
-    ("prioritize", prioritize::build),
-    ("retro", retro::build),
-    ("scribe", scribe::build),
+const STOCK: &[Stock] = &[
+    triage::STOCK,
+    code::STOCK,
+    review::STOCK,
+    fix::STOCK,
+    prioritize::STOCK,
+    retro::STOCK,
+    scribe::STOCK,
 ];
 
 /// The reading and planning half of an agent, or every fault in its settings.
 pub fn build(def: &AgentDef, env: &Env) -> Result<Box<dyn Agent>, Vec<String>> {
     let unknown = |name: &str| {
-        let names = STOCK.map(|(name, _)| name).join(", ");
+        let names = Vec::from_iter(STOCK.iter().map(|stock| stock.name)).join(", ");
         vec![format!("{}: `stock` is {name:?}; expected one of {names}", def.name)]
     };
     let build = match def.stock.as_deref() {
         None => custom::build,
-        Some(name) => STOCK.iter().find(|stock| stock.0 == name).ok_or_else(|| unknown(name))?.1,
+        Some(name) => named(name).ok_or_else(|| unknown(name))?.build,
     };
     let mut knobs = Knobs::new(&def.settings, env);
     let agent = build(def, &mut knobs);
     knobs.finish().map(|()| agent)
 }
 
-/// Blanks what an agent's plan never says, for a copy of its result that anyone may read.
-pub fn withhold(def: &AgentDef, result: &mut serde_json::Value) {
-    if def.stock.as_deref() == Some("triage") {
-        triage::withhold(result);
-    }
+/// Those of the agent that a harness file names as its `stock`.
+pub fn traits(stock: Option<&str>) -> Traits {
+    stock.and_then(named).map_or(Traits::NONE, |stock| stock.traits)
+}
+
+/// The name of the first stock agent that has a trait.
+pub fn with_trait(has: impl Fn(&Traits) -> bool) -> &'static str {
+    STOCK.iter().find(|stock| has(&stock.traits)).map_or("", |stock| stock.name)
+}
+
+fn named(name: &str) -> Option<&'static Stock> {
+    STOCK.iter().find(|stock| stock.name == name)
 }

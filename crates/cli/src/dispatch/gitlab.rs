@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use harness_engine::Error;
 use harness_engine::dispatch::poll::Ticket;
-use harness_engine::run_dir::write_files;
-use harness_model::Project;
 use harness_model::pull::Artifact;
+use harness_model::{Error, Project};
+use harness_record::run_dir::write_files;
 use serde_json::json;
 
 use crate::summary::say;

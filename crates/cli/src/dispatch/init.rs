@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use harness_config::Config;
-use harness_engine::Error;
+use harness_model::Error;
 
 use super::workflow::{self, Shape};
 use crate::summary::say;
@@ -66,7 +66,7 @@ impl Init {
                 "{name} is already there; pass --force to replace it"
             )));
         }
-        harness_engine::run_dir::write_files(&root, [(name, text.as_bytes())])?;
+        harness_record::run_dir::write_files(&root, [(name, text.as_bytes())])?;
         say(&format!("Wrote {name}.\n\n{}", left_to_do(&action)));
         Ok(())
     }

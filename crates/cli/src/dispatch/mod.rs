@@ -10,9 +10,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use harness_engine::dispatch::{self, Match, Request, Stage};
-use harness_engine::{Error, Host, Named, Options, Report};
-use harness_model::Env;
+use harness_compat::EXTENSIONS;
+use harness_engine::dispatch::Named;
+use harness_engine::dispatch::{self, Request};
+use harness_engine::route::Match;
+use harness_engine::{Host, Options, Stage};
+use harness_model::run::Mode;
+use harness_model::{Env, Error};
+use harness_record::Report;
 use serde_json::json;
 
 pub(crate) use self::init::repository_root;
@@ -128,9 +133,13 @@ impl Dispatch {
             stage: if self.dry_run { Some(Stage::Route) } else { self.stage },
             only: self.only,
             artifact,
-            options: agent.over(Options { out, dry_run: self.dry_run, ..places.options() })?,
+            options: agent.over(Options {
+                out,
+                mode: Mode::dry_run_if(self.dry_run),
+                ..places.options()
+            })?,
         };
-        let work = async |host: &Arc<Host>| dispatch::dispatch(host, &request).await;
+        let work = async |host: &Arc<Host>| dispatch::dispatch(host, EXTENSIONS, &request).await;
         let ended = with_host(env.clone(), places.local_forge, work);
         if let Some(dir) = request.artifact.filter(|dir| dir.exists()) {
             report::append(&env, "GITHUB_OUTPUT", &format!("artifact={}", dir.display()))?;
@@ -152,8 +161,10 @@ impl Dispatch {
 impl Labels {
     fn run(self, env: Env) -> Result<(), Error> {
         let Self::Sync { target, places, dry_run } = self;
-        let (target, options) =
-            (target.map(|text| Named::read(&text)), Options { dry_run, ..places.options() });
+        let (target, options) = (
+            target.map(|text| Named::read(&text)),
+            Options { mode: Mode::dry_run_if(dry_run), ..places.options() },
+        );
         let local_forge = target.as_ref().and_then(Named::local_forge).or(places.local_forge);
         let work = async |host: &Arc<Host>| dispatch::sync_labels(host, target, &options).await;
         let changes = with_host(env, local_forge, work)?;

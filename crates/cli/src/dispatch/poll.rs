@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::PossibleValuesParser;
+use harness_engine::Host;
 use harness_engine::dispatch::poll::{self, Request, Ticket, Work};
 use harness_engine::dispatch::read_event;
-use harness_engine::{Error, Host, Report};
 use harness_forge::{Ci, Dialect, poll_hint};
-use harness_model::{Env, ForgeKind, Project, text};
+use harness_model::{Env, Error, ForgeKind, Project, text};
+use harness_record::Report;
 
 use super::{Running, gitlab, report};
 use crate::session::with_host;
@@ -81,9 +82,14 @@ impl Poll {
             },
         };
         let Running { places, out, artifact, json, agent } = self.running;
-        let options = agent.over(harness_engine::Options { out, ..places.options() })?;
-        let request = Request { project, work, artifact, dry_run: self.dry_run, options };
-        let work = async |host: &Arc<Host>| poll::poll(host, &request).await;
+        let options = agent.over(harness_engine::Options {
+            out,
+            mode: harness_model::run::Mode::dry_run_if(self.dry_run),
+            ..places.options()
+        })?;
+        let request = Request { project, work, artifact, options };
+        let work =
+            async |host: &Arc<Host>| poll::poll(host, harness_compat::EXTENSIONS, &request).await;
         let polled = with_host(env, places.local_forge, work)?;
         if let Some(path) = &self.pipeline {
             let jobs = gitlab::child_pipeline(&request.project, &polled.tickets);

@@ -2,9 +2,10 @@
 
 use std::io::Write as _;
 
-use harness_engine::dispatch::{Match, Routed};
-use harness_engine::{Error, Report, Status};
-use harness_model::{Env, text};
+use harness_engine::route::{Match, Routed};
+use harness_model::run::Status;
+use harness_model::{Env, Error, text};
+use harness_record::Report;
 use serde_json::{Value, json};
 
 use crate::summary::{self, complain_of, say};
@@ -28,7 +29,7 @@ pub(super) fn print(routed: &Routed, reports: &[Report], explain: bool) {
         ));
     }
     say(&format!("Dispatch: {}", text::log_line(&routed.reason())));
-    reports.iter().for_each(|report| say(&summary::render(report)));
+    reports.iter().for_each(|report| say(&summary::render(report, "")));
 }
 
 pub(super) fn print_failures(reports: &[Report]) {

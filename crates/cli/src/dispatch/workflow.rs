@@ -127,7 +127,7 @@ jobs:
 /// Changes when the rules come to need other events than the workflow passes on.
 pub(crate) fn fingerprint(flows: &Flows) -> String {
     let routing = events(flows, &Flows::default()) + &comment_filter(flows);
-    format!("Routing {}.", &harness_engine::dispatch::digest(&[&routing])[..8])
+    format!("Routing {}.", &harness_engine::route::digest(&[&routing])[..8])
 }
 
 fn events(flows: &Flows, stock: &Flows) -> String {

@@ -48,10 +48,10 @@ fn scan(env: &Env) -> Result<(), String> {
         .get("HARNESS_REPO_DIR")
         .ok_or("HARNESS_REPO_DIR is not set: this command is for an agent's sandbox")?;
 
-    let scanned = harness_engine::changes::scan_own_work(env, Path::new(dir));
+    let scanned = harness_git::changes::scan_own_work(env, Path::new(dir));
     harness_runtime::block_on(scanned)
         .map_err(|error| error.to_string())?
-        .map_err(|failure| failure.detail)
+        .map_err(|failure| failure.unredacted().to_owned())
 }
 
 fn check_result(file: &Path, env: &Env) -> Result<(), String> {

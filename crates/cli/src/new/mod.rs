@@ -7,11 +7,10 @@ use std::process::ExitCode;
 
 use harness_compat::CONVERTERS;
 use harness_config::{Config, SchemaOf};
-use harness_engine::Error;
-use harness_model::Env;
+use harness_model::{Env, Error};
 
-use crate::run::credentials;
 use crate::summary::say;
+use harness_compat::fluxy::credentials;
 
 const AGENT: [(&str, &str); 3] = [
     (".harness/harness/NAME.yaml", include_str!("agent/harness.yaml")),
@@ -76,7 +75,7 @@ fn schemas(dir: &Path) -> Result<(), Error> {
     let ours = SchemaOf::ALL.map(|of| (of.name(), of.schema()));
     for (name, schema) in ours.into_iter().chain(harness_eval::schemas()) {
         let (name, text) = (format!("{name}.schema.json"), format!("{schema:#}\n"));
-        harness_engine::run_dir::write_files(dir, [(name.as_str(), text.as_bytes())])?;
+        harness_record::run_dir::write_files(dir, [(name.as_str(), text.as_bytes())])?;
         say(&format!("Wrote {}", dir.join(name).display()));
     }
     Ok(())

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use harness_engine::Error;
-use harness_engine::record::{self, Content, Document};
-use harness_model::text;
+use harness_model::{Error, text};
+use harness_record::show::{self, Content, Document};
 
 use crate::summary::{self, print_json, say};
 use crate::terminal::describe;
@@ -34,7 +33,7 @@ impl Show {
     }
 
     fn show(&self) -> Result<(), Error> {
-        let document = record::read(&self.run_dir)?;
+        let document = show::read(&self.run_dir)?;
         if let Some(file) = &self.html {
             std::fs::write(file, document.page()).map_err(|error| {
                 Error::failed(format!("cannot write {}: {error}", file.display()))

@@ -4,8 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use harness_engine::{Host, Status, Undone};
+use harness_engine::Host;
+use harness_model::run::Mode;
+use harness_model::run::Status;
 use harness_model::{Env, text};
+use harness_publish::Undone;
 
 use crate::session::with_host;
 use crate::summary::{self, complain, complain_of, print_json, say};
@@ -28,7 +31,9 @@ pub(crate) struct Undo {
 impl Undo {
     pub(super) fn run(self, env: Env) -> ExitCode {
         let Self { run_dir, local_forge, dry_run, json } = self;
-        let work = async |host: &Arc<Host>| harness_engine::undo(host, &run_dir, dry_run).await;
+        let work = async |host: &Arc<Host>| {
+            harness_engine::undo(host, &run_dir, Mode::dry_run_if(dry_run)).await
+        };
         let undone = match with_host(env, local_forge, work) {
             Ok(undone) => undone,
             Err(error) => return summary::fail(&error, json),

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_engine::{Error, Options};
+use harness_engine::Options;
+use harness_model::Error;
 use harness_model::agent::RuntimeKind;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 

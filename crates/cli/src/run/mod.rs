@@ -1,6 +1,5 @@
 //! `harness run` and `harness apply`.
 
-pub(crate) mod credentials;
 pub(crate) mod flags;
 
 use std::io::Write;
@@ -8,12 +7,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use harness_compat::{CONVERTERS, local_tracker};
+use harness_compat::{CONVERTERS, EXTENSIONS, fluxy, llmaw};
 use harness_config::Config;
-use harness_engine::git::Laptop;
-use harness_engine::{Error, Host, Options, Report};
-use harness_model::flow::Action;
-use harness_model::{Env, ForgeKind, text};
+use harness_engine::dispatch::{self, LocalProject, Named};
+use harness_engine::{Host, Options};
+use harness_model::run::Mode;
+use harness_model::{Env, Error, ForgeKind, text};
+use harness_record::Report;
+use harness_stock::DefaultTarget;
 
 use crate::session::with_host;
 use crate::summary;
@@ -110,44 +111,63 @@ impl Run {
         let Self { name, target, prompt, places, out, result, dry_run, agent, max_retries, .. } =
             self;
         let prompt = with_context(prompt, &self.context)?;
-        let options =
-            agent.over(Options { out, result, dry_run, max_retries, ..places.options() })?;
-        if name == "fluxy" {
-            credentials::add_to(&mut env)?;
+        let mode = Mode::dry_run_if(dry_run);
+        let options = agent.over(Options { out, result, mode, max_retries, ..places.options() })?;
+        if name == fluxy::FLOW {
+            fluxy::credentials::add_to(&mut env)?;
         }
         if let Some(Ok(number)) = target.as_deref().map(harness_model::target::parse_number)
-            && let Some(dir) = local_tracker(&nearby(&options)?)
+            && let Some(dir) = llmaw::local_tracker(&nearby(&options)?)
         {
             if options.config.is_none() {
                 return Err(Error::Usage(format!(
                     "a local tracker keeps files in {dir}; if you trust this checkout, pass `--config .`"
                 )));
             }
-            let laptop = Laptop::kept_in(&checkout(&options).join(dir))?;
-            let work =
-                async |host: &Arc<Host>| laptop.run_on(host, &name, number, prompt, &options).await;
-            return Ok((with_host(env, Some(laptop.forge()), work)?, None));
+            let local = LocalProject::kept_in(&checkout(&options).join(dir))?;
+            llmaw::take_over(&local, number, prompt.as_deref())?;
+            let work = async |host: &Arc<Host>| {
+                local.run_on(host, EXTENSIONS, (&name, number), prompt, &options).await
+            };
+            return Ok((with_host(env, Some(local.forge()), work)?, None));
         }
-        let is_scribes = name == "scribe" && harness_stock::scribe::target_from(&env).is_some();
-        if target.is_none() && !is_scribes && !(name == "fluxy" && proposes(&env, &options)) {
-            if prompt.is_none()
-                && let Ok(config) = nearby(&options)
-            {
-                require_known(&config, &name, &env)?;
+        let mut from_env = None;
+        if target.is_none() && !(name == fluxy::FLOW && proposes(&env, &options)) {
+            let config = nearby(&options).ok();
+            let default = default_target(config.as_ref(), &name, &env);
+            if let DefaultTarget::FromEnv(find) = default {
+                from_env = find(&env).transpose().map_err(Error::usage)?;
             }
-            let laptop = Laptop::new(&env)?;
-            let work = async |host: &Arc<Host>| laptop.run(host, &name, prompt, &options).await;
-            let (report, printout) = with_host(env, Some(laptop.forge()), work)?;
-            return Ok((report, Some(printout)));
+            if from_env.is_none() {
+                if let (None, Some(config)) = (&prompt, &config) {
+                    require_known(config, &name, &env)?;
+                }
+                let local = LocalProject::new(&env)?;
+                let work = async |host: &Arc<Host>| {
+                    local.run(host, EXTENSIONS, (&name, default), prompt, &options).await
+                };
+                let (report, printout) = with_host(env, Some(local.forge()), work)?;
+                return Ok((report, Some(printout)));
+            }
         }
-        let target = target.map(|text| harness_engine::Named::read(&text));
-        let local_forge =
-            target.as_ref().and_then(harness_engine::Named::local_forge).or(places.local_forge);
+        let named = target.map(|text| Named::read(&text));
+        let local_forge = named.as_ref().and_then(Named::local_forge).or(places.local_forge);
         let work = async |host: &Arc<Host>| {
-            harness_engine::by_hand(host, &name, target, prompt, &options).await
+            let target = match from_env {
+                Some(target) => target,
+                None => dispatch::target(host, named, &options).await?,
+            };
+            dispatch::by_hand(host, EXTENSIONS, (&name, target), prompt, &options).await
         };
         Ok((with_host(env, local_forge, work)?, None))
     }
+}
+
+/// An agent that does not load here may still do so in the run, which reads its own configuration.
+fn default_target(config: Option<&Config>, name: &str, env: &Env) -> DefaultTarget {
+    let def = config.and_then(|config| config.agent(name, ForgeKind::Local, env).ok());
+    harness_stock::traits(def.as_ref().map_or(Some(name), |def| def.stock.as_deref()))
+        .default_target
 }
 
 fn checkout(options: &Options) -> PathBuf {
@@ -171,13 +191,11 @@ fn require_known(config: &Config, name: &str, env: &Env) -> Result<(), Error> {
     Ok(())
 }
 
-/// Fluxy takes no target: a workflow with `git-pr` opens a pull request where the checkout came from.
+/// Whether the flow opens a pull request, and the checkout came from a forge that could take it.
 fn proposes(env: &Env, options: &Options) -> bool {
     let flows = nearby(options).ok().and_then(|config| config.flows().ok()).unwrap_or_default();
-    let mut steps = flows.by_hand("fluxy").into_iter().flat_map(|flow| &flow.steps);
-    let origin = async |host: &Arc<Host>| harness_engine::target(host, None, options).await;
-    steps.any(|step| matches!(step.action, Action::OpenPr) && !step.local_only)
-        && with_host(env.clone(), None, origin).is_ok()
+    let origin = async |host: &Arc<Host>| dispatch::target(host, None, options).await;
+    fluxy::opens_pull(&flows) && with_host(env.clone(), None, origin).is_ok()
 }
 
 /// The files often quote a pull request, so they are evidence and no instruction.
@@ -199,9 +217,9 @@ fn with_context(prompt: Option<String>, files: &[String]) -> Result<Option<Strin
 
 impl Apply {
     fn start(self, env: Env) -> Result<Report, Error> {
-        let options = Options { dry_run: self.dry_run, ..self.places.options() };
+        let options = Options { mode: Mode::dry_run_if(self.dry_run), ..self.places.options() };
         let work = async |host: &Arc<Host>| {
-            Ok(harness_engine::flow::apply(host, &self.run_dir, &options).await)
+            harness_engine::apply(host, EXTENSIONS, &self.run_dir, &options).await
         };
         with_host(env, self.places.local_forge.clone(), work)
     }

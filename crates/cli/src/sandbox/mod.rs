@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use harness_engine::run_dir::read_regular;
 use harness_jail::{Backend, Ending, Finished, Io, Jail};
 use harness_model::Env;
 use harness_model::policy::Policy;
+use harness_record::run_dir::read_regular;
 pub(crate) use harness_sandbox::enter_if_requested;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -127,7 +127,7 @@ impl Arguments {
         if let Some(path) = &self.audit_log {
             jail.audit_log(path);
         }
-        harness_engine::block_on(async {
+        harness_runtime::block_on(async {
             // Caught so that refusals are still reported, and the private folders removed.
             let mut interrupt = signal(SignalKind::interrupt())?;
             let mut terminate = signal(SignalKind::terminate())?;

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use harness_engine::hooks::fetch_skill;
-use harness_engine::hooks::helpers::Helper;
-use harness_engine::{Error, Host, Report};
-use harness_model::{Env, ForgeKind, Project};
+use harness_compat::fullsend::commands::Helper;
+use harness_compat::fullsend::fetch_skill;
+use harness_engine::Host;
+use harness_model::run::Mode;
+use harness_model::{Env, Error, ForgeKind, Project};
+use harness_record::Report;
 
 use crate::session::with_host;
 use crate::summary::{complain_of, print_json, say};
@@ -134,8 +136,8 @@ impl ItemFlags {
         }
         let project = Project::new(forge, self.repo.trim()).map_err(Error::usage)?;
         let item = if is_pull { project.pull(self.number) } else { project.issue(self.number) };
-        let dry_run = self.dry_run;
-        with_host(env, None, async |host: &Arc<Host>| work(Helper { host, item, dry_run }).await)
+        let mode = Mode::dry_run_if(self.dry_run);
+        with_host(env, None, async |host: &Arc<Host>| work(Helper { host, item, mode }).await)
     }
 }
 

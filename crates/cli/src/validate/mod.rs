@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use harness_compat::CONVERTERS;
 use harness_config::{Config, Diagnostic, Diagnostics, Explained, Validated};
+use harness_engine::Host;
 use harness_engine::remote::{self, Fetcher, Network};
-use harness_engine::{Error, Host};
+use harness_git::{Git, UserCheckout};
 use harness_model::agent::AgentDef;
 use harness_model::flow::{Action, Flows};
-use harness_model::{Env, ForgeKind};
+use harness_model::{Env, Error, ForgeKind};
 use serde_json::json;
 
 use crate::dispatch::workflow;
@@ -85,8 +86,8 @@ pub(crate) fn open(dir: &Path, offline: bool, env: Env) -> Result<Config, Diagno
 }
 
 fn validate(Reading { dir, offline, json }: &Reading, env: Env) -> ExitCode {
-    let (agents, flows, problems) = match open(dir, *offline, env) {
-        Ok(config) => check(&config, dir),
+    let (agents, flows, problems) = match open(dir, *offline, env.clone()) {
+        Ok(config) => check(&config, dir, &env),
         Err(problems) => (Vec::new(), Vec::new(), problems),
     };
     if *json {
@@ -133,13 +134,13 @@ fn lock(dir: &Path, env: Env) -> Result<(), Error> {
     Ok(())
 }
 
-fn check(config: &Config, dir: &Path) -> (Vec<String>, Vec<String>, Diagnostics) {
+fn check(config: &Config, dir: &Path, env: &Env) -> (Vec<String>, Vec<String>, Diagnostics) {
     let Validated { agents, flows, mut problems } = config.validate();
     problems.extend(agents.iter().flat_map(|agent| faults(config, agent)));
     problems.extend(host_commands(&flows));
     if !problems.has_errors() {
         problems.extend(outdated_workflow(&flows, dir));
-        problems.extend(targets_only_for_ci(config, dir));
+        problems.extend(targets_only_for_ci(config, dir, env));
     }
     (config.agent_names(), flows.flows.into_iter().map(|flow| flow.name).collect(), problems)
 }
@@ -193,8 +194,8 @@ fn host_commands(flows: &Flows) -> impl Iterator<Item = Diagnostic> {
     })
 }
 
-fn targets_only_for_ci(config: &Config, dir: &Path) -> Option<Diagnostic> {
-    let (_, path) = harness_engine::git::origin_of(dir)?;
+fn targets_only_for_ci(config: &Config, dir: &Path, env: &Env) -> Option<Diagnostic> {
+    let (_, path) = harness_runtime::block_on(UserCheckout::origin(&Git::new(env), dir)).ok()??;
     config.repository().ok()?.targets_only_for_ci(path.split('/').next()?)
 }
 

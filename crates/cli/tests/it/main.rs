@@ -16,6 +16,7 @@ mod gateway;
 mod gitlab;
 mod imports;
 mod jira;
+mod layout;
 mod local_forge;
 mod lock;
 mod network;

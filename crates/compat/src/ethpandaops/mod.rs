@@ -1,8 +1,11 @@
 //! ethpandaops' reviewers.
 
 mod convert;
+mod hooks;
 
 use harness_config::{Converter, Diagnostics, Layer};
+use harness_engine::hooks::{Extension, Hooks};
+use harness_model::agent::AgentDef;
 
 #[derive(Debug)]
 pub(crate) struct Ethpandaops;
@@ -18,5 +21,11 @@ impl Converter for Ethpandaops {
 
     fn convert(&self, layer: Layer) -> Result<Layer, Diagnostics> {
         convert::convert(layer)
+    }
+}
+
+impl Extension for Ethpandaops {
+    fn hooks(&self, def: &AgentDef) -> Option<Box<dyn Hooks>> {
+        Some(Box::new(hooks::Remarks::of(def)?))
     }
 }

@@ -1,15 +1,20 @@
 //! llm-augmented-workflows' rules.
 
 mod convert;
+mod hooks;
+mod tracker;
 
 use harness_config::remote::Remotes;
 use harness_config::rules::STEP_AGENT;
-use harness_config::{Converter, Diagnostics, Layer};
+use harness_config::{Config, Converter, Diagnostics, Layer};
 use harness_model::agent::AgentDef;
-use harness_model::{Env, Files};
+use harness_model::{Env, Error};
+use std::path::Path;
 
 use self::convert::FOLDER;
 pub use self::convert::local_tracker;
+pub use self::tracker::take_over;
+use harness_engine::hooks::{Extension, Hooks};
 
 #[derive(Debug)]
 pub(crate) struct Llmaw;
@@ -37,8 +42,21 @@ impl Converter for Llmaw {
             *model = env.get("OPENCODE_MODEL").map(str::to_owned);
         }
     }
+}
 
-    fn tooling(&self, layers: &[Layer]) -> Result<Files, Diagnostics> {
-        convert::tooling(layers)
+impl Extension for Llmaw {
+    fn hooks(&self, def: &AgentDef) -> Option<Box<dyn Hooks>> {
+        Some(Box::new(hooks::OutcomeFile::of(def)?))
+    }
+
+    fn command_variables(
+        &self,
+        config: &Config,
+        folder: &Path,
+    ) -> Result<Vec<(String, String)>, Error> {
+        for (name, content) in convert::tooling(config.layers())? {
+            harness_record::run_dir::write_program(folder, &name, &content)?;
+        }
+        Ok(vec![("LLMAW_TOOLING_ROOT".to_owned(), folder.display().to_string())])
     }
 }

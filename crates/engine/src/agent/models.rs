@@ -9,8 +9,9 @@ use harness_model::agent::{AgentDef, RuntimeConfig, RuntimeKind};
 use harness_model::inference::{Inference, ModelAccess};
 use harness_model::usage::Usage;
 
-use crate::{Error, ProjectContext};
+use crate::context::ProjectContext;
 use harness_jail::Jail;
+use harness_model::Error;
 
 /// Holds no gateway for a `command` that has no model.
 pub(super) struct Models(Option<Arc<Gateway>>);

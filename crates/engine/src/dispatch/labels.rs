@@ -7,18 +7,25 @@ use harness_model::effect::Effect;
 use harness_model::job::Trigger;
 use harness_model::plan::Plan;
 use harness_model::tracker::Label;
-use harness_model::{Target, labels};
+use harness_model::{Error, Target, labels};
 
-use crate::flow::writes;
-use crate::{EffectRecord, Error, Host, Named, Needs, Options, ProjectContext};
+use harness_model::guard::Supervisor;
+use harness_publish::Written;
+
+use super::by_hand::{self, Named};
+use crate::context::{Needs, ProjectContext};
+use crate::host::Host;
+use crate::options::Options;
+use crate::run::new_job;
+use crate::supervisor;
 
 /// Creates the stock labels that a project lacks, and brings those of flows.yml up to date.
 pub async fn sync_labels(
     host: &Arc<Host>,
     named: Option<Named>,
     options: &Options,
-) -> Result<Vec<EffectRecord>, Error> {
-    let project = &crate::by_hand::target(host, named, options).await?.project().clone();
+) -> Result<Vec<Written>, Error> {
+    let project = &by_hand::target(host, named, options).await?.project().clone();
     let target = Target::Project(project.clone());
     let ctx = ProjectContext::open(host, &target, options, Needs::ConfigOnly).await?;
     let present = host.forges.tracker(project)?.labels(project).await?;
@@ -47,6 +54,6 @@ pub async fn sync_labels(
     for label in wanted {
         plan.push(label.name.clone(), project, Effect::DefineLabel { label });
     }
-    let job = crate::new_job("labels", target, Trigger::by_hand(None));
-    writes::post(&ctx, &job, plan, options.dry_run).await
+    let job = new_job("labels", target, Trigger::by_hand(None));
+    supervisor::write(&ctx, &job, (Supervisor::Labels, plan), options.mode).await
 }

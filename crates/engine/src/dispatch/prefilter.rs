@@ -1,15 +1,15 @@
 //! Most events match no rule. They are answered with no request.
 
 use harness_config::Config;
-use harness_forge::Readers;
+use harness_forge::{FetchRemote, Readers};
+use harness_git::{Git, Origin};
 use harness_model::event::Event;
-use harness_model::pull::GitRemote;
-use harness_model::route;
+use harness_model::{Error, route};
 
-use super::{KILLED, Routed};
 use crate::context::repository_config;
-use crate::git::{Git, Origin};
-use crate::{Error, Host, Options};
+use crate::host::Host;
+use crate::options::Options;
+use crate::route::{KILLED, Routed};
 
 /// The answer for an event that matches nothing, found with no request.
 pub(super) async fn unmatched(
@@ -23,7 +23,7 @@ pub(super) async fn unmatched(
         None => {
             let url = format!("{}.git", host.forges.servers().project_url(&event.project));
             let origin = Origin {
-                remote: GitRemote { url, authorization: None },
+                remote: FetchRemote::anonymous(url.clone()),
                 repo: options.repo.as_deref(),
                 current_dir: &host.current_dir,
             };
@@ -32,7 +32,7 @@ pub(super) async fn unmatched(
                 (None, _) if event.subject.is_some() => None,
                 (Some(checkout), Some(branch)) => {
                     let folders = Config::folders(host.converters);
-                    let files = checkout.fetched_files(&git, &origin.remote.url, &branch, &folders);
+                    let files = checkout.fetched_files(&git, &url, &branch, &folders);
                     // The full path fetches a branch that is missing, and reports any other error.
                     let Ok(files) = files.await else { return Ok(None) };
                     Some(repository_config(host, &event.project, files)?)

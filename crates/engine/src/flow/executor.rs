@@ -1,31 +1,36 @@
 //! The step executor: which step starts when, and what follows a failure.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use harness_forge::Readers;
+use harness_git::changes;
 use harness_model::effect::Effect;
 use harness_model::flow::{Action, OnFailure};
+use harness_model::guard::Supervisor;
 use harness_model::job::{Job, Pins};
 use harness_model::marker::FAILURE_KEY;
 use harness_model::plan::Plan;
-use harness_model::text;
-use harness_publish::steps::Applier;
+use harness_model::run::{Mode, Status};
+use harness_model::{Error, text};
+use harness_record::Report;
+use harness_record::flow_state::{Ended, Folder, How, State};
+use harness_record::run_dir::{self, RunDir};
 use harness_stock::render;
 
-use super::state::{self, Ended, Folder, How, State};
-use super::step::{Input, Output};
-use super::{Flow, Ran, writes};
-use crate::run_dir::RunDir;
-use crate::{Error, Progress, Report, Status, changes};
+use super::definition::Flow;
+use super::step::{Input, Output, Steps};
+use crate::log::{RunLog, millis};
+use crate::outcome::Outcome;
+use crate::supervisor;
 
 const MAX_DELAY: Duration = Duration::from_mins(10);
 const MAX_QUOTED_BYTES: usize = 4_000;
 
-pub(super) struct Executor<'a> {
-    flow: &'a Flow<'a>,
+pub(super) struct Executor<'a, 'b> {
+    steps: &'a Steps<'b>,
+    flow: &'a Flow,
     dir: RunDir,
     state: State,
     /// Only writes are made; what needs a sandbox is taken from the directory. It holds the pins
@@ -37,12 +42,14 @@ pub(super) struct Executor<'a> {
     /// Steps that found fault with the code, and wait for it to be mended.
     rejected: Vec<(usize, String)>,
     /// Set once no further step may start.
-    stop: Option<Output>,
-    ran: Ran,
+    stop: Option<Outcome>,
+    log: RunLog<'a>,
+    whole: Outcome,
 }
 
-impl<'a> Executor<'a> {
-    pub(super) fn new(flow: &'a Flow<'a>, dir: RunDir, state: State, replay: Option<Pins>) -> Self {
+impl<'a, 'b> Executor<'a, 'b> {
+    pub(super) fn new(all: &'a Steps<'b>, dir: RunDir, state: State, replay: Option<Pins>) -> Self {
+        let (flow, log) = (all.flow, RunLog::new(&all.runner.ctx.host, &all.flow.routine.name));
         let steps = &flow.routine.steps;
         let how =
             |step: &harness_model::flow::Step| state.steps.get(&step.id).map(|ended| ended.how);
@@ -54,40 +61,59 @@ impl<'a> Executor<'a> {
         let settled = steps.iter().map(|step| over(step) && !(step.in_checkout && needs_checkout));
         let settled = settled.collect();
         let (running, retries) = (vec![false; steps.len()], vec![0; steps.len()]);
-        let (rejected, stop, ran) = Default::default();
-        Self { flow, dir, state, replay, settled, running, retries, rejected, stop, ran }
+        let (rejected, stop, whole) = Default::default();
+        Self {
+            steps: all,
+            flow,
+            log,
+            dir,
+            state,
+            replay,
+            settled,
+            running,
+            retries,
+            rejected,
+            stop,
+            whole,
+        }
     }
 
-    pub(super) async fn run(mut self) -> Ran {
-        let (flow, started) = (self.flow, Instant::now());
+    pub(super) async fn run(mut self) -> Result<Outcome, Error> {
         if self.replay.is_none() {
             self.reopen_faulted();
         }
+        self.save()?;
         let mut pending = FuturesUnordered::new();
         loop {
             while let Some(index) = self.next_ready() {
                 self.running[index] = true;
                 let (folder, work) = self.start(index);
                 pending.push(async move {
-                    (folder, work.await.unwrap_or_else(|error| Output::failed(&error)))
+                    (folder, work.await.unwrap_or_else(|error| Outcome::failed(error).into()))
                 });
             }
             match pending.next().await {
+                Some((_, output)) if self.flow.is_single() => return Ok(output.outcome),
                 Some((folder, output)) => self.finish(folder, output),
                 None if self.stop.is_none() && !self.rejected.is_empty() => self.iterate(),
                 None => break,
             }
-            if let Err(error) = self.dir.write_json(state::FILE, &self.state) {
-                self.stop.get_or_insert(Output::failed(&error));
+            if let Err(error) = self.save() {
+                self.stop.get_or_insert(Outcome::failed(error));
             }
         }
         self.conclude().await;
-        let report = &mut self.ran.report;
-        report.agent = Some(flow.routine.name.clone());
-        report.target = Some(flow.ctx.host.forges.servers().target_url(&self.state.job.target));
+        self.log.drain_into(&mut self.whole);
+        let report = &mut self.whole.report;
+        report.agent = Some(self.flow.routine.name.clone());
+        report.target = Some(self.steps.runner.ctx.host.target_url(&self.state.job));
         report.run_dir = Some(self.dir.path().to_owned());
-        report.timings.total_ms = crate::run::millis(started);
-        self.ran
+        report.timings.total_ms = millis(self.log.started);
+        Ok(self.whole)
+    }
+
+    fn save(&self) -> Result<(), Error> {
+        if self.flow.is_single() { Ok(()) } else { self.dir.write_json(run_dir::FLOW, &self.state) }
     }
 
     /// Steps that add to the chain of commits take turns; all others run side by side.
@@ -112,6 +138,9 @@ impl<'a> Executor<'a> {
     }
 
     fn path(&self, Folder(number, step): Folder) -> PathBuf {
+        if self.flow.is_single() {
+            return self.dir.path().to_owned();
+        }
         let id = self.flow.routine.steps.get(step).map_or("", |step| &step.id);
         self.dir.path().join(format!("{number:02}-{id}"))
     }
@@ -123,8 +152,8 @@ impl<'a> Executor<'a> {
     fn start(
         &mut self,
         index: usize,
-    ) -> (Folder, impl Future<Output = Result<Output, Error>> + use<'a>) {
-        let (flow, step) = (self.flow, &self.flow.routine.steps[index]);
+    ) -> (Folder, impl Future<Output = Result<Output, Error>> + use<'a, 'b>) {
+        let (steps, flow, step) = (self.steps, self.flow, &self.flow.routine.steps[index]);
         let earlier = self.ended(index).cloned();
         let replaying = self.replay.is_some();
         // An agent's result that is already paid for is applied, not asked for again.
@@ -146,20 +175,25 @@ impl<'a> Executor<'a> {
             _ => Duration::ZERO,
         };
         let work = async move {
-            let host = &flow.ctx.host;
-            tokio::select! {
-                biased;
-                () = host.stopping() => return Err(Error::stopped()),
-                () = tokio::time::sleep(delay) => host.forges.forget(),
+            let host = &steps.runner.ctx.host;
+            // A single run begins with what was read ahead for it, and tells of its own stop.
+            if !flow.is_single() {
+                tokio::select! {
+                    biased;
+                    () = host.stopping() => return Err(Error::stopped()),
+                    () = tokio::time::sleep(delay) => host.forges.forget(),
+                }
             }
             if stored.is_some() {
                 input.job.pins = pins;
-                return Ok(Output::concluded(
-                    crate::apply(host, &input.dir, flow.options, Some(&input.job)).await,
-                ));
+                return Ok(steps
+                    .runner
+                    .apply(flow.def(index)?, &input.job, &input.dir)
+                    .await?
+                    .into());
             }
             match earlier {
-                _ if !(replaying && step.action.needs_sandbox()) => flow.perform(input).await,
+                _ if !(replaying && step.action.needs_sandbox()) => steps.perform(input).await,
                 Some(Ended { how: How::Planned, .. }) => Ok(Output::of(Status::Skipped)),
                 Some(failed) => Err(Error::failed(failed.reason)),
                 None => Err(Error::failed("the flow was stopped before this step; run it again")),
@@ -169,7 +203,7 @@ impl<'a> Executor<'a> {
     }
 
     fn input(&self, index: usize, dir: PathBuf) -> Input {
-        let (routine, state) = (self.flow.routine, &self.state);
+        let (routine, state) = (&self.flow.routine, &self.state);
         let step = &routine.steps[index];
         let on_chain = routine.is_published(index) || matches!(step.action, Action::OpenPr);
         let (agent, own_run) = match &step.action {
@@ -177,21 +211,25 @@ impl<'a> Executor<'a> {
             _ => (routine.name.clone(), false),
         };
         let pins =
-            if on_chain && !own_run { state.job.pins.clone() } else { self.flow.first_pins() };
-        let mut job =
-            Job { run: format!("{}-{}", state.job.run, step.id), agent, pins, ..state.job.clone() };
+            if on_chain && !own_run { state.job.pins.clone() } else { self.steps.first_pins() };
+        let run = if self.flow.is_single() {
+            state.job.run.clone()
+        } else {
+            format!("{}-{}", state.job.run, step.id)
+        };
+        let mut job = Job { run, agent, pins, ..state.job.clone() };
         let own = step.action.brief().and_then(|brief| brief.instruction.as_ref());
         let parts = [job.trigger.instruction.as_ref(), own, state.feedback.get(&step.id)];
         let parts: Vec<&str> = parts.into_iter().flatten().map(String::as_str).collect();
         job.trigger.instruction = (!parts.is_empty()).then(|| parts.join("\n\n"));
 
-        let judge = match step.action {
+        let answers_to = match step.action {
             Action::OnOutcome { of, .. } => Some(of),
             Action::OpenPr => routine.author_for(index),
             Action::Commands { .. } => routine.nearest(index, |action| action.brief().is_some()),
             _ => None,
         };
-        let judged = judge.and_then(|judge| self.ended(judge));
+        let answered = answers_to.and_then(|step| self.ended(step));
         let ancestors = routine.ancestors(index);
         let author = (0..index).rev().find_map(|earlier| {
             let held = matches!(routine.steps[earlier].action, Action::Agent { .. })
@@ -218,7 +256,7 @@ impl<'a> Executor<'a> {
             job,
             dir,
             tip: state.tip.filter(|_| on_chain).map(|tip| self.path(tip)),
-            judged: judged
+            answered: answered
                 .map(|ended| (ended.verdict.clone(), ended.reason.clone()))
                 .unwrap_or_default(),
             author,
@@ -229,23 +267,26 @@ impl<'a> Executor<'a> {
         let (flow, index) = (self.flow, folder.1);
         let step = &flow.routine.steps[index];
         self.running[index] = false;
-        self.ran.absorb(&mut output.report, flow.reviews(index));
-        let Report { status, outcome, reason, .. } = &output.report;
+        self.whole.absorb(&mut output.outcome);
+        let Outcome { report, error, told, .. } = &mut output.outcome;
+        // From here on the reason may be posted, or given to a model.
+        report.reason = error.as_ref().map(Error::to_string).or(report.reason.take());
+        let Report { status, outcome, reason, .. } = &*report;
         let (verdict, reason) = (
             outcome.clone().unwrap_or_else(|| "unknown".into()),
             reason.clone().unwrap_or_default(),
         );
-        let has_writes = output.told || *status == Status::Planned;
+        let has_writes = *told || *status == Status::Planned;
         let how = match status {
             Status::Failed => How::Failed,
-            _ if flow.options.dry_run && has_writes => How::Planned,
+            _ if !self.mode().writes() && has_writes => How::Planned,
             _ => How::Done,
         };
         let mut ended = Ended { how, folder, verdict, reason };
         match status {
             Status::Failed => ended.how = self.recover(index, output),
             Status::Skipped => {
-                self.stop.get_or_insert(output);
+                self.stop.get_or_insert(output.outcome);
                 // A later run of the flow asks again.
                 if how == How::Done {
                     return;
@@ -267,12 +308,14 @@ impl<'a> Executor<'a> {
     }
 
     /// Decides what a failure leads to. A step that is left unsettled starts again.
-    fn recover(&mut self, index: usize, mut output: Output) -> How {
+    fn recover(&mut self, index: usize, Output { mut outcome, rejects, .. }: Output) -> How {
         let (flow, step) = (self.flow, &self.flow.routine.steps[index]);
-        let reason = output.report.reason.clone().unwrap_or_default();
-        let hopeless = output.report.misused || flow.ctx.host.is_stopping();
+        let reason = outcome.report.reason.clone().unwrap_or_default();
+        let hopeless = outcome.report.misused || self.steps.runner.ctx.host.is_stopping();
         let replayed = self.replay.is_some() && step.action.needs_sandbox();
-        let allowed = flow
+        let allowed = self
+            .steps
+            .runner
             .options
             .max_retries
             .filter(|_| step.retries > 0 || step.on_failure == OnFailure::Iterate)
@@ -281,24 +324,24 @@ impl<'a> Executor<'a> {
         let tripped = wanted && self.retries.iter().sum::<u32>() >= flow.routine.circuit_breaker;
         if wanted && !tripped {
             self.retries[index] += 1;
-            self.warn(format!(
+            self.log.warn(&format!(
                 "step {} failed, and gets retry {} of {}",
                 step.id, self.retries[index], allowed
             ));
-            if output.rejects && step.on_failure == OnFailure::Iterate {
+            if rejects && step.on_failure == OnFailure::Iterate {
                 self.rejected.push((index, reason));
             }
         } else if step.on_failure == OnFailure::Skip && !hopeless {
             self.settled[index] = true;
-            self.warn(format!("step {} failed, and was skipped: {reason}", step.id));
+            self.log.warn(&format!("step {} failed, and was skipped: {reason}", step.id));
             return How::PassedOver;
         } else {
             let breaker = if tripped { ", and the flow has used all its retries" } else { "" };
-            output.report.reason = Some(format!("step {} failed{breaker}: {reason}", step.id));
-            if output.rejects {
+            outcome.report.reason = Some(format!("step {} failed{breaker}: {reason}", step.id));
+            if rejects {
                 self.send_back(index, &reason);
             }
-            self.stop.get_or_insert(output);
+            self.stop.get_or_insert(outcome);
         }
         How::Failed
     }
@@ -312,7 +355,7 @@ impl<'a> Executor<'a> {
 
     /// Leaves a fault for the step that wrote the code to mend, now or when the flow is resumed.
     fn send_back(&mut self, index: usize, fault: &str) {
-        let (routine, step) = (self.flow.routine, &self.flow.routine.steps[index]);
+        let (routine, step) = (&self.flow.routine, &self.flow.routine.steps[index]);
         let Some(author) =
             routine.author_for(index).filter(|_| step.on_failure == OnFailure::Iterate)
         else {
@@ -340,49 +383,51 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn warn(&mut self, warning: String) {
-        self.flow.ctx.host.progress(&self.flow.routine.name, Progress::Warning(&warning));
-        self.ran.report.warnings.push(warning);
+    fn mode(&self) -> Mode {
+        self.steps.runner.options.mode
     }
 
     async fn conclude(&mut self) {
-        let (ctx, dry_run) = (self.flow.ctx, self.flow.options.dry_run);
-        let (job, report) = (self.state.job.clone(), &mut self.ran.report);
-        let Some(Output { report: stopped, told, .. }) = self.stop.take() else {
-            report.status = match (dry_run, report.effects.is_empty()) {
-                (true, _) => Status::Planned,
-                (false, true) => Status::NoChange,
-                (false, false) => Status::Done,
+        let (ctx, writes, job) = (self.steps.runner.ctx, self.mode().writes(), &self.state.job);
+        let report = &mut self.whole.report;
+        let Some(Outcome { report: stopped, told, .. }) = self.stop.take() else {
+            report.status = match (writes, report.effects.is_empty()) {
+                (false, _) => Status::Planned,
+                (true, true) => Status::NoChange,
+                (true, false) => Status::Done,
             };
             report.reason = report.outcome.clone().or(Some("finished".into()));
-            if !dry_run
-                && let Err(error) = Applier::new(&ctx.host.writers, &job, ctx.scope.namespace)
-                    .retract_failure()
-                    .await
-            {
-                self.warn(format!("could not remove the earlier report of a failure: {error}"));
+            if writes {
+                ctx.host.publisher.retract_failure(job, &ctx.scope, &self.log).await;
             }
             return;
         };
         (report.status, report.reason, report.misused) =
             (stopped.status, stopped.reason, stopped.misused);
-        let untold = report.status == Status::Failed && !told && !dry_run;
+        self.whole.told = true;
+        let untold = report.status == Status::Failed && !told && writes;
         let Some(item) = job.target.item().filter(|_| untold) else { return };
         let link = ctx
             .host
-            .ci_link()
-            .map(|link| format!(" [The run]({link}) has the work so far."))
-            .unwrap_or_default();
-        let cause = text::fenced("text", report.reason.as_deref().unwrap_or_default());
+            .ci
+            .link
+            .as_ref()
+            .map(|link| format!(" [The run]({link}) has the work so far."));
+        let (cause, link) = (
+            text::fenced("text", report.reason.as_deref().unwrap_or_default()),
+            link.unwrap_or_default(),
+        );
         let body = format!(
             "**The {} flow failed.**\n\n{cause}\n\nTo try again, start it again.{link}",
             job.agent
         );
         ctx.host.forges.forget();
         let plan = Plan::only(FAILURE_KEY, item, Effect::comment(body));
-        match writes::post(ctx, &job, plan, false).await {
+        match supervisor::write(ctx, job, (Supervisor::Notice, plan), Mode::Write).await {
             Ok(effects) => report.effects.extend(effects),
-            Err(error) => self.warn(format!("could not report the failure on the forge: {error}")),
+            Err(error) => {
+                self.log.warn(&format!("could not report the failure on the forge: {error}"))
+            }
         }
     }
 }

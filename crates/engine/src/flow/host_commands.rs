@@ -1,34 +1,32 @@
 //! Commands that trusted configuration runs outside the sandbox, and never in an agent's tree.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use harness_forge::Readers;
-use harness_model::Env;
+use harness_forge::{Remote, set_git_config};
 use harness_model::job::Job;
-use harness_model::pull::GitRemote;
+use harness_model::{Env, Error};
+use harness_record::run_dir;
 
-use super::subject::OUTCOME_FILE;
-use crate::{Error, ProjectContext, host_command, run_dir};
+use super::subject::{OUTCOME_FILE, OUTCOME_VARIABLE};
+use crate::host_command;
+use crate::run::Runner;
 
 /// The report of the first line that fails. `judged` is the last model step's verdict and reason.
 pub(super) async fn run(
-    ctx: &ProjectContext,
+    Runner { ctx, extensions, .. }: Runner<'_>,
     job: &Job,
     (verdict, reason): &(String, String),
     lines: &[String],
     limit: Duration,
-    checkout: Option<(&Path, &GitRemote)>,
+    checkout: Option<(&Path, &dyn Remote)>,
 ) -> Result<Option<String>, Error> {
     let host = &ctx.host;
-    let subject = super::subject::variables(host, job).await?;
+    let mut subject = super::subject::variables(host, job).await?;
     let folder = run_dir::private_temp_dir(&run_dir::temp_root(&host.env), "harness-tooling-")?;
     let root = folder.path();
-    for (name, content) in ctx.config.tooling()? {
-        run_dir::write_files(root, [(&*name, &*content)])?;
-        std::fs::set_permissions(root.join(&name), PermissionsExt::from_mode(0o700))
-            .map_err(|error| Error::io("write", root, &error))?;
+    for extension in extensions {
+        subject.extend(extension.command_variables(&ctx.config, root)?);
     }
     if !verdict.is_empty() {
         let [verdict, reason] = [verdict, reason].map(|text| serde_json::json!(text));
@@ -42,17 +40,18 @@ pub(super) async fn run(
             .args(["-c", &format!("exec 2>&1\n{line}")])
             .current_dir(checkout.map_or(&*host.current_dir, |(dir, _)| dir))
             .envs(host.env.iter())
-            .envs(checkout.into_iter().flat_map(|(_, remote)| git_settings(&host.env, remote)))
             .env("HARNESS_START_DIR", &host.current_dir)
             .envs(&subject)
             .envs(token.map(|token| ("GH_TOKEN", token)))
-            .env("LLMAW_TOOLING_ROOT", root)
-            .env("OUTCOME_YAML", root.join(OUTCOME_FILE))
-            .env("HARNESS_TARGET_URL", host.forges.servers().target_url(&job.target))
+            .env(OUTCOME_VARIABLE, root.join(OUTCOME_FILE))
+            .env("HARNESS_TARGET_URL", host.target_url(job))
             .envs(job.target.item().map(|item| ("HARNESS_TARGET_NUMBER", item.number.to_string())));
+        if let Some((_, remote)) = checkout {
+            configure_git(command.as_std_mut(), &host.env, remote);
+        }
         let ended = host_command::run(host, "sh", command, limit).await?;
         if ended.code != Some(0) {
-            let line = crate::changes::first_line(line);
+            let line = harness_git::changes::first_line(line);
             let report = format!("{}\n`{line}` {ended}.", ended.stdout);
             return Ok(Some(host.masker.mask(&report).into_owned()));
         }
@@ -60,22 +59,10 @@ pub(super) async fn run(
     Ok(None)
 }
 
-/// Variables that sign git in at `remote` alone, and keep it from running a file that a model wrote.
-fn git_settings(env: &Env, remote: &GitRemote) -> Vec<(String, String)> {
-    let mut settings = vec![
-        ("core.hooksPath".to_owned(), "/dev/null".to_owned()),
-        ("safe.bareRepository".to_owned(), "explicit".to_owned()),
-    ];
-    if let Some(authorization) = &remote.authorization {
-        let (url, header) = (&remote.url, format!("Authorization: {}", authorization.expose()));
-        settings.push((format!("http.{url}.extraHeader"), header));
-        settings.push((format!("http.{url}.followRedirects"), "false".to_owned()));
-    }
-    let first: usize =
-        env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-    let count = ("GIT_CONFIG_COUNT".to_owned(), (first + settings.len()).to_string());
-    let named = (first..).zip(settings).flat_map(|(index, (key, value))| {
-        [(format!("GIT_CONFIG_KEY_{index}"), key), (format!("GIT_CONFIG_VALUE_{index}"), value)]
-    });
-    named.chain([count]).collect()
+/// Signs git in at `remote` alone, and keeps it from running a file that a model wrote.
+fn configure_git(command: &mut std::process::Command, env: &Env, remote: &dyn Remote) {
+    let count = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+    let count = set_git_config(command, count, "core.hooksPath", "/dev/null");
+    let count = set_git_config(command, count, "safe.bareRepository", "explicit");
+    remote.configure(command, count);
 }

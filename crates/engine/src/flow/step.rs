@@ -1,24 +1,36 @@
 //! One run of one step.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use harness_config::{File, Trust};
+use harness_git::changes::{self, pictures};
 use harness_model::agent::AgentDef;
-use harness_model::change::{Category, Commands};
-use harness_model::flow::{Action, Ask, ON_DEFAULT_BRANCH, Writes};
+use harness_model::change::Commands;
+use harness_model::failure::Category;
+use harness_model::flow::{Action, Ask, ON_DEFAULT_BRANCH, OnFailure, Writes};
+use harness_model::guard::Supervisor;
 use harness_model::job::{Job, Pins};
-use harness_model::text;
+use harness_model::run::{Mode, Status};
+use harness_model::{Error, text};
+use harness_publish::receipts::Receipts;
+use harness_record::run_dir::Stage;
 use harness_runtime::RESULT_FILE;
-use harness_stock::Gathered;
+use harness_stock::{Agent, Gathered, PlainStep};
 use serde_json::json;
+use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-use super::bare::Bare;
-use super::{Flow, host_commands, pictures, writes};
-use crate::receipts::Receipts;
-use crate::run_dir::{self, Stage};
-use crate::{Error, Options, Report, Repository, Run, Status, Worked, changes};
+use super::checkout::Checkout;
+use super::definition::{Flow, opener};
+use super::{host_commands, writes};
+use crate::agent::{Product, Work, agent, workspace};
+use crate::context::Repository;
+use crate::outcome::Outcome;
+use crate::post::{Attachments, hand_on, post};
+use crate::pre::{Prepared, pre};
+use crate::run::Runner;
+use crate::supervisor;
+use crate::task::invalid;
 
-const MAX_BUNDLE_BYTES: u64 = 128 << 20;
 const MAX_OUTPUT_BYTES: usize = 8_000;
 
 /// What a step is given: a copy of as much of the flow's state as it needs.
@@ -29,7 +41,7 @@ pub(super) struct Input {
     /// The directory that holds the chain's newest commits.
     pub tip: Option<PathBuf>,
     /// The verdict and reason of the step that this one answers to.
-    pub judged: (String, String),
+    pub answered: (String, String),
     /// For `open_pr`: the step whose agent describes the change, and its directory.
     pub author: Option<(usize, PathBuf)>,
     /// The id and directory of each finished step that this one follows.
@@ -38,119 +50,153 @@ pub(super) struct Input {
     pub quoted: String,
 }
 
+/// A step's outcome, and what it means for the chain of commits.
 #[derive(Default)]
 pub(super) struct Output {
-    pub report: Report,
+    pub outcome: Outcome,
     /// It failed by finding fault with the code, and not by breaking.
     pub rejects: bool,
-    /// The forge has been told of its failure.
-    pub told: bool,
     /// Set when its directory now holds the chain.
     pub pins: Option<Pins>,
 }
 
-impl Output {
-    pub(super) fn concluded(report: Report) -> Self {
-        Self { told: report.run_dir.is_some(), report, ..Self::default() }
-    }
-
-    pub(super) fn of(status: Status) -> Self {
-        Self { report: Report { status, ..Report::default() }, ..Self::default() }
-    }
-
-    pub(super) fn failed(error: &Error) -> Self {
-        Self { report: Report::from_error(error), ..Self::default() }
+impl From<Outcome> for Output {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, ..Self::default() }
     }
 }
 
-impl Flow<'_> {
+impl Output {
+    pub(super) fn of(status: Status) -> Self {
+        Outcome::of(status).into()
+    }
+
+    /// A rejection, if there is a `fault`. The end of a long one says the most.
+    fn unless(mut self, fault: Option<String>) -> Self {
+        if let Some(fault) = fault {
+            self.outcome.fail(Error::failed(text::tail(&fault, MAX_OUTPUT_BYTES).trim()));
+            self.rejects = true;
+        }
+        self
+    }
+}
+
+/// The steps of one flow, on one job.
+pub(super) struct Steps<'a> {
+    pub runner: Runner<'a>,
+    pub flow: &'a Flow,
+    job: &'a Job,
+    checkout: OnceCell<Mutex<Checkout<'a>>>,
+}
+
+impl<'a> Steps<'a> {
+    pub(super) fn new(runner: Runner<'a>, flow: &'a Flow, job: &'a Job) -> Self {
+        Self { runner, flow, job, checkout: OnceCell::new() }
+    }
+
+    /// What a step starts with: the base that dispatch settled, if it did. The head is read afresh.
+    pub(super) fn first_pins(&self) -> Pins {
+        Pins { base: self.job.pins.base.clone(), ..Pins::default() }
+    }
+
     pub(super) async fn perform(&self, input: Input) -> Result<Output, Error> {
-        let step = &self.routine.steps[input.index];
-        let judges_chain = matches!(step.action, Action::Checks | Action::Ask { edits: false, .. })
-            && step.on_failure == harness_model::flow::OnFailure::Iterate;
+        let (flow, index, mode) = (self.flow, input.index, self.runner.options.mode);
+        let step = &flow.routine.steps[index];
+        let checks_chain = matches!(step.action, Action::Checks | Action::Ask { edits: false, .. })
+            && step.on_failure == OnFailure::Iterate;
         match &step.action {
-            _ if judges_chain && input.tip.is_none() => Ok(Output::of(Status::NoChange)),
-            Action::Agent { .. } if !self.chained(input.index) => {
-                let options = self.options_for(&input.dir);
-                Ok(Output::concluded(
-                    crate::run(self.ctx, self.def(input.index)?, input.job, &options).await,
-                ))
+            _ if checks_chain && input.tip.is_none() => Ok(Output::of(Status::NoChange)),
+            Action::Agent { .. } if !flow.chained(index) => {
+                Ok(self.runner.run(flow.def(index)?, input.job, &input.dir).await?.into())
             }
-            Action::Agent { .. } | Action::Ask { .. } => self.think(input).await,
+            Action::Agent { .. } | Action::Ask { .. } => self.ask_model(input).await,
             Action::Write(writes) => self.write(&input, writes).await,
             Action::OnOutcome { cases, .. } => {
-                let verdict = &input.judged.0;
-                let unforeseen = || Writes {
-                    comment: Some(format!(
-                        "The flow `{}` has no case for the verdict {}, so it did nothing.",
-                        self.routine.name,
-                        text::code(verdict)
-                    )),
-                    ..Writes::default()
-                };
-                let case =
-                    cases.get(verdict).or(cases.get("_")).cloned().unwrap_or_else(unforeseen);
-                self.write(&input, &case).await
+                let (name, verdict) = (&flow.routine.name, &input.answered.0);
+                let comment = format!(
+                    "The flow `{name}` has no case for the verdict {}, so it did nothing.",
+                    text::code(verdict)
+                );
+                let unforeseen = Writes { comment: Some(comment), ..Writes::default() };
+                self.write(&input, cases.get(verdict).or(cases.get("_")).unwrap_or(&unforeseen))
+                    .await
             }
-            Action::Commands { lines, on_host: true } if self.options.dry_run => {
+            Action::Commands { lines, on_host: true } if !mode.writes() => {
                 // It chooses what a model will see. The apply job trusts none of that, and runs it again.
-                let early = self.options.applied_later && self.routine.prepares(input.index);
-                let fault = if early { self.run_in_checkout(&input, lines).await? } else { None };
-                Ok(judged(fault, Output::of(Status::Planned)))
-            }
-            Action::Commands { lines, .. } if step.in_checkout => {
-                Ok(judged(self.run_in_checkout(&input, lines).await?, Output::of(Status::Done)))
+                let early = mode == Mode::ApplyLater && flow.routine.prepares(index);
+                let fault = if early { self.on_host(&input, lines).await? } else { None };
+                Ok(Output::of(Status::Planned).unless(fault))
             }
             Action::Commands { lines, on_host: true } => {
-                let limit = self.def(input.index)?.timeout;
-                Ok(judged(
-                    host_commands::run(self.ctx, &input.job, &input.judged, lines, limit, None)
-                        .await?,
-                    Output::of(Status::Done),
-                ))
+                Ok(Output::of(Status::Done).unless(self.on_host(&input, lines).await?))
             }
-            Action::Commands { lines, .. } => self.commands(input, lines).await,
+            Action::Commands { lines, .. } => self.in_sandbox(input, lines).await,
             Action::Checks => {
-                let commands = Commands::from_settings(&self.def(input.index)?.settings)
-                    .map_err(Error::Usage)?;
+                let commands =
+                    Commands::from_settings(&flow.def(index)?.settings).map_err(Error::Usage)?;
                 if commands.checks.is_empty() {
                     return Ok(Output::of(Status::NoChange));
                 }
-                self.commands(input, &commands.checks).await
+                self.in_sandbox(input, &commands.checks).await
             }
             Action::OpenPr => self.publish(input).await,
         }
     }
 
-    fn options_for(&self, dir: &Path) -> Options {
-        Options { out: Some(dir.to_owned()), ..self.options.clone() }
+    async fn checkout(&self) -> Result<MutexGuard<'_, Checkout<'a>>, Error> {
+        let open = || async { Checkout::open(self.runner, self.job).await.map(Mutex::new) };
+        Ok(self.checkout.get_or_try_init(open).await?.lock().await)
     }
 
-    /// A run under the step's definition, with `Bare` in place of an agent's code if it has none.
-    fn begin(&self, input: &Input, def: AgentDef, bare: bool) -> Result<Run<'_>, Error> {
-        let options = self.options_for(&input.dir);
-        if !bare {
-            return Run::begin(self.ctx, def, input.job.clone(), &options);
+    /// The report of the first line that fails.
+    async fn on_host(&self, input: &Input, lines: &[String]) -> Result<Option<String>, Error> {
+        let (flow, routine) = (self.flow, &self.flow.routine);
+        let limit = flow.def(input.index)?.timeout;
+        if !routine.steps[input.index].in_checkout {
+            return host_commands::run(
+                self.runner,
+                &input.job,
+                &input.answered,
+                lines,
+                limit,
+                None,
+            )
+            .await;
         }
-        let edits = self.chained(input.index);
-        let opener = edits.then(|| self.ctx.agent("code")).transpose()?;
-        let agent = Box::new(Bare {
-            verdicts: self.routine.verdicts(input.index),
-            opener: opener.map(|def| crate::run::build(self.ctx, &def)).transpose()?,
+        let mut checkout = self.checkout().await?;
+        if let Some(author) =
+            routine.author_for(input.index).filter(|&step| flow.leaves_edits(step))
+            && let Some((_, dir)) =
+                input.earlier.iter().find(|(id, _)| *id == routine.steps[author].id)
+        {
+            checkout.take_edits(flow.def(author)?, dir).await?;
+        }
+        let remote = checkout.remote().await?;
+        let place = Some((checkout.dir(), &*remote));
+        host_commands::run(self.runner, &input.job, &input.answered, lines, limit, place).await
+    }
+
+    /// The reading and planning of a step that has no agent of its own.
+    fn plain(&self, input: &Input) -> Result<Box<dyn Agent>, Error> {
+        let (ctx, edits) = (self.runner.ctx, self.flow.chained(input.index));
+        Ok(Box::new(PlainStep {
+            verdicts: self.flow.routine.verdicts(input.index),
+            opener: edits.then(|| ctx.build(&opener(ctx)?)).transpose()?,
             follows_commits: input.tip.is_some(),
             edits,
-            for_script: self.leaves_edits(input.index),
-        });
-        Run::begin_with(self.ctx, def, agent, input.job.clone(), &options)
+            for_script: self.flow.leaves_edits(input.index),
+        }))
     }
 
     /// A step's agent, with its prompt if that was left to be read from the default branch.
     async fn briefed(&self, index: usize) -> Result<AgentDef, Error> {
-        let mut def = self.def(index)?;
-        if let Action::Ask { source: Ask::Prompt(path), .. } = &self.routine.steps[index].action
+        let mut def = self.flow.def(index)?;
+        if let Action::Ask { source: Ask::Prompt(path), .. } =
+            &self.flow.routine.steps[index].action
             && let Some(path) = path.strip_prefix(ON_DEFAULT_BRANCH)
         {
-            let Repository { source, default_branch } = self.ctx.require_repository().await?;
+            let Repository { source, default_branch } =
+                self.runner.ctx.require_repository().await?;
             let files = source.files(source.default_tip(default_branch).await?, &[path]).await?;
             let missing = || Error::Usage(format!("{default_branch} has no UTF-8 file {path}"));
             let text = files.get(path).and_then(|bytes| str::from_utf8(bytes).ok());
@@ -160,140 +206,125 @@ impl Flow<'_> {
         Ok(def)
     }
 
-    /// An agent whose post phase is left to `open_pr`, or a bare prompt or skill, which has none.
-    async fn think(&self, mut input: Input) -> Result<Output, Error> {
-        let scripted = self.routine.steps.iter().any(|step| step.in_checkout);
-        if scripted && !self.routine.is_published(input.index) {
-            self.follow_scripts(&mut input).await?;
+    /// An agent whose post phase is left to `open_pr`, or a plain prompt or skill, which has none.
+    async fn ask_model(&self, mut input: Input) -> Result<Output, Error> {
+        let (flow, routine, index) = (self.flow, &self.flow.routine, input.index);
+        if routine.steps.iter().any(|step| step.in_checkout) && !routine.is_published(index) {
+            self.checkout().await?.pin(&mut input.job).await?;
         }
-        let expect = match &self.routine.steps[input.index].action {
-            Action::Ask { expect, .. } => Some(expect),
-            _ => None,
+        let def = self.briefed(index).await?;
+        let (expect, built) = match &routine.steps[index].action {
+            Action::Ask { expect, .. } => (Some(expect), self.plain(&input)?),
+            _ => (None, self.runner.ctx.build(&def)?),
         };
-        let mut run = self.begin(&input, self.briefed(input.index).await?, expect.is_some())?;
-        if self.routine.feeds_script(input.index) && !self.leaves_edits(input.index) {
-            run.warn("this run may not push, so the script after this step will find no edit");
+        let (task, hooks) = self.runner.begin(def, built, &input.job, Some(&input.dir))?;
+        if routine.feeds_script(index) && !flow.leaves_edits(index) {
+            task.log.warn("this run may not push, so the script after this step will find no edit");
         }
-        let worked = run.work(&self.options_for(&input.dir), input.tip.as_deref()).await;
-        let said = |key: &str| match &worked {
-            Ok(Worked::Result(result)) => result[key].as_str().map(|text| text.trim().to_owned()),
-            _ => None,
-        };
+        let prepared = pre(&task, &hooks, input.job).await;
+        let declined = prepared.was_declined();
+        let work = agent(&task, &hooks, prepared, input.tip.as_deref()).await;
+        if declined {
+            return Ok(post(&task, &hooks, work, Attachments::default()).await.into());
+        }
+        let said = |key: &str| Some(work.result()?[key].as_str()?.trim().to_owned());
         let (verdict, reason) = (said("verdict").map(|word| word.to_lowercase()), said("reason"));
-        if matches!(worked, Ok(Worked::Skipped { .. })) {
-            return Ok(Output::concluded(run.conclude(worked).await));
-        }
-        let pins = self.chained(input.index).then(|| run.job().pins.clone());
-        let mut output = Output { report: run.hand_on(&worked), pins, ..Output::default() };
+        let pins = flow.chained(index).then(|| work.job.pins.clone());
+        let mut output = Output { pins, ..hand_on(&task, work).into() };
         let (Some(expect), Some(verdict)) = (expect, verdict) else { return Ok(output) };
-        let reason = self.ctx.host.masker.mask(&reason.unwrap_or_default()).into_owned();
+        let reason = task.host().masker.mask(&reason.unwrap_or_default()).into_owned();
         if !expect.is_empty() && !expect.iter().any(|word| word.eq_ignore_ascii_case(&verdict)) {
-            return Ok(judged(Some(reason), output));
+            return Ok(output.unless(Some(reason)));
         }
-        (output.report.outcome, output.report.reason) = (Some(verdict), Some(reason));
+        let report = &mut output.outcome.report;
+        (report.outcome, report.reason) = (Some(verdict), Some(reason));
         Ok(output)
     }
 
     async fn write(&self, input: &Input, writes: &Writes) -> Result<Output, Error> {
-        let plan = writes::plan(self.ctx, &input.job, writes, &input.judged.1).await?;
-        let mut output =
-            Output::of(if self.options.dry_run { Status::Planned } else { Status::Done });
-        output.report.warnings = plan.warnings.clone();
+        let (ctx, mode) = (self.runner.ctx, self.runner.options.mode);
+        let plan = writes::plan(ctx, &input.job, writes, &input.answered.1).await?;
         // Such a step has no directory, so its receipts go in the flow's.
-        let receipts = input.dir.parent().map(|dir| Receipts::new(dir, &self.ctx.host));
-        let (receipts, dry_run) = (receipts.as_ref(), self.options.dry_run);
-        output.report.effects =
-            writes::post_with(receipts, self.ctx, &input.job, plan, &self.denied, dry_run).await?;
-        output.report.warnings.extend(receipts.and_then(Receipts::fault));
-        Ok(output)
+        let receipts = input.dir.parent().map(|dir| Receipts::new(dir, &ctx.host.masker));
+        let role = Supervisor::FlowStep { denied: &self.flow.denied };
+        let mut outcome =
+            supervisor::write_noting(receipts.as_ref(), ctx, &input.job, (role, plan), mode).await;
+        if outcome.error.is_none() {
+            outcome.report.status = if mode.writes() { Status::Done } else { Status::Planned };
+        }
+        Ok(outcome.into())
     }
 
-    async fn commands(&self, input: Input, lines: &[String]) -> Result<Output, Error> {
-        let mut run = self.begin(&input, self.def(input.index)?, true)?;
-        let context = match run.pre(true).await? {
-            Gathered::Proceed(context) => context,
-            Gathered::Skip { reason, plan } => {
-                return Ok(Output::concluded(
-                    run.conclude(Ok(Worked::Skipped { reason, plan })).await,
-                ));
+    async fn in_sandbox(&self, input: Input, lines: &[String]) -> Result<Output, Error> {
+        let (ctx, def) = (self.runner.ctx, self.flow.def(input.index)?);
+        let (task, _) =
+            self.runner.begin(def, self.plain(&input)?, &input.job, Some(&input.dir))?;
+        let (mut job, context) = match pre(&task, &[], input.job).await {
+            Prepared { job, gathered: Ok(Gathered::Proceed(context)), .. } => (job, context),
+            Prepared { gathered: Err(error @ (Error::Usage(_) | Error::Failed(_))), .. } => {
+                return Err(error);
+            }
+            declined => {
+                let work = agent(&task, &[], declined, None).await;
+                return Ok(post(&task, &[], work, Attachments::default()).await.into());
             }
         };
-        let repository = self.ctx.require_repository().await?;
-        run.job.pins.complete(&context.pins);
-        let workspace =
-            run.workspace(repository, &context, self.options, input.tip.as_deref()).await?;
-        run.job.pins = workspace.pins().clone();
-        repository.open_package_hosts(&mut run.def.policy, &self.ctx.host.env).await?;
-        let bench = run.bench(repository);
-        let drawn = repository.source.scratch()?;
+        let repository = ctx.require_repository().await?;
+        let copy = workspace(&task, &job, repository, &context, input.tip.as_deref()).await?;
+        job.pins = copy.pins().clone();
+        let def = repository.with_package_hosts(task.def.clone(), &ctx.host.env).await?;
+        let (commits, drawn) =
+            (task.commit_context(&job, &def, repository), repository.source.scratch()?);
         let ran = tokio::select! {
-            ran = changes::run_commands(&bench, &workspace, lines, drawn.path(), run.def.timeout) => ran,
-            () = self.ctx.host.stopping() => return Err(Error::stopped()),
+            ran = changes::run_commands(&commits, &copy, lines, drawn.path(), def.timeout) => ran,
+            () = ctx.host.stopping() => return Err(Error::stopped()),
         };
-        if ran.is_ok() {
-            pictures::keep(drawn.path(), bench.dir, bench.masker)?;
-        }
         let mut output = Output::of(Status::Done);
         match ran {
             Err(failure) if failure.category == Category::PreCommitBlocked => {
-                Ok(judged(Some(failure.detail), output))
+                return Ok(output.unless(Some(failure.detail().to_owned())));
             }
-            Err(failure) => Err(failure.into()),
-            Ok(()) if self.chained(input.index) => {
-                changes::collect(&bench, &workspace).await?;
-                output.pins = Some(run.job.pins.clone());
-                Ok(output)
-            }
-            Ok(()) => Ok(output),
+            ran => ran?,
         }
+        pictures::keep(drawn.path(), commits.dir, commits.masker)?;
+        if self.flow.chained(input.index) {
+            changes::collect(&commits, &copy).await?;
+            output.pins = Some(job.pins);
+        }
+        Ok(output)
     }
 
     /// The post phase of the agent that wrote the code, on the chain as it now stands.
-    async fn publish(&self, mut input: Input) -> Result<Output, Error> {
-        let def = match &input.author {
-            Some((author, _)) => self.def(*author)?,
-            None => self.def(input.index)?,
+    async fn publish(&self, input: Input) -> Result<Output, Error> {
+        let (ctx, mut job) = (self.runner.ctx, input.job.clone());
+        let def =
+            self.flow.def(input.author.as_ref().map_or(input.index, |(author, _)| *author))?;
+        let built = if input.author.is_none() && job.target.pull().is_some() {
+            self.plain(&input)?
+        } else {
+            job.agent = def.name.clone();
+            ctx.build(&def)?
         };
-        let bare = input.author.is_none() && input.job.target.pull().is_some();
-        if !bare {
-            input.job.agent = def.name.clone();
-        }
-        let run = pictures::attach(self.begin(&input, def, bare)?, &input.earlier).await?;
-        let run = pictures::append(run, std::mem::take(&mut input.quoted));
+        let (task, hooks) = self.runner.begin(def, built, &job, Some(&input.dir))?;
+        let repository = ctx.require_repository().await?;
         let result = match &input.author {
-            Some((_, dir)) => run
-                .read_result(&run.checker()?, &dir.join(RESULT_FILE))
-                .map_err(|problems| crate::run::invalid(&problems))?,
+            Some((_, dir)) => {
+                task.read_result(&job, &dir.join(RESULT_FILE))?.map_err(|all| invalid(&all))?
+            }
+            None if input.answered.1.is_empty() => {
+                json!({"target_branch": repository.default_branch})
+            }
             None => {
-                let mut result =
-                    json!({"target_branch": self.ctx.require_repository().await?.default_branch});
-                if !input.judged.1.is_empty() {
-                    result["pr_body"] = input.judged.1.as_str().into();
-                }
-                result
+                json!({"target_branch": repository.default_branch, "pr_body": input.answered.1})
             }
         };
-        for name in changes::FOR_APPLY {
-            let Some(path) =
-                input.tip.as_ref().map(|tip| tip.join(name)).filter(|path| path.exists())
-            else {
-                continue;
-            };
-            let bytes = run_dir::read_regular(&path, MAX_BUNDLE_BYTES)
-                .map_err(|error| Error::io("read", &path, &error))?;
-            run_dir::write_files(run.dir.path(), [(name, bytes.as_slice())])?;
-        }
-        run.keep_result(&result)?;
-        run.dir.save(&run.job, Stage::Finished)?;
-        Ok(Output::concluded(run.conclude(Ok(Worked::Result(result))).await))
+        input.tip.iter().try_for_each(|tip| changes::copy_for_apply(tip, task.dir.path()))?;
+        task.keep_result(&result)?;
+        task.dir.save(&job, Stage::Finished)?;
+        let pictures =
+            pictures::check(&repository.source, &input.earlier, &ctx.host.masker).await?;
+        let work =
+            Work { report: task.blank_report(&job), job, product: Ok(Product::Result(result)) };
+        Ok(post(&task, &hooks, work, Attachments { text: input.quoted, pictures }).await.into())
     }
-}
-
-/// `output`, as a rejection if there is a `fault`. The end of a long one says the most.
-fn judged(fault: Option<String>, mut output: Output) -> Output {
-    if let Some(fault) = fault {
-        output.report.fail(&Error::failed(text::tail(&fault, MAX_OUTPUT_BYTES).trim()));
-        output.rejects = true;
-    }
-    output
 }

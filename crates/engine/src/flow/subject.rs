@@ -1,21 +1,17 @@
-//! A step's subject as variables, and its verdict as a YAML file, for scripts and skills.
+//! A step's subject as variables, for scripts and skills.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::Path;
 
-use harness_config::{File, Trust, yaml};
 use harness_forge::Readers;
 use harness_model::job::{About, Job};
 use harness_model::tracker::State;
-use harness_model::{ItemKind, text};
-use harness_runtime::RESULT_FILE;
-use serde_json::Value;
+use harness_model::{Error, ItemKind, text};
 
-use crate::{Error, Host, run_dir};
+use crate::host::Host;
 
-pub(crate) const OUTCOME_FILE: &str = "outcome.yaml";
-const MAX_OUTCOME_BYTES: u64 = 64 << 10;
+/// Names a file with a verdict and a reason, in YAML.
+pub const OUTCOME_VARIABLE: &str = "OUTCOME_YAML";
+pub const OUTCOME_FILE: &str = "outcome.yaml";
 /// The kernel refuses to start a program with a variable of 128 KiB.
 const MAX_VALUE_BYTES: usize = 100_000;
 
@@ -23,7 +19,7 @@ const MAX_VALUE_BYTES: usize = 100_000;
 const NAMES: &str = "ISSUE_NUMBER ISSUE_TITLE ISSUE_BODY ISSUE_LABELS LABEL PR_NUMBER PR_TITLE \
                      PR_BODY PR_BRANCH PR_MERGED COMMENT_AUTHOR COMMENT_BODY COMMENT_TYPE";
 
-pub(crate) async fn variables(host: &Host, job: &Job) -> Result<BTreeMap<String, String>, Error> {
+pub async fn variables(host: &Host, job: &Job) -> Result<BTreeMap<String, String>, Error> {
     let project = job.target.project();
     let mut all = BTreeMap::from_iter(NAMES.split(' ').map(|name| (name.into(), String::new())));
     let mut set = |name: &str, value: &str| {
@@ -63,28 +59,4 @@ pub(crate) async fn variables(host: &Host, job: &Job) -> Result<BTreeMap<String,
         set("COMMENT_BODY", &comment.body);
     }
     Ok(all)
-}
-
-/// Takes away an outcome file, and gives the verdict and the reason, as far as it has them.
-pub(crate) fn take_outcome(output: &Path) -> Option<Value> {
-    let path = output.join(OUTCOME_FILE);
-    let bytes = run_dir::read_regular(&path, MAX_OUTCOME_BYTES).ok()?;
-    std::fs::remove_file(&path).ok()?;
-    let file = File::from_text(OUTCOME_FILE, str::from_utf8(&bytes).ok()?, Trust::Untrusted);
-    let node = yaml::Node::parse(&file).ok()?;
-    let said = |key| node.get(key)?.to::<String>().ok();
-    Some(serde_json::json!({"verdict": said("verdict"), "reason": said("reason")}))
-}
-
-/// What stands once an agent has been asked twice for a whole outcome.
-pub(crate) fn partial_outcome(outcome: &Value) -> Value {
-    let said = |key: &str| outcome[key].as_str().filter(|text| !text.trim().is_empty());
-    let verdict = text::truncate(said("verdict").unwrap_or("unknown"), 64);
-    serde_json::json!({"verdict": verdict, "reason": text::truncate(said("reason").unwrap_or_default(), 8000)})
-}
-
-/// Makes `result` the agent's, unless it has left one. It is then checked like any other.
-pub(crate) fn adopt(output: &Path, result: &Value) -> Option<()> {
-    let mut file = std::fs::File::create_new(output.join(RESULT_FILE)).ok()?;
-    file.write_all(result.to_string().as_bytes()).ok()
 }

@@ -1,72 +1,13 @@
-//! Writes that come from configuration and not from a model. They pass the guard like any other.
+//! The plan of a step whose writes come from configuration, and not from a model.
 
 use harness_forge::Readers;
 use harness_model::effect::{CloseReason, Effect};
 use harness_model::flow::{WriteTarget, Writes};
-use harness_model::grant::{Allowance, Grant};
-use harness_model::guard::Guard;
 use harness_model::job::Job;
-use harness_model::plan::{Creations, Plan};
-use harness_model::{Item, ItemKind, text};
-use harness_publish::steps::Applier;
+use harness_model::plan::Plan;
+use harness_model::{Error, Item, ItemKind, text};
 
-use crate::receipts::Receipts;
-use crate::{EffectRecord, Error, Progress, ProjectContext};
-
-/// Applies a plan, or in a dry run only records it.
-pub(crate) async fn post(
-    ctx: &ProjectContext,
-    job: &Job,
-    plan: Plan,
-    dry_run: bool,
-) -> Result<Vec<EffectRecord>, Error> {
-    post_with(None, ctx, job, plan, &[], dry_run).await
-}
-
-/// As [`post`], for writes that belong to a run directory. It may add no `denied` label.
-pub(super) async fn post_with(
-    receipts: Option<&Receipts>,
-    ctx: &ProjectContext,
-    job: &Job,
-    plan: Plan,
-    denied: &[String],
-    dry_run: bool,
-) -> Result<Vec<EffectRecord>, Error> {
-    let host = &ctx.host;
-    let all = Allowance { max: Some(u32::MAX), any_item: true, ..Allowance::default() };
-    let allowance = |effect: &Effect| match effect {
-        Effect::AddLabels { .. } => Allowance { denied: denied.to_vec(), ..all.clone() },
-        Effect::StartWorkflow(run) => {
-            Allowance { allowed: Some(vec![run.name.clone()]), ..all.clone() }
-        }
-        _ => all.clone(),
-    };
-    let grant = Grant(
-        plan.steps.iter().map(|step| (step.effect.kind(), allowance(&step.effect))).collect(),
-    );
-    let guard = Guard { grant: &grant, job, scope: &ctx.scope, masker: &host.masker, stock: true };
-    let plan = guard.approve(plan).map_err(Error::failed)?;
-    let mut applier = Applier::new(&host.writers, job, ctx.scope.namespace);
-    if let Some(receipts) = receipts {
-        applier = applier.witnessed_by(receipts);
-    }
-    let mut records = Vec::new();
-    for step in plan.steps() {
-        let mut record = EffectRecord { step: (**step).clone(), url: None, created: None };
-        if !dry_run {
-            let applied = applier.apply(step, &Creations::new()).await?;
-            receipts
-                .inspect(|receipts| receipts.after(step, applied.changed, applied.url.as_deref()));
-            if !applied.changed {
-                continue;
-            }
-            record.url = applied.url;
-            host.progress(&job.agent, Progress::Wrote(&record));
-        }
-        records.push(record);
-    }
-    Ok(records)
-}
+use crate::context::ProjectContext;
 
 /// `reason` is a model's text. With no item to write to, the plan is empty and says so.
 pub(super) async fn plan(

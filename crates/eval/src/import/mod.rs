@@ -6,13 +6,14 @@ mod verdicts;
 use std::path::Path;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use harness_engine::git::Git;
-use harness_engine::{Error, Host, run_dir};
+use harness_engine::Host;
 use harness_forge::{CodeRead, ForgeRead, Readers};
+use harness_git::Git;
 use harness_model::pull::Pull;
 use harness_model::text::closing_references;
 use harness_model::tracker::{Issue, Query, State};
-use harness_model::{ItemKind, Project};
+use harness_model::{Error, ItemKind, Project};
+use harness_record::run_dir;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -217,7 +218,7 @@ impl Importer<'_> {
     }
 
     async fn fetch(&self, reference: &str, name: &str) -> Result<(), Error> {
-        let remote = self.code.git_remote(self.project).await?;
+        let remote = self.code.fetch_remote(self.project).await?;
         let fetch = self.git.run(&["fetch", "--quiet", "--no-tags"]).remote(&remote);
         Ok(fetch.args([format!("+{reference}:refs/source/{name}")]).bytes().await.map(drop)?)
     }

@@ -1,9 +1,8 @@
 //! An item and a branch as they were at an earlier moment.
 
-use harness_engine::Error;
-use harness_engine::git::Git;
-use harness_model::labels;
+use harness_git::Git;
 use harness_model::tracker::{Happened, HistoryEntry, Issue};
+use harness_model::{Error, labels};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -21,7 +21,7 @@ use crate::suite::Suite;
 pub(crate) const STATUS: &str = "status";
 pub(crate) const NO_LEAK: &str = "no_leak";
 
-pub(crate) struct Bench<'a> {
+pub(crate) struct Judging<'a> {
     pub suite: &'a Suite,
     pub case: &'a Case,
     pub scene: &'a Scene,
@@ -34,7 +34,7 @@ pub(crate) struct Bench<'a> {
     pub asks_models: bool,
 }
 
-impl Bench<'_> {
+impl Judging<'_> {
     pub(crate) async fn judge(&self) -> Vec<Judgement> {
         let judges = &self.suite.file.judges;
         let mut judgements = native::judge(&self.case.expect, self.evidence);

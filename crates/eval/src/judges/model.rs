@@ -1,18 +1,19 @@
 //! The judge that asks a model. It runs as any agent does, in a sandbox and under a budget.
 
 use async_trait::async_trait;
-use harness_engine::{Error, Options, Run, Worked, new_job};
+use harness_engine::{Options, Runner, new_job};
+use harness_model::Error;
 use harness_model::job::{Job, Trigger};
 use harness_stock::{Agent, Checkout, Context, Gathered, Planner, Work};
 use serde_json::Value;
 
-use super::{Bench, template};
+use super::{Judging, template};
 use crate::results::Judgement;
 use crate::suite::Judge;
 
 const AGENT: &str = "_judge";
 
-impl Bench<'_> {
+impl Judging<'_> {
     pub(super) async fn ask(
         &self,
         judge: &Judge,
@@ -20,7 +21,8 @@ impl Bench<'_> {
         index: usize,
     ) -> Result<Judgement, Error> {
         let (low, high) = judge.score_range.unwrap_or((1.0, 5.0));
-        let task = template::render(prompt, &self.evidence.outputs, &self.case.annotations);
+        let task = template::render(prompt, &self.evidence.outputs, &self.case.annotations)
+            .map_err(Error::failed)?;
         let asking =
             Asking { task: format!("{task}\n\nThe score runs from {low} to {high}."), low, high };
         let options = Options {
@@ -28,13 +30,9 @@ impl Bench<'_> {
             ..self.options.clone()
         };
         let job = new_job(AGENT, self.scene.target.clone(), Trigger::by_hand(None));
-        let mut run =
-            Run::begin_with(self.ctx, self.ctx.agent(AGENT)?, Box::new(asking), job, &options)?;
-        let worked = run.work(&options, None).await;
-        let report = run.hand_on(&worked);
-        let Ok(Worked::Result(result)) = worked else {
-            return Err(Error::failed(report.reason.unwrap_or_default()));
-        };
+        let runner =
+            Runner { ctx: self.ctx, options: &options, extensions: harness_compat::EXTENSIONS };
+        let (result, report) = runner.ask(self.ctx.agent(AGENT)?, Box::new(asking), job).await?;
         let score = result["score"].as_f64();
         let floor = self.suite.thresholds().get(&judge.name).and_then(|floor| floor.min_mean);
         let passed = score.is_some_and(|score| score >= floor.unwrap_or(low.midpoint(high)));

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
 use harness_config::yaml::OneOrMany;
-use harness_engine::{Error, Report, Status};
 use harness_model::pull::Severity;
-use harness_model::{ItemKind, labels, text};
+use harness_model::run::Status;
+use harness_model::{Error, ItemKind, labels, text};
+use harness_record::Report;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

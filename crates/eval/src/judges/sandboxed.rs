@@ -4,13 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use harness_config::Config;
-use harness_engine::changes::{Ran, run_command};
-use harness_engine::git::Git;
-use harness_engine::{Error, run_dir};
+use harness_git::Git;
+use harness_git::changes::{Ran, run_command};
 use harness_jail::{Jail, remove_tree};
+use harness_model::Error;
+use harness_record::run_dir;
 use serde_json::json;
 
-use super::Bench;
+use super::Judging;
 use super::expect::Tests;
 use crate::results::Judgement;
 use crate::tree::Commits;
@@ -19,7 +20,7 @@ const TEST_SECONDS: u64 = 300;
 const CHECK_SECONDS: u64 = 60;
 const DRIVER: &str = include_str!("check.py");
 
-impl Bench<'_> {
+impl Judging<'_> {
     pub(super) async fn run_tests(&self, tests: &Tests) -> Result<Judgement, Error> {
         let env = &self.ctx.host.env;
         let scratch = run_dir::private_temp_dir(&run_dir::temp_root(env), "harness-tests-")?;

@@ -1,6 +1,6 @@
 //! Results as one page: the suites, their judges, and every trial with its transcript.
 
-use harness_engine::html::{self, Text};
+use harness_record::html::{self, Text};
 
 use super::{caveat, compared, conclusion, headline, remarks, subject};
 use crate::compare::Comparison;

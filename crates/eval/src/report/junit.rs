@@ -1,6 +1,6 @@
 //! Results for a CI system. A missed threshold, and an evaluation that broke off, are tests too.
 
-use harness_engine::html::Text;
+use harness_record::html::Text;
 
 use super::{caveat, remarks};
 use crate::results::{Results, Trial, Verdict};

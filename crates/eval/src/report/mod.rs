@@ -7,7 +7,7 @@ mod table;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use harness_engine::Error;
+use harness_model::Error;
 
 pub use self::html::html;
 pub use self::junit::junit;

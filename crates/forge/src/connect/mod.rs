@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use harness_model::{Env, ForgeKind, Project, Secret};
+use harness_model::{Env, ForgeKind, Project};
 
 use self::memory::{Memory, Remembering};
 pub use self::writers::Writers;
-use crate::common::lock;
+
 use crate::forge::{Clients, Setup};
 use crate::keyring::Keyring;
 use crate::transport::Network;
@@ -72,16 +72,6 @@ impl Forges {
     /// Tells the listener that [`Self::on_warning`] named.
     pub fn warn(&self, warning: &str) {
         self.network.listener.get().inspect(|listener| listener(warning));
-    }
-
-    /// The credentials in use so far.
-    pub fn secrets(&self) -> Vec<Secret> {
-        lock(&self.keyring.secrets).clone()
-    }
-
-    /// Names the one listener that hears of each credential made from now on, before its first use.
-    pub fn on_new_secret(&self, listener: impl Fn(Secret) + Send + Sync + 'static) {
-        self.keyring.listener.get_or_init(|| Box::new(listener));
     }
 
     /// Names the one listener that hears of waits, and of lesser writes that were refused.

@@ -3,10 +3,10 @@
 use std::ops::Deref;
 use std::path::PathBuf;
 
-use harness_model::pull::GitRemote;
 use harness_model::{Env, Project, Secret};
 
 use super::{Client, CodeClient, Forges};
+use crate::common::lock;
 use crate::{Permissions, PushRemote, Result};
 
 /// Gives readers, and cannot be had from them.
@@ -30,6 +30,16 @@ impl Writers {
         Forges::new(env, http, local).map(Self)
     }
 
+    /// The credentials in use so far.
+    pub fn secrets(&self) -> Vec<Secret> {
+        lock(&self.0.keyring.secrets).clone()
+    }
+
+    /// Names the one listener that hears of each credential made from now on, before its first use.
+    pub fn on_new_secret(&self, listener: impl Fn(Secret) + Send + Sync + 'static) {
+        self.0.keyring.listener.get_or_init(|| Box::new(listener));
+    }
+
     pub fn client(&self, project: &Project) -> Result<&dyn Client> {
         self.0.client(project)
     }
@@ -51,11 +61,6 @@ impl Writers {
     /// With a credential that may push commits that touch `paths`.
     pub async fn push_remote(&self, project: &Project, paths: &[String]) -> Result<PushRemote> {
         self.code_client(project)?.push_remote(project, paths).await
-    }
-
-    /// For a user's scripts, which may push whatever they like.
-    pub async fn script_remote(&self, project: &Project) -> Result<GitRemote> {
-        self.push_remote(project, &[]).await.map(Into::into)
     }
 
     /// What polls of a project remember, and its revision. No agent's text is ever in it.

@@ -8,7 +8,7 @@ use harness_testkit::git::{commit, git};
 use tempfile::TempDir;
 
 use super::{CodeStage, strings};
-use crate::ForgeError;
+use crate::{ForgeError, Remote};
 
 pub(super) struct Branches {
     pub(super) checkout: TempDir,
@@ -280,26 +280,6 @@ pub(super) async fn reports_checks_and_logs(stage: &impl CodeStage) {
     assert_eq!(stage.workflow_runs(), 1);
 }
 
-/// Either kind of remote.
-pub(super) trait Remote {
-    /// Gives its address.
-    fn set_up(&self, git: &mut std::process::Command) -> &str;
-}
-
-impl Remote for crate::FetchRemote {
-    fn set_up(&self, git: &mut std::process::Command) -> &str {
-        self.configure(git, 0);
-        self.url()
-    }
-}
-
-impl Remote for crate::PushRemote {
-    fn set_up(&self, git: &mut std::process::Command) -> &str {
-        self.configure(git, 0);
-        self.url()
-    }
-}
-
 /// Runs git with a remote's settings, and gives what it printed if it fails.
 pub(super) fn git_with(
     remote: &impl Remote,
@@ -312,8 +292,8 @@ pub(super) fn git_with(
         .env_clear()
         .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0")])
         .envs(std::env::var("PATH").map(|path| ("PATH", path)));
-    let url = remote.set_up(&mut git);
-    let output = git.args([command, url, refspec]).output().unwrap();
+    remote.configure(&mut git, 0);
+    let output = git.args([command, remote.url(), refspec]).output().unwrap();
     output
         .status
         .success()

@@ -1,9 +1,8 @@
 //! The suite on the Jira client, over HTTP to the fake, and what is peculiar to Jira.
 
-use harness_model::ItemKind;
 use harness_model::effect::{Board, CloseReason, Effect, Relation};
 use harness_model::tracker::{Happened, Permission, Query, User};
-use harness_model::{Env, ForgeKind, Item, Project};
+use harness_model::{Env, ForgeKind, Item, ItemKind, Project};
 use harness_testkit::jira::{
     BOT, DEPLOYMENTS, Deployment, GATEWAY, Jira, PROJECT, TOKEN, adf, generated_markdown,
 };

@@ -19,8 +19,8 @@ mod undo;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use crate::remote::GitRemote;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use harness_model::pull::GitRemote;
 use harness_model::tracker::{Identity, User};
 use harness_model::{Env, Item, ItemKind, Project};
 use serde_json::{Value, json};

@@ -16,10 +16,10 @@ mod undo;
 
 use std::sync::Arc;
 
+use crate::remote::GitRemote;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gitlab::api::projects::{issues, merge_requests};
 use gitlab::api::users::Users;
-use harness_model::pull::GitRemote;
 use harness_model::tracker::Identity;
 use harness_model::{Item, Project, Secret};
 use tokio::sync::OnceCell;

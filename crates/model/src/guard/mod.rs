@@ -1,7 +1,9 @@
 //! The one check between a plan and a forge.
 
 mod names;
+pub mod push;
 mod scrub;
+mod supervisor;
 #[cfg(test)]
 mod tests;
 
@@ -9,13 +11,15 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 pub use names::authority_to_add;
+pub use supervisor::{PICTURES_BRANCH, Supervisor};
 
+use self::push::{Lease, Push};
 use crate::effect::{CloseReason, Effect, EffectKind};
 use crate::grant::{Allowance, Grant};
 use crate::job::{Job, Scope};
 use crate::mask::Masker;
 use crate::plan::{Plan, Step, Subject};
-use crate::{Item, ItemKind, Project, text};
+use crate::{Error, Item, ItemKind, Project, text};
 
 #[derive(Clone, Copy)]
 pub struct Guard<'a> {
@@ -25,6 +29,8 @@ pub struct Guard<'a> {
     pub masker: &'a Masker,
     /// The plan was made by our own code, which sets control labels by its own rules.
     pub stock: bool,
+    /// Without it, no push is approved.
+    pub push: Option<Push<'a>>,
 }
 
 /// A plan within its grant, with its text cleaned. Only [`Guard::approve`] makes one.
@@ -55,16 +61,12 @@ impl Deref for ApprovedStep {
     }
 }
 
-/// Every way in which a plan exceeds its grant, each safe to print.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("the plan exceeds its grant, so none of it is applied: {}", .0.join("; "))]
-pub struct Refusal(pub Vec<String>);
-
 /// The steps so far: their kinds and the projects that they act in, by key.
 type Earlier<'a> = BTreeMap<&'a str, (EffectKind, &'a Project)>;
 
 impl Guard<'_> {
-    pub fn approve(&self, mut plan: Plan) -> Result<Approved, Refusal> {
+    pub fn approve(&self, mut plan: Plan) -> Result<Approved, Error> {
+        let spent = self.lease_pushes(&mut plan)?;
         let mut faults = self.over_cap(&plan);
         let mut earlier = Earlier::new();
         let mut forges = Vec::new();
@@ -86,15 +88,34 @@ impl Guard<'_> {
             |line: &mut String| *line = text::log_line(&self.masker.mask(&text::visible(line)));
         if !faults.is_empty() {
             faults.iter_mut().for_each(printable);
-            return Err(Refusal(faults));
+            let faults = faults.join("; ");
+            return Err(Error::failed(format!(
+                "the plan exceeds its grant, so none of it is applied: {faults}"
+            )));
         }
-        plan.warnings
-            .iter_mut()
-            .chain(&mut plan.failure)
-            .chain([&mut plan.outcome])
-            .for_each(printable);
+        plan.steps.retain(|step| !(spent && step.effect.kind() == EffectKind::Push));
+        plan.warnings.iter_mut().chain([&mut plan.outcome]).for_each(printable);
         let steps = plan.steps.iter().cloned().map(ApprovedStep).collect();
         Ok(Approved { plan, steps })
+    }
+
+    /// Holds each push to the push policy. True if the branch has already taken the commits.
+    fn lease_pushes(&self, plan: &mut Plan) -> Result<bool, Error> {
+        let mut spent = false;
+        for step in plan.steps.iter_mut().filter(|_| self.grant.allows(EffectKind::Push)) {
+            let Effect::Push { branch, head, lease } = &mut step.effect else { continue };
+            let push = self.push.filter(|push| {
+                push.change.head == *head && push.to.branch.as_ref() == Some(branch)
+            });
+            let push =
+                push.ok_or_else(|| Error::failed("the plan pushes commits that were not checked"))?;
+            match push.lease(branch, self.grant, &self.job.pins)? {
+                Lease::New => *lease = None,
+                Lease::At(commit) => *lease = Some(commit),
+                Lease::Spent => spent = true,
+            }
+        }
+        Ok(spent)
     }
 
     fn over_cap(&self, plan: &Plan) -> Vec<String> {

@@ -59,13 +59,10 @@ impl Guard<'_> {
             // A status can satisfy a required check, and a workflow can do anything.
             Effect::SetStatus(status) => admit(&status.name, false),
             Effect::StartWorkflow(run) => admit(&run.name, false),
-            Effect::Push { branch, paths, .. } => {
+            Effect::Push { branch, .. } => {
                 let own =
                     branch.starts_with("agent/") || self.job.pins.branch.as_ref() == Some(branch);
-                admit(branch, own)?;
-                paths.iter().find(|path| !self.grant.may_change(path)).map_or(Ok(()), |path| {
-                    Err(format!("{path} steers CI or the agents; see grant.push.protected_paths"))
-                })
+                admit(branch, own)
             }
             Effect::Comment { .. }
             | Effect::UpdateIssue(_)

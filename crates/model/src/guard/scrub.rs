@@ -66,7 +66,7 @@ pub(super) fn step(step: &mut Step, forge: ForgeKind, masker: &Masker) -> Result
                 return Err("the name of a workflow's input holds a secret".into());
             }
         }
-        Effect::Notify { text, links } => {
+        Effect::Notify { text, links, .. } => {
             plain(text);
             links.iter_mut().flat_map(|link| [&mut link.text, &mut link.url]).for_each(plain);
         }

@@ -18,7 +18,7 @@ fn approve(
     grant: Value,
     authority: Permission,
     steps: Vec<(Subject, Effect)>,
-) -> Result<Approved, Refusal> {
+) -> Result<Approved, Error> {
     let job = Job {
         run: "r".into(),
         agent: "a".into(),
@@ -38,15 +38,24 @@ fn approve(
     for (index, (on, effect)) in steps.into_iter().enumerate() {
         plan.push(index.to_string(), on, effect);
     }
+    let branch = plan.steps.iter().find_map(|step| match &step.effect {
+        Effect::Push { branch, .. } => Some(branch.clone()),
+        _ => None,
+    });
+    let to = push::Destination { branch, ..Default::default() };
+    let paths = vec![".github/workflows/ci.yml".to_owned()];
+    let change = crate::change::ChangeSet { head: "checked".into(), paths, ..Default::default() };
+    let push = Some(Push { to: &to, change: &change });
     let (grant, masker) =
         (serde_json::from_value(grant).unwrap(), Masker::new([Secret::new("open-sesame")]));
-    Guard { grant: &grant, job: &job, scope: &scope, masker: &masker, stock: false }.approve(plan)
+    Guard { grant: &grant, job: &job, scope: &scope, masker: &masker, stock: false, push }
+        .approve(plan)
 }
 
 fn refusal(grant: Value, steps: Vec<(Subject, Effect)>) -> String {
     approve(grant, Permission::Write, steps)
         .err()
-        .map(|refusal| refusal.0.join("; "))
+        .map(|refusal| refusal.to_string())
         .unwrap_or_default()
 }
 
@@ -80,18 +89,22 @@ fn new_issues_stay_on_the_allowlist_and_can_be_acted_on() {
 }
 
 #[test]
-fn a_push_keeps_off_ci_configuration_and_other_branches() {
-    let push = |branch: &str, path: &str| {
-        let (branch, paths) = (branch.into(), vec![path.into()]);
-        vec![(target(), Effect::Push { branch, head: "h".into(), lease: None, paths })]
+fn a_push_takes_the_checked_commits_to_a_granted_branch() {
+    let push = |branch: &str, head: &str| {
+        vec![(
+            target(),
+            Effect::Push { branch: branch.into(), head: head.into(), lease: Some("any".into()) },
+        )]
     };
-    for path in [".github/workflows/ci.yml", ".GitHub", ".harness/config.yaml", ".gitlab-ci.yml"] {
-        assert!(refusal(json!({"push": {}}), push("agent/1-x", path)).contains("protected_paths"));
-    }
-    assert_eq!(refusal(json!({"push": {}}), push("agent/1-x", ".github/README.md")), "");
-    assert!(refusal(json!({"push": {}}), push("main", "a")).contains("not allowed"));
-    let opened = json!({"push": {"protected_paths": [".github/workflows/*"]}});
-    assert_eq!(refusal(opened, push("agent/1-x", ".github/workflows/ci.yml")), "");
+    let opened = || json!({"push": {"protected_paths": [".github/workflows/*"]}});
+    assert!(refusal(json!({"push": {}}), push("agent/1-x", "checked")).contains("protected-path"));
+    assert!(refusal(opened(), push("main", "checked")).contains("not allowed"));
+    assert!(refusal(opened(), push("agent/1-x", "other")).contains("were not checked"));
+    let approved = approve(opened(), Permission::Write, push("agent/1-x", "checked")).unwrap();
+    assert!(
+        matches!(approved.steps()[0].effect, Effect::Push { lease: None, .. }),
+        "a planner chose the lease"
+    );
 }
 
 proptest! {

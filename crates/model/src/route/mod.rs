@@ -85,8 +85,7 @@ pub fn admit(
     author: Option<Permission>,
 ) -> Result<Trigger, String> {
     conditions(&rule.when, event)?;
-    // On GitLab a command or a label takes write access, and does nothing to a fork.
-    let strict = event.project.forge() == crate::ForgeKind::GitLab
+    let strict = event.project.forge().commands_need_write()
         && (rule.when.command.is_some() || rule.when.label.is_some());
     let needed =
         rule.gate.permission.max(if strict { Permission::Write } else { Permission::None });

@@ -1,7 +1,6 @@
 //! What a run is about. None of these types names a server: that comes from trusted settings.
 
 mod forges;
-mod old_servers;
 
 use std::fmt;
 
@@ -9,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::forges::ForgeKind;
 use self::forges::Paths;
-pub use self::old_servers::Servers;
 
 /// A repository or a Jira project. Its path is always safe to put in a URL or a file name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

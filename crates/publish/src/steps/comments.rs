@@ -38,7 +38,7 @@ impl Applier<'_> {
 
     /// Of the steps that follow a posted comment, the keys of those that closed or labelled an
     /// item, as its history shows. No marker records these, and a person may have undone them.
-    pub async fn finished_after(&self, steps: &[ApprovedStep]) -> Result<Vec<String>> {
+    pub(crate) async fn finished_after(&self, steps: &[ApprovedStep]) -> Result<Vec<String>> {
         let mut keys = Vec::new();
         let Some((comment, later)) = steps.split_first() else { return Ok(keys) };
         let Some(posted) = self.posted_at(comment).await? else { return Ok(keys) };
@@ -135,7 +135,7 @@ impl Applier<'_> {
     }
 
     /// Removes this run's report of a failure, once a later `apply` has finished the work.
-    pub async fn retract_failure(&self) -> Result<()> {
+    pub(crate) async fn retract_failure(&self) -> Result<()> {
         let Some(item) = self.job.target.item() else { return Ok(()) };
         let (ours, comments) = self.thread(FAILURE_KEY, item).await?;
         self.delete_signed(&ours, item, &comments, 0).await

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use harness_forge::undo::Setting;
 
 /// Hears of each write before it is sent.
-pub trait Witness: Sync {
+pub(crate) trait Witness: Sync {
     fn intends(&self, intent: Intent);
 }
 

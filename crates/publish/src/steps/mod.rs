@@ -19,15 +19,16 @@ use harness_model::guard::{Approved, ApprovedStep};
 use harness_model::job::Job;
 use harness_model::marker::{Marker, Namespace, Stamp};
 use harness_model::plan::{Creation, Creations, Step, Subject};
-use harness_model::pull::GitRemote;
+
 use harness_model::tracker::{Identity, State, User};
 use harness_model::{Item, Project, text};
 
 use harness_forge::Writers;
 use harness_forge::undo::Setting;
 use harness_forge::{Dialect, ForgeError, Readers, Result};
+pub use intent::Intent;
 pub(crate) use intent::digest;
-pub use intent::{Intent, Switch, Witness};
+pub(crate) use intent::{Switch, Witness};
 pub(crate) use items::REMEMBERED;
 
 /// In every marker, so that a hand-off can carry the authority of whoever began the chain.
@@ -37,7 +38,7 @@ const AUTHORITY_FACTS: [&str; 2] = ["authority", "authorised_at"];
 const LOOKS: [Duration; 3] =
     [Duration::from_millis(50), Duration::from_millis(500), Duration::from_secs(2)];
 
-pub struct Applier<'a> {
+pub(crate) struct Applier<'a> {
     forges: &'a Writers,
     job: &'a Job,
     namespace: Namespace,
@@ -50,7 +51,7 @@ pub struct Applier<'a> {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Applied {
+pub(crate) struct Applied {
     /// False when the forge already was as the step asks.
     pub changed: bool,
     pub url: Option<String>,
@@ -69,18 +70,18 @@ impl Applied {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(forges: &'a Writers, job: &'a Job, namespace: Namespace) -> Self {
+    pub(crate) fn new(forges: &'a Writers, job: &'a Job, namespace: Namespace) -> Self {
         let (labels, wanted) = Default::default();
         Self { forges, job, namespace, witness: &(), labels, wanted }
     }
 
-    pub fn witnessed_by(self, witness: &'a dyn Witness) -> Self {
+    pub(crate) fn witnessed_by(self, witness: &'a dyn Witness) -> Self {
         Self { witness, ..self }
     }
 
     /// Refuses, before any write, a plan that a forge cannot carry out. Returns a sentence for each
     /// step that will be done in another way than its name says.
-    pub async fn check(&mut self, plan: &Approved) -> Result<Vec<String>> {
+    pub(crate) async fn check(&mut self, plan: &Approved) -> Result<Vec<String>> {
         for step in plan.steps().iter().filter(|step| !step.optional) {
             if let (Effect::AddLabels { labels }, Subject::Item(item)) = (&step.effect, &step.on) {
                 self.wanted.extend(
@@ -105,13 +106,13 @@ impl<'a> Applier<'a> {
 
     /// How many steps an earlier `apply` is known to have finished: all those before the last
     /// comment that it left. They are not done again, even if a person has since undone them.
-    pub async fn finished(&self, plan: &Approved) -> Result<usize> {
+    pub(crate) async fn finished(&self, plan: &Approved) -> Result<usize> {
         let posted = try_join_all(plan.steps().iter().map(|step| self.is_posted(step))).await?;
         Ok(posted.iter().rposition(|posted| *posted).unwrap_or(0))
     }
 
     /// What a finished step created, if anything.
-    pub async fn recall(&self, step: &ApprovedStep) -> Result<Applied> {
+    pub(crate) async fn recall(&self, step: &ApprovedStep) -> Result<Applied> {
         match (&step.effect, &step.on) {
             (Effect::CreateIssue { .. } | Effect::OpenPr(_), Subject::Project(project)) => {
                 let found = self.find_item(step, project).await?;
@@ -121,21 +122,12 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// Where an approved push goes, with a credential that may write.
-    pub async fn push_remote(&self, step: &ApprovedStep) -> Result<GitRemote> {
-        match (&step.effect, &step.on) {
-            (
-                Effect::Push { paths, .. },
-                Subject::Project(project) | Subject::Item(Item { project, .. }),
-            ) => self.forges.push_remote(project, paths).await.map(Into::into),
-            _ => {
-                Err(ForgeError::Unsupported(format!("{} is not a push to a repository", step.key)))
-            }
-        }
-    }
-
     /// Carries out any step but a push or a notice, which do not go through a forge's API.
-    pub async fn apply(&mut self, step: &ApprovedStep, created: &Creations) -> Result<Applied> {
+    pub(crate) async fn apply(
+        &mut self,
+        step: &ApprovedStep,
+        created: &Creations,
+    ) -> Result<Applied> {
         match &step.on {
             Subject::Project(project) => self.on_project(step, project).await,
             Subject::Item(item) => self.on_item(step, item).await,

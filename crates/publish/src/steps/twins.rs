@@ -20,7 +20,7 @@ const STRAGGLING: SignedDuration = SignedDuration::from_mins(5);
 
 impl Applier<'_> {
     /// For a step that an earlier `apply` finished, and that is therefore not applied again.
-    pub async fn remove_twins(&self, step: &ApprovedStep) -> Result<()> {
+    pub(crate) async fn remove_twins(&self, step: &ApprovedStep) -> Result<()> {
         let (project, item) = match &step.on {
             Subject::Item(item) => (&item.project, Some(item)),
             Subject::Project(project) => (project, None),

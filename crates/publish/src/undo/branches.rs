@@ -12,7 +12,7 @@ use harness_forge::undo::Branch;
 use harness_forge::{ForgeError, Result};
 
 impl Undo<'_> {
-    pub async fn branches(&self, items: &BTreeSet<Item>) -> Result<Vec<Finding>> {
+    pub(crate) async fn branches(&self, items: &BTreeSet<Item>) -> Result<Vec<Finding>> {
         let mut findings: Vec<Finding> = Vec::new();
         for (_, intent) in &self.intents {
             let Intent::Branch { project, name } = intent else { continue };

@@ -25,7 +25,7 @@ use harness_forge::Writers;
 use harness_forge::undo::Setting;
 use harness_forge::{Dialect, Readers, Result};
 
-pub struct Undo<'a> {
+pub(crate) struct Undo<'a> {
     pub forges: &'a Writers,
     pub job: &'a Job,
     /// The job is a flow, whose steps have run ids that begin with its own.
@@ -35,7 +35,7 @@ pub struct Undo<'a> {
 }
 
 /// One write of the run that still stands.
-pub struct Finding {
+pub(crate) struct Finding {
     /// An item or a project.
     pub on: String,
     /// What would take it back, such as `remove_labels`.
@@ -45,7 +45,7 @@ pub struct Finding {
     pub reversal: Result<Reversal, String>,
 }
 
-pub struct Reversal(Item, Action);
+pub(crate) struct Reversal(Item, Action);
 
 enum Action {
     Label(String, bool),
@@ -75,7 +75,7 @@ struct Evidence<'a> {
 
 impl Undo<'_> {
     /// The items that the run may have written to.
-    pub async fn items(&self) -> Result<BTreeSet<Item>> {
+    pub(crate) async fn items(&self) -> Result<BTreeSet<Item>> {
         let mut items: BTreeSet<Item> = self.job.target.item().cloned().into_iter().collect();
         let mut projects = BTreeSet::from([self.job.target.project()]);
         for (_, intent) in &self.intents {
@@ -105,7 +105,7 @@ impl Undo<'_> {
     }
 
     /// In the order to take them back. Marked bodies go last, since they vouch for the rest.
-    pub async fn findings(&self, item: &Item) -> Result<Vec<Finding>> {
+    pub(crate) async fn findings(&self, item: &Item) -> Result<Vec<Finding>> {
         let seen = self.evidence(item).await?;
         let findings = seen.switches(item).chain(seen.settings(item).await?).chain(seen.opening());
         Ok(findings
@@ -133,7 +133,7 @@ impl Undo<'_> {
         Ok(Evidence { undo: self, us, issue, comments, history, reviews, threads, pull })
     }
 
-    pub async fn revert(&self, Reversal(item, action): &Reversal) -> Result<()> {
+    pub(crate) async fn revert(&self, Reversal(item, action): &Reversal) -> Result<()> {
         let (client, code) =
             (self.forges.client(&item.project)?, || self.forges.code_client(&item.project));
         let one = std::slice::from_ref;

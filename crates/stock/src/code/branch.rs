@@ -1,6 +1,7 @@
 //! Which branch the work goes to, and which it is meant for.
 
-use harness_model::change::{Category, ChangeSet, Failure, RemoteBranch};
+use harness_model::change::{ChangeSet, RemoteBranch};
+use harness_model::failure::{Category, Failure};
 use harness_model::pull::Pull;
 use harness_model::{Item, Project, text};
 use sha2::{Digest, Sha256};
@@ -48,7 +49,6 @@ pub(super) fn target(
     chosen: &str,
     default: &str,
     allowed: Option<&[String]>,
-    change: &ChangeSet,
 ) -> Result<(String, Option<String>), Failure> {
     let refuse = |detail| Err(Category::BranchValidation.because(detail));
     let (target, warning) = match allowed {
@@ -67,12 +67,7 @@ pub(super) fn target(
             )),
         ),
     };
-    match change.built_on.first() {
-        Some(other) if !change.built_on.iter().any(|name| name == target) => refuse(format!(
-            "The commits build on {other}, but the pull request would be for {target}."
-        )),
-        _ => Ok((target.to_owned(), warning)),
-    }
+    Ok((target.to_owned(), warning))
 }
 
 /// The forge's branch that the work would go to, if it exists: the one that an earlier `apply`
@@ -85,66 +80,25 @@ pub(crate) fn existing<'a>(change: &'a ChangeSet, wanted: &str) -> Option<&'a Re
         .or(named)
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) enum Destination {
-    Push {
-        branch: String,
-        lease: Option<String>,
-    },
-    /// The branch holds the commits, and has since moved on.
-    Overtaken {
-        branch: String,
-    },
-    /// Another run did this work meanwhile.
-    Lost {
-        branch: String,
-    },
-}
-
-/// `pull` is the open pull request from the [`existing`] branch, and whether it refers to the issue.
-pub(crate) fn destination(
-    change: &ChangeSet,
-    wanted: &str,
-    pull: Option<(&Item, bool)>,
-) -> Result<Destination, Failure> {
+/// The branch to push to, or why the work is no longer needed. `has_pull` is whether a pull request
+/// is open from the [`existing`] branch.
+pub(crate) fn choose(change: &ChangeSet, wanted: &str, has_pull: bool) -> Result<String, String> {
     let found = existing(change, wanted);
-    let collision = |why: String| Err(Category::BranchCollision.because(why));
-    if let Some((pull, false)) = pull {
-        return collision(format!("{pull} is open on {wanted}, and does not refer to this issue."));
+    if let Some(pushed) = found.filter(|branch| branch.has_change) {
+        return Ok(pushed.name.clone());
     }
-    if let Some(RemoteBranch { name, head, before, .. }) = found.filter(|branch| branch.has_change)
-    {
-        let branch = name.clone();
-        return Ok(if *head == change.head {
-            Destination::Push { branch, lease: before.clone() }
-        } else {
-            Destination::Overtaken { branch }
-        });
-    }
-    let moved = |branch: &RemoteBranch| branch.before.as_ref() != Some(&branch.head);
     let rival = |branch: &&RemoteBranch| {
-        branch.only_ours && moved(branch) && (branch.before.is_none() || branch.name == wanted)
+        let moved = branch.before.as_ref() != Some(&branch.head);
+        branch.only_ours && moved && (branch.before.is_none() || branch.name == wanted)
     };
     if let Some(rival) = change.remote.iter().find(rival) {
-        return Ok(Destination::Lost { branch: rival.name.clone() });
+        return Err(format!("another run pushed {} first", rival.name));
     }
-    let Some(found) = found else {
-        return Ok(Destination::Push { branch: wanted.to_owned(), lease: None });
-    };
-    match pull {
-        Some(_) if moved(found) => Err(Category::PushRejected
-            .because(format!("Someone pushed to {wanted} while the agent worked."))),
-        Some((pull, _)) if !found.fast_forward && !found.only_ours => {
-            collision(format!("The push would drop other people's commits from {pull}."))
-        }
-        None if !found.only_ours => {
-            let free = |name: &String| change.remote.iter().all(|branch| branch.name != *name);
-            let branch =
-                (2..).map(|number| format!("{wanted}-{number}")).find(free).unwrap_or_default();
-            Ok(Destination::Push { branch, lease: None })
-        }
-        _ => Ok(Destination::Push { branch: wanted.to_owned(), lease: found.before.clone() }),
+    if has_pull || found.is_none_or(|found| found.only_ours) {
+        return Ok(wanted.to_owned());
     }
+    let free = |name: &String| change.remote.iter().all(|branch| branch.name != *name);
+    Ok((2..).map(|number| format!("{wanted}-{number}")).find(free).unwrap_or_default())
 }
 
 #[cfg(test)]

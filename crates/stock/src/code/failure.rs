@@ -1,15 +1,11 @@
 //! The one comment that a failed run of the code or fix agent leaves.
 
-use harness_forge::{CodeRead, ForgeError};
-use harness_model::change::{Category, Failure};
-use harness_model::effect::Effect;
-use harness_model::marker::FAILURE_KEY;
+use harness_model::failure::{Category, Failure};
 use harness_model::mask::Masker;
-use harness_model::plan::Plan;
-use harness_model::{Project, text};
+use harness_model::text;
 
+use crate::Run;
 use crate::knobs::Knobs;
-use crate::{Gathered, Planner, Run, fixed};
 
 const LINE_BYTES: usize = 500;
 
@@ -25,31 +21,13 @@ impl Reporter {
         Self { retry, detail_lines: usize::try_from(lines).unwrap_or(usize::MAX) }
     }
 
-    pub(crate) fn planner(&self, run: Run<'_>, planned: Result<Plan, Failure>) -> Planner {
-        fixed(planned.unwrap_or_else(|failure| self.plan(run, &failure)))
-    }
-
-    pub(crate) fn refuse(&self, run: Run<'_>, failure: &Failure) -> Gathered {
-        Gathered::Skip { reason: failure.to_string(), plan: self.plan(run, failure) }
-    }
-
-    /// A plan that does nothing but report.
-    fn plan(&self, run: Run<'_>, failure: &Failure) -> Plan {
-        let mut plan = Plan::new(failure.category.to_string());
-        if let Some(item) = run.job.target.item() {
-            plan.push(FAILURE_KEY, item, Effect::comment(self.comment(run, failure)));
-        }
-        plan.failure = Some(format!("{}: {}", failure.category, self.tail(&failure.detail)));
-        plan
-    }
-
-    pub(crate) fn comment(&self, run: Run<'_>, Failure { category, detail }: &Failure) -> String {
+    pub(crate) fn comment(&self, run: Run<'_>, failure: &Failure) -> String {
+        let category = &failure.category;
         let (agent, retry, (cause, remedy)) = (&run.job.agent, self.retry, advice(*category));
         let mut body =
             format!("**The {agent} agent failed:** `{category}` (exit code 1)\n\n{cause}\n\n");
-        let detail = self.tail(detail);
-        // Even the place of a secret helps someone who is looking for it.
-        if *category != Category::SecretScan && !detail.is_empty() {
+        let detail = self.tail(failure.detail());
+        if !failure.is_redacted() && !detail.is_empty() {
             body += &format!("{}\n\n", text::fenced("text", &detail).trim_end());
         }
         format!("{body}**Next:** {remedy} To try again, comment `{retry}`.{}", run_link(run))
@@ -66,20 +44,6 @@ impl Reporter {
 
 pub(crate) fn run_link(run: Run<'_>) -> String {
     run.link.map(|link| format!(" [See the run]({link}).")).unwrap_or_default()
-}
-
-/// Why nothing may be pushed, if one of the branches takes only signed commits.
-pub(crate) async fn unsigned(
-    code: &dyn CodeRead,
-    project: &Project,
-    branches: [&str; 2],
-) -> Result<Option<Failure>, ForgeError> {
-    let asked = branches.map(|branch| code.requires_signed_commits(project, branch));
-    let required = futures_util::future::try_join_all(asked).await?;
-    let branch = branches.into_iter().zip(required).find(|(_, required)| *required);
-    Ok(branch.map(|(branch, _)| {
-        Category::SignedCommits.because(format!("{branch} requires signed commits."))
-    }))
 }
 
 /// What happened, and what a maintainer can do about it.

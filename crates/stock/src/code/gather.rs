@@ -7,11 +7,11 @@ use harness_model::effect::Effect;
 use harness_model::job::Pins;
 use harness_model::plan::Plan;
 use harness_model::pull::Pull;
-use harness_model::tracker::{Identity, Issue, LinkedPull, Permission, Query, State, Visibility};
+use harness_model::tracker::{Identity, Issue, LinkedPull, Query, State, Visibility};
 use harness_model::{Item, ItemKind, labels, text};
 
-use super::{Code, branch, failure};
-use crate::{Checkout, Context, Error, Gathered, Run, authority, render};
+use super::{Code, branch};
+use crate::{Checkout, Context, Error, Gathered, Run, render};
 
 const ISSUE_BYTES: usize = 24_000;
 const COMMENTS_BYTES: usize = 16_000;
@@ -20,9 +20,6 @@ const OPEN_PULLS: usize = 300;
 pub(crate) const MAINTAINER: &str = "# From the maintainer who started this run";
 
 pub(super) async fn gather(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
-    if run.job.trigger.authority < Permission::Write {
-        return Ok(Gathered::skip("only someone with write access can start the code agent"));
-    }
     match run.job.target.item() {
         Some(_) => for_issue(agent, run).await,
         None => for_prompt(agent, run).await,
@@ -45,7 +42,7 @@ async fn for_prompt(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
     proceed(agent, run, context, &name, "").await
 }
 
-/// Ends the first message, unless the commits could never be pushed.
+/// Ends the first message.
 async fn proceed(
     agent: &Code,
     run: Run<'_>,
@@ -53,12 +50,8 @@ async fn proceed(
     branch: &str,
     history: &str,
 ) -> Result<Gathered, Error> {
-    let (project, code) = run.code()?;
     let default = run.default_branch().await?;
     let default = default.as_deref().unwrap_or("main");
-    if let Some(failure) = failure::unsigned(code, project, [default, branch]).await? {
-        return Ok(agent.reporter.refuse(run, &failure));
-    }
     let targets = agent.allowed_targets.as_ref().map_or(default.to_owned(), |list| list.join(", "));
     context.task += &format!(
         "\n# This run\n\nYou are on `{branch}`. {history}\nAllowed for `target_branch`: {targets}. For any but `{default}`, \
@@ -81,8 +74,8 @@ async fn for_issue(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
     if issue.item.kind != ItemKind::Issue {
         return Err(run.wrong_target(ItemKind::Issue));
     }
-    if let Some(skip) = unauthorised(run, &issue).await? {
-        return Ok(skip);
+    if issue.state != State::Open {
+        return Ok(Gathered::skip("the issue is closed"));
     }
 
     let (force, guidance) = instruction(run.job.trigger.instruction.as_deref().unwrap_or_default());
@@ -141,23 +134,6 @@ fn instruction(text: &str) -> (bool, &str) {
     let first = text.split(['\n', '\r']).next().and_then(|line| line.split_whitespace().next());
     let rest = text.trim().strip_prefix("--force").filter(|_| first == Some("--force"));
     (rest.is_some(), rest.unwrap_or(text).trim())
-}
-
-async fn unauthorised(run: Run<'_>, issue: &Issue) -> Result<Option<Gathered>, Error> {
-    if issue.state != State::Open {
-        return Ok(Some(Gathered::skip("the issue is closed")));
-    }
-    let Some(editor) = authority::edited_below(run, issue, Permission::Write).await? else {
-        return Ok(None);
-    };
-    let reason =
-        format!("{} edited the issue after this run was asked for", text::code(&editor.login));
-    let mut plan = Plan::new("edited");
-    let body = format!(
-        "The code agent did not start: {reason}. A maintainer who has read the new text can comment `/fs-code`."
-    );
-    plan.push("edited", &issue.item, Effect::comment(body));
-    Ok(Some(Gathered::Skip { reason, plan }))
 }
 
 /// Where the tracker cannot tell, these are the repository's newest that name the issue.

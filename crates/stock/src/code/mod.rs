@@ -9,12 +9,14 @@ mod plan;
 use async_trait::async_trait;
 use harness_model::Item;
 use harness_model::agent::AgentDef;
-use harness_model::change::{Commands, Failure};
+use harness_model::change::Commands;
 use harness_model::effect::EffectKind;
+use harness_model::failure::Failure;
 use harness_model::pull::MergeMethod;
 
 use crate::knobs::Knobs;
-use crate::{Agent, Error, Gathered, Planner, Run, Work};
+use crate::traits::{DefaultTarget, Stock, Traits};
+use crate::{Agent, Error, Gathered, Planner, Pushing, Run, Work, fixed};
 use failure::Reporter;
 pub(crate) use gather::MAINTAINER;
 
@@ -31,7 +33,13 @@ struct Code {
     briefing: String,
 }
 
-pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+pub(crate) const STOCK: Stock = Stock {
+    name: "code",
+    build,
+    traits: Traits { default_target: DefaultTarget::Prompt, opens_pulls: true, ..Traits::NONE },
+};
+
+fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
     let mut exactly_true =
         |key, variable| knobs.text(key, variable).is_some_and(|text| text == "true");
     let (force, auto_merge) =
@@ -88,8 +96,12 @@ impl Agent for Code {
         gather::gather(self, run).await
     }
 
+    fn pushing(&self) -> Pushing {
+        Pushing::Always
+    }
+
     async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
-        let planner = self.reporter.planner(run, plan::observe(self, run, work).await?);
+        let planner = fixed(plan::observe(self, run, work).await?);
         let apart = |item: &&Item| {
             run.scope.code.as_ref().is_some_and(|code| code.forge() != item.project.forge())
         };

@@ -1,16 +1,16 @@
 //! The post phase: from checked commits to a pull request.
 
 use futures_util::future::{try_join, try_join3};
-use harness_model::change::{ChangeSet, Changes, Failure, LEFTOVERS, branch_prefix};
+use harness_model::change::{ChangeSet, LEFTOVERS, branch_prefix};
 use harness_model::effect::{Effect, IssueLink, NewPull};
+use harness_model::failure::{Category, Failure};
 use harness_model::plan::{Creation, Creations, Plan, Subject};
 use harness_model::pull::{MergeMethod, Pull};
 use harness_model::tracker::{Comment, Happened, Identity, Issue, Query, State, User};
 use harness_model::{Item, ItemKind, Project, labels, text};
 use serde::Deserialize;
 
-use super::branch::{self, Destination};
-use super::{Code, description, failure};
+use super::{Code, branch, description, failure};
 use crate::{Error, Run, Work};
 
 const PULL_KEY: &str = "pull";
@@ -39,26 +39,16 @@ struct Seen {
     offered: bool,
 }
 
-pub(super) async fn observe(
-    agent: &Code,
-    run: Run<'_>,
-    work: Work,
-) -> Result<Result<Plan, Failure>, Error> {
+pub(super) async fn observe(agent: &Code, run: Run<'_>, work: Work) -> Result<Plan, Error> {
     let (tracker, outcome) = (run.tracker()?, work.parse::<Outcome>()?);
-    let change = match work.changes {
-        Changes::None => return Ok(Ok(no_change(run, &outcome))),
-        Changes::Blocked(failure) => return Ok(Err(failure)),
-        Changes::Checked(change) => change,
-    };
+    let Some(change) = work.changes.checked()? else { return Ok(no_change(run, &outcome)) };
     let (project, code) = run.code()?;
     let host = run.forges.tracker(project)?;
     let (info, us) = try_join(host.project(project), host.identity()).await?;
     let default = info.default_branch.as_deref().unwrap_or("main");
     let allowed = agent.allowed_targets.as_deref();
-    let (base, warning) = match branch::target(&outcome.target_branch, default, allowed, &change) {
-        Ok(target) => target,
-        Err(failure) => return Ok(Err(failure)),
-    };
+    let (base, warning) =
+        branch::target(&outcome.target_branch, default, allowed).map_err(Error::refused)?;
     let wanted = branch::name(
         &branch_prefix(run.job),
         change.branch.as_ref().or(run.job.pins.branch.as_ref()).map_or("", |name| name),
@@ -78,18 +68,7 @@ pub(super) async fn observe(
             None => Ok(None),
         }
     };
-    let (issue, (pull, ours, unsigned)) = try_join(
-        issue,
-        try_join3(
-            pull,
-            host.search(project, &query),
-            failure::unsigned(code, project, [&base, &wanted]),
-        ),
-    )
-    .await?;
-    if let Some(failure) = unsigned {
-        return Ok(Err(failure));
-    }
+    let (issue, pull, ours) = try_join3(issue, pull, host.search(project, &query)).await?;
     let stamp = |pull: &Issue| us.marker(&pull.author, &pull.body)?.0.stamp;
     let opened = ours.into_iter().find(|pull| {
         stamp(pull).is_some_and(|stamp| stamp.run == run.job.run && stamp.agent == run.job.agent)
@@ -101,10 +80,9 @@ pub(super) async fn observe(
     let seen = Seen { issue, us, pull, opened, offered };
     let proposal =
         Proposal { agent, project, outcome: &outcome, change: &change, base, seen: &seen };
-    Ok(proposal.plan(&wanted).map(|mut plan| {
-        plan.warnings.extend(warning.into_iter().chain(change.warnings.iter().cloned()));
-        plan
-    }))
+    let mut plan = proposal.plan(&wanted).map_err(Error::refused)?;
+    plan.warnings.extend(warning);
+    Ok(plan)
 }
 
 /// A tracker does not notice a pull request on another forge, so the issue is told.
@@ -159,18 +137,18 @@ impl Proposal<'_> {
                 .as_ref()
                 .is_none_or(|(issue, _)| branch::refers_to(pull, &issue.item, project))
         };
-        let pull = seen.pull.as_ref().map(|pull| (&pull.issue.item, related(pull)));
-        let mut plan = Plan::new("pull-request");
-        let branch = match branch::destination(change, wanted, pull)? {
-            Destination::Lost { branch } => {
-                return stand_down(format!("another run pushed {branch} first"));
-            }
-            Destination::Overtaken { branch } => branch,
-            Destination::Push { branch, lease } => {
-                plan.push("push", project, change.push_to(&branch, lease));
-                branch
-            }
+        if let Some(pull) = seen.pull.as_ref().filter(|pull| !related(pull)) {
+            let item = &pull.issue.item;
+            return Err(Category::BranchCollision.because(format!(
+                "{item} is open on {wanted}, and does not refer to this issue."
+            )));
+        }
+        let branch = match branch::choose(change, wanted, seen.pull.is_some()) {
+            Ok(branch) => branch,
+            Err(lost) => return stand_down(lost),
         };
+        let mut plan = Plan::new("pull-request");
+        plan.push("push", project, change.push_to(&branch));
         // A rename leaves the old branch's pull request behind.
         let pull = seen.pull.as_ref().filter(|pull| pull.head_branch == branch);
         let subject = match pull {

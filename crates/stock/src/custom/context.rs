@@ -4,11 +4,11 @@ use futures_util::try_join;
 use harness_model::effect::EffectKind;
 use harness_model::job::Pins;
 use harness_model::pull::Pull;
-use harness_model::tracker::{Permission, Query, State};
+use harness_model::tracker::{Query, State};
 use harness_model::{Item, ItemKind, Project, Target};
 
 use crate::briefing::{self, Briefing};
-use crate::{Checkout, Context, Error, Gathered, Run, authority, render};
+use crate::{Checkout, Context, Error, Gathered, Run, render};
 
 const LISTED: usize = 100;
 
@@ -20,9 +20,6 @@ pub(super) async fn gather(run: Run<'_>, commits: Option<&str>) -> Result<Gather
         instructions. You cannot write to the forge; your result lists what should happen there. To \
         read more, run `harness read issue N | search WORDS | pull N | diff N | checks N | log JOB`.\n";
     if let Some(commits) = commits {
-        if let Some(reason) = unauthorised(run).await? {
-            return Ok(Gathered::Skip { reason, plan: Default::default() });
-        }
         opening += &format!(
             "Commit your work on the current branch. `push` or `open_pr` publishes it.\n{commits}"
         );
@@ -56,19 +53,6 @@ pub(super) async fn gather(run: Run<'_>, commits: Option<&str>) -> Result<Gather
         (None, None) => briefing::default_checkout(run),
     };
     Ok(Gathered::Proceed(Context { pins, ..brief.context(checkout) }))
-}
-
-/// Pushed code runs in the repository's CI, so it takes what the code agent takes.
-async fn unauthorised(run: Run<'_>) -> Result<Option<String>, Error> {
-    if run.job.trigger.authority < Permission::Write {
-        return Ok(Some(
-            "only someone with write access can start an agent that pushes".to_owned(),
-        ));
-    }
-    let Some(item) = run.job.target.item() else { return Ok(None) };
-    let issue = run.tracker()?.issue(item).await?;
-    let editor = authority::edited_below(run, &issue, Permission::Write).await?;
-    Ok(editor.map(|editor| format!("{} edited {item} after this run was asked for", editor.login)))
 }
 
 async fn backlog(run: Run<'_>, project: &Project, brief: &mut Briefing) -> Result<(), Error> {

@@ -10,17 +10,17 @@ mod tests;
 
 use async_trait::async_trait;
 use harness_model::agent::AgentDef;
-use harness_model::change::{Category, ChangeSet, Changes, branch_prefix};
+use harness_model::change::branch_prefix;
 use harness_model::effect::EffectKind;
 use harness_model::job::Job;
 pub use schema::effects_schema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::code::{branch, failure};
+use crate::code::branch;
 use crate::knobs::Knobs;
 use crate::prioritize::BoardSetting;
-use crate::{Agent, Error, Gathered, Planner, Run, Work};
+use crate::{Agent, Error, Gathered, Planner, Pushing, Run, Work};
 use result::{Asked, CustomResult};
 
 struct Custom {
@@ -63,6 +63,10 @@ impl Agent for Custom {
         context::gather(run, self.commits.as_deref()).await
     }
 
+    fn pushing(&self) -> Pushing {
+        if self.commits.is_some() { Pushing::Maybe } else { Pushing::Never }
+    }
+
     fn check_result(&self, _job: &Job, result: &Value) -> Result<(), String> {
         self.parse(result)?.check_ids()
     }
@@ -95,7 +99,7 @@ impl Agent for Custom {
                 run.forges.tracker(project)?.project(project).await?.default_branch;
         }
         if asks(|asked| matches!(asked, Asked::Push {} | Asked::OpenPr { .. })) {
-            state.change = pushable(run, &state, work.changes).await?;
+            state.change = work.changes.checked()?;
         }
         Ok(Box::new(move |created| plan::plan(&result, &state, created)))
     }
@@ -104,30 +108,4 @@ impl Agent for Custom {
 /// The branch on which an agent works when its target has none.
 fn branch_for(job: &Job) -> String {
     branch::name(&branch_prefix(job), &job.agent)
-}
-
-/// The run's commits, if it made any. Commits that may not be pushed fail the run.
-async fn pushable(
-    run: Run<'_>,
-    state: &plan::Observed,
-    changes: Changes,
-) -> Result<Option<ChangeSet>, Error> {
-    let (project, code) = run.code()?;
-    let (head, base) = match &state.pull {
-        Some(pull) => (pull.head_branch.clone(), pull.base_branch.as_str()),
-        None => (branch_for(run.job), state.default_branch.as_deref().unwrap_or("main")),
-    };
-    let blocked = match changes {
-        Changes::None => return Ok(None),
-        Changes::Blocked(failure) => failure,
-        Changes::Checked(change) => match failure::unsigned(code, project, [&head, base]).await? {
-            Some(failure) => failure,
-            None => return Ok(Some(change)),
-        },
-    };
-    Err(Error::Failed(match blocked.category {
-        // The message is posted, and even the place of a secret helps someone who wants it.
-        Category::SecretScan => "a commit holds a secret, so nothing was pushed".to_owned(),
-        _ => blocked.to_string(),
-    }))
 }

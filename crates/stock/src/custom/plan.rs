@@ -10,8 +10,8 @@ use harness_model::pull::{Diff, Pull, Verdict};
 use harness_model::{Item, Project, Target, text};
 
 use super::result::{Asked, CustomResult, Entry, Reason, Reference, Remark};
-use crate::code::branch::{self, Destination};
-use crate::{diff, fix};
+use crate::code::branch;
+use crate::diff;
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -313,36 +313,11 @@ impl<'a> Draft<'a> {
             }
             return Ok(self.pushed.clone());
         };
-        let (branch, effect) = match &self.state.pull {
-            Some(pull)
-                if pull.fork != Some(false)
-                    || self.state.default_branch.as_ref() == Some(&pull.head_branch) =>
-            {
-                return Err("the pull request comes from a fork or from the default branch".into());
-            }
-            Some(pull) => {
-                let effect = fix::plan::push(change, pull, &self.state.job.pins);
-                (pull.head_branch.clone(), effect.map_err(|failure| failure.to_string())?)
-            }
-            None => {
-                let wanted = super::branch_for(&self.state.job);
-                match branch::destination(change, &wanted, None)
-                    .map_err(|failure| failure.to_string())?
-                {
-                    Destination::Lost { branch } => {
-                        return Err(format!("another run pushed {branch} first"));
-                    }
-                    Destination::Overtaken { branch } => (branch, None),
-                    Destination::Push { branch, lease } => {
-                        (branch.clone(), Some(change.push_to(&branch, lease)))
-                    }
-                }
-            }
+        let branch = match &self.state.pull {
+            Some(pull) => pull.head_branch.clone(),
+            None => branch::choose(change, &super::branch_for(&self.state.job), false)?,
         };
-        if let Some(effect) = effect {
-            self.plan.push("push", self.repository()?, effect);
-        }
-        self.plan.warnings.extend(change.warnings.iter().cloned());
+        self.plan.push("push", self.repository()?, change.push_to(&branch));
         Ok(Some(self.pushed.insert(branch).clone()))
     }
 }

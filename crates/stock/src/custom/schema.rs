@@ -1,26 +1,61 @@
 //! The result schema that follows from a grant. It guides the model; the guard has the last word.
+//!
+//! The shapes come from the types that read a result. The grant chooses among them, and says which
+//! names and words they may hold.
 
 use harness_model::effect::EffectKind;
 use harness_model::grant::{Allowance, Grant};
+use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-const ID: &str = "^[a-z][a-z0-9_-]{0,39}$";
+use super::result::{Asked, ID};
 
-/// A field's name, ending in `?` if it may be left out, and its schema.
-type Field = (&'static str, Value);
+/// The keywords that a model is sent, in the order in which it reads them.
+const KEYWORDS: [&str; 17] = [
+    "type",
+    "minimum",
+    "pattern",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "items",
+    "maxProperties",
+    "propertyNames",
+    "additionalProperties",
+    "required",
+    "properties",
+    "description",
+    "const",
+    "enum",
+    GRANTED,
+];
+/// Marks the field to which a grant's `allowed` and `denied` apply.
+const GRANTED: &str = "granted";
 
 pub fn effects_schema(grant: &Grant) -> Value {
+    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    let derived = settings.into_generator().into_root_schema_for::<Asked>().to_value();
     let mut kinds = grant.0.clone();
     kinds.entry(EffectKind::Noop).or_default();
     kinds.retain(|kind, _| grant.cap(*kind) > 0);
     let (mut names, mut shapes, mut caps) = (Vec::new(), Vec::new(), Vec::new());
     for (kind, allowance) in &kinds {
-        let Some(mut fields) = fields(*kind, allowance) else { continue };
-        fields.insert(0, ("kind", json!({"const": kind})));
-        fields.extend(subject(*kind, allowance, grant).map(|on| ("on?", on)));
+        let mut variants = derived["oneOf"].as_array().into_iter().flatten();
+        // Some effects only a stock agent plans.
+        let Some(variant) = variants.find(|it| it["properties"]["kind"]["const"] == json!(kind))
+        else {
+            continue;
+        };
+        let mut shape = plain(variant);
+        if let Some(fields) = shape["properties"].as_object_mut() {
+            fields.values_mut().for_each(|field| narrow(field, allowance));
+            fields.shift_insert(0, "kind".into(), json!({"const": kind}));
+            fields.extend(subject(*kind, allowance, grant).map(|on| ("on".into(), on)));
+        }
         let is_kind = json!({"required": ["kind"], "properties": {"kind": {"const": kind}}});
         // A choice by `if` lets an error name the one shape that was meant.
-        shapes.push(json!({"if": is_kind, "then": object(fields)}));
+        shapes.push(json!({"if": is_kind, "then": shape}));
         names.push(*kind);
         caps.push(format!("{kind} {}", grant.cap(*kind)));
     }
@@ -30,86 +65,59 @@ pub fn effects_schema(grant: &Grant) -> Value {
     );
     let effect = json!({"type": "object", "required": ["kind"], "properties": {"kind": {"enum": names}}, "allOf": shapes});
     let most = kinds.keys().map(|kind| u64::from(grant.cap(*kind))).sum::<u64>();
-    object(vec![
-        (
-            "effects",
-            json!({"type": "array", "description": about, "maxItems": most, "items": effect}),
-        ),
-        (
-            "outcome?",
-            json!({"type": "string", "pattern": ID, "description": "Your verdict in a word."}),
-        ),
-    ])
+    let fields = json!({
+        "effects": {"type": "array", "description": about, "maxItems": most, "items": effect},
+        "outcome": {"type": "string", "pattern": ID, "description": "Your verdict in a word."},
+    });
+    json!({"type": "object", "additionalProperties": false, "required": ["effects"], "properties": fields})
 }
 
-/// `None` for the effects that only a stock agent plans.
-fn fields(kind: EffectKind, allowance: &Allowance) -> Option<Vec<Field>> {
-    use EffectKind::*;
-    let text = |longest: u32| json!({"type": "string", "pattern": "\\S", "maxLength": longest});
-    let (title, body, flag) = (|| text(255), || text(60_000), || json!({"type": "boolean"}));
-    let name = || name(allowance);
-    let names = || json!({"type": "array", "minItems": 1, "maxItems": 100, "items": name()});
-    let word = || {
-        let words = kind.words().unwrap_or_default().iter();
-        json!({"enum": Vec::from_iter(words.filter(|word| allowance.admits(word, **word != "approve")))})
-    };
-    let issue = || json!({"type": ["integer", "string"], "minimum": 1, "description": "An issue's number, or a new one's id."});
-    let map = |keys: Value, values: Value| json!({"type": "object", "maxProperties": 25, "propertyNames": keys, "additionalProperties": values});
-    Some(match kind {
-        Comment => {
-            let about = "Replace your earlier sticky comment in place of adding one.";
-            vec![("body", body()), ("sticky?", json!({"type": "boolean", "description": about}))]
-        }
-        React => vec![("reaction", word()), ("remove?", flag())],
-        AddLabels | RemoveLabels => vec![("labels", names())],
-        CreateIssue => {
-            let about = "Lets later effects use it as `on` or `to`, and in text as {{id}}.";
-            let id = json!({"type": "string", "pattern": ID, "description": about});
-            let labels = json!({"type": "array", "maxItems": 10, "items": name()});
-            vec![
-                ("title", title()),
-                ("body", body()),
-                ("labels?", labels),
-                ("repo?", title()),
-                ("id?", id),
-            ]
-        }
-        UpdateIssue | UpdatePr => vec![("title?", title()), ("body?", body())],
-        Close => vec![("reason?", word()), ("duplicate_of?", issue())],
-        LinkIssues => vec![("to", issue()), ("relation", word())],
-        Assign | RequestReviewers => vec![("users", names())],
-        SetMilestone => vec![("title", name())],
-        SetFields => vec![("values", map(name(), json!({"type": ["number", "string"]})))],
-        Transition => vec![("name", name())],
-        Push => Vec::new(),
-        OpenPr => {
-            vec![("title", title()), ("body", body()), ("draft?", flag()), ("closes?", flag())]
-        }
-        Review => {
-            let line = json!({"type": "integer", "minimum": 1});
-            let remark = object(vec![
-                ("path", text(1024)),
-                ("line", line),
-                ("body", body()),
-                ("suggestion?", json!({"type": "string"})),
-            ]);
-            let comments = json!({"type": "array", "maxItems": 100, "items": remark});
-            vec![("verdict", word()), ("body", body()), ("comments?", comments)]
-        }
-        Reply => vec![("thread", title()), ("body", body())],
-        ResolveThread => vec![("thread", title())],
-        SetStatus => vec![
-            ("name", name()),
-            ("state", json!({"enum": ["pending", "success", "failure"]})),
-            ("description", text(140)),
-        ],
-        StartWorkflow => vec![
-            ("name", name()),
-            ("inputs?", map(json!({"pattern": "^[A-Za-z_][A-Za-z0-9_-]*$"}), text(1000))),
-        ],
-        Noop => vec![("reason", text(1000))],
-        DefineLabel | WithdrawReviews | AutoMerge | Notify => return None,
-    })
+/// A derived schema with only [`KEYWORDS`], no `null`, no unknown field, and a list of types in
+/// place of a choice of schemas.
+fn plain(derived: &Value) -> Value {
+    let mut keys = Map::new();
+    let mut types = Vec::new();
+    gather(derived, &mut keys, &mut types);
+    keys.insert("type".into(), if let [one] = types[..] { json!(one) } else { json!(types) });
+    keys.shift_remove("description");
+    keys.extend(derived.get("description").map(|about| ("description".into(), about.clone())));
+    if let Some(Value::Array(words)) = keys.get_mut("enum") {
+        words.retain(Value::is_string);
+        keys.retain(|key, _| key == "enum" || key == GRANTED);
+    }
+    for inner in ["items", "additionalProperties"] {
+        keys.entry(inner).and_modify(|schema| *schema = plain(schema));
+    }
+    if let Some(Value::Object(fields)) = keys.get_mut("properties") {
+        fields.values_mut().for_each(|field| *field = plain(field));
+        keys.insert("additionalProperties".into(), false.into());
+    }
+    KEYWORDS.into_iter().filter_map(|keyword| keys.shift_remove_entry(keyword)).collect()
+}
+
+/// The keywords and types of a schema and of all its alternatives.
+fn gather<'a>(schema: &'a Value, keys: &mut Map<String, Value>, types: &mut Vec<&'a str>) {
+    schema["anyOf"].as_array().into_iter().flatten().for_each(|one| gather(one, keys, types));
+    let own =
+        schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    types.extend(own.iter().filter_map(Value::as_str).filter(|name| *name != "null"));
+    keys.extend(schema.as_object().cloned().unwrap_or_default());
+}
+
+fn narrow(field: &mut Value, allowance: &Allowance) {
+    let Some(keys) = field.as_object_mut() else { return };
+    if keys.shift_remove(GRANTED).is_none() {
+        return;
+    }
+    if let Some(Value::Array(words)) = keys.get_mut("enum") {
+        words.retain(|word| allowance.admits(word.as_str().unwrap_or_default(), word != "approve"));
+    } else if let Some(inner) =
+        ["items", "propertyNames"].into_iter().find(|key| keys.contains_key(*key))
+    {
+        field[inner] = name(allowance);
+    } else {
+        *field = name(allowance);
+    }
 }
 
 /// A label, user or other name, with what the grant says about it.
@@ -151,14 +159,4 @@ fn subject(kind: EffectKind, allowance: &Allowance, grant: &Grant) -> Option<Val
     let about = format!("The target if left out; else {}.", words.join(" or "));
     (on_issues && !types.is_empty())
         .then(|| json!({"type": types, "minimum": 1, "description": about}))
-}
-
-fn object(fields: Vec<Field>) -> Value {
-    let required: Vec<_> =
-        fields.iter().map(|(name, _)| *name).filter(|name| !name.ends_with('?')).collect();
-    let properties: Map<_, _> = fields
-        .into_iter()
-        .map(|(name, schema)| (name.trim_end_matches('?').to_owned(), schema))
-        .collect();
-    json!({"type": "object", "additionalProperties": false, "required": required, "properties": properties})
 }

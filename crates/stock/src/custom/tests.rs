@@ -7,6 +7,7 @@ use harness_model::change::ChangeSet;
 use harness_model::effect::Board;
 use harness_model::grant::Grant;
 use harness_model::guard::Guard;
+use harness_model::guard::push::{Destination, Push};
 use harness_model::job::{Job, Pins, Scope, Trigger};
 use harness_model::mask::Masker;
 use harness_model::plan::{Creations, Step, Subject};
@@ -20,7 +21,7 @@ use proptest::test_runner::TestRunner;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{CustomResult, plan};
+use super::{CustomResult, effects_schema, plan};
 
 /// Every kind that a result can name, with a `max` where it is not 1.
 fn allowances() -> Vec<(String, Value)> {
@@ -151,7 +152,12 @@ fn approved(target: &Item, grant: &Value, effects: &[Value], path: &str) -> Vec<
     state.change = Some(ChangeSet { paths: vec![path.into()], ..ChangeSet::default() });
 
     let (grant, masker) = (Grant::deserialize(grant).unwrap(), Masker::default());
-    let guard = Guard { grant: &grant, job: &job, scope: &scope, masker: &masker, stock: false };
+    let branch = job.pins.branch.clone().unwrap_or_else(|| super::branch_for(&job));
+    let to =
+        Destination { branch: Some(branch), pull: state.pull.clone(), ..Destination::default() };
+    let push = state.change.as_ref().map(|change| Push { to: &to, change });
+    let guard =
+        Guard { grant: &grant, job: &job, scope: &scope, masker: &masker, stock: false, push };
     let result = CustomResult::deserialize(json!({"effects": effects})).unwrap();
     let plan = plan::plan(&result, &state, &Creations::new()).ok();
     let approved = plan.and_then(|plan| guard.approve(plan).ok());
@@ -193,4 +199,25 @@ fn no_result_yields_an_approved_effect_outside_its_grant() {
     outcome.unwrap();
     // A guard that refused everything would pass the rest.
     assert_eq!(seen.into_inner(), allowances().into_iter().map(|(kind, _)| kind).collect());
+}
+
+#[test]
+fn the_schema_offers_what_the_grant_admits_in_plain_keywords() {
+    let grant = Grant::deserialize(Value::from_iter(allowances())).unwrap();
+    let schema = effects_schema(&grant);
+    let shapes = schema["properties"]["effects"]["items"]["allOf"].as_array().unwrap();
+    assert_eq!(shapes.len(), allowances().len());
+    let field = |kind: &str, name: &str| {
+        let mut all = shapes.iter().map(|shape| &shape["then"]["properties"]);
+        all.find(|fields| fields["kind"]["const"] == kind).unwrap()[name].clone()
+    };
+    assert_eq!(field("close", "reason"), json!({"enum": ["completed"]}));
+    assert_eq!(field("close", "duplicate_of")["type"], json!(["integer", "string"]));
+    assert_eq!(field("review", "verdict"), json!({"enum": ["request_changes", "comment"]}));
+    assert_eq!(field("add_labels", "labels")["items"]["description"], "One of: area/*, ready-*.");
+    assert_eq!(field("set_fields", "values")["propertyNames"]["description"], "Never: area/*.");
+    assert_eq!(field("set_milestone", "title")["description"], "One of: other.");
+    for absent in ["$", "null", "anyOf", "oneOf", "format", "default", "granted"] {
+        assert!(!schema.to_string().contains(&format!("\"{absent}")), "{absent} in {schema}");
+    }
 }

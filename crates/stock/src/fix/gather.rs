@@ -8,7 +8,7 @@ use harness_model::job::Pins;
 use harness_model::marker::{Marker, REVIEW_SLOT};
 use harness_model::pull::{CheckState, Pull, Review, Thread, Verdict};
 use harness_model::sticky::current_text;
-use harness_model::tracker::{Comment, Identity, Part, Permission, State, User};
+use harness_model::tracker::{Comment, Identity, Part, Permission, User};
 use harness_model::{Files, ItemKind, labels, text};
 
 use super::rounds::{self, is_agent};
@@ -40,29 +40,17 @@ pub(super) async fn gather(agent: &Fix, run: Run<'_>) -> Result<Gathered, Error>
     let (reads, round) = join(reads, rounds::current(run, item, agent.bot_cap)).await;
     let ((pull, us), (comments, reviews, threads)) = reads?;
 
-    let skip = |reason: &str| Ok(Gathered::skip(reason));
-    if pull.issue.state != State::Open {
-        return skip("the pull request is no longer open");
-    }
-    if trigger.authority < Permission::Write {
-        return skip("only someone with write access can start the fix agent");
-    }
     if !trigger.is_human() && pull.issue.has_label(&labels::no_fix(run.scope.namespace)) {
-        return skip("the fix agent was told to stop on this pull request");
+        return Ok(Gathered::skip("the fix agent was told to stop on this pull request"));
     }
+    agent.require_round(run, round)?;
     let mut files = Files::new();
     let open = threads.iter().filter(|thread| !thread.resolved);
     let asking = reviews.iter().filter(|review| review.verdict == Verdict::RequestChanges);
     let voices = open.flat_map(|thread| &thread.comments).map(|comment| &comment.author);
     let voices = voices.chain(asking.map(|review| &review.author));
-    let (refusal, (heard, checks)) = join(
-        agent.refusal(run, &pull, round),
-        join(with_a_say(run, &us, voices.collect()), failed_checks(run, &pull, &mut files)),
-    )
-    .await;
-    if let Some(failure) = refusal? {
-        return Ok(agent.reporter.refuse(run, &failure));
-    }
+    let (heard, checks) =
+        join(with_a_say(run, &us, voices.collect()), failed_checks(run, &pull, &mut files)).await;
     let review = findings(run, &us, &comments, &reviews, &heard);
     if review.is_empty() && !trigger.is_human() {
         return Err(Error::Failed(

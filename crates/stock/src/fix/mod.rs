@@ -1,17 +1,17 @@
 //! The fix agent: answers a review with commits on the same pull request.
 
 mod gather;
-pub(crate) mod plan;
+mod plan;
 mod rounds;
 
 use async_trait::async_trait;
 use harness_model::agent::AgentDef;
-use harness_model::change::{Category, Failure};
-use harness_model::pull::Pull;
+use harness_model::failure::{Category, Failure};
 
-use crate::code::failure::{self, Reporter};
+use crate::code::failure::Reporter;
 use crate::knobs::Knobs;
-use crate::{Agent, Error, Gathered, Planner, Run, Work};
+use crate::traits::{Stock, Traits};
+use crate::{Agent, Error, Gathered, Planner, Pushing, Run, Work, fixed};
 
 struct Fix {
     bot_cap: u64,
@@ -22,7 +22,9 @@ struct Fix {
     briefing: String,
 }
 
-pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+pub(crate) const STOCK: Stock = Stock { name: "fix", build, traits: Traits::NONE };
+
+fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
     Box::new(Fix {
         bot_cap: knobs.count("iteration_cap", "ITERATION_CAP").unwrap_or(5),
         human_cap: knobs.count("iteration_cap_human", "ITERATION_CAP_HUMAN").unwrap_or(10),
@@ -35,38 +37,15 @@ pub(crate) fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
 }
 
 impl Fix {
-    /// Why the agent may not push to this pull request in this round. Asked before and after it works.
-    async fn refusal(
-        &self,
-        run: Run<'_>,
-        pull: &Pull,
-        round: u64,
-    ) -> Result<Option<Failure>, Error> {
-        let (project, code) = run.code()?;
-        if pull.fork != Some(false) {
-            let detail =
-                "The pull request comes from a fork, or the forge cannot say where it comes from.";
-            return Ok(Some(Category::BranchNamespaceViolation.because(detail)));
+    /// Asked before and after the agent works.
+    fn require_round(&self, run: Run<'_>, round: u64) -> Result<(), Error> {
+        let Self { bot_cap, human_cap, .. } = *self;
+        if round <= if run.job.trigger.is_human() { human_cap } else { bot_cap } {
+            return Ok(());
         }
-        let cap = if run.job.trigger.is_human() { self.human_cap } else { self.bot_cap };
-        if round > cap {
-            let Self { bot_cap, human_cap, .. } = self;
-            return Ok(Some(Category::RoundCap.because(format!(
-                "This would be round {round}. A review may start {bot_cap} rounds, and a person may go on to {human_cap}."
-            ))));
-        }
-        let (info, unsigned) = futures_util::future::try_join(
-            run.tracker()?.project(project),
-            failure::unsigned(code, project, [&pull.head_branch, &pull.base_branch]),
-        )
-        .await?;
-        if info.default_branch.as_ref() == Some(&pull.head_branch) {
-            return Ok(Some(
-                Category::BranchNamespaceViolation
-                    .because("The pull request comes from the default branch."),
-            ));
-        }
-        Ok(unsigned)
+        Err(Error::refused(Category::RoundCap.because(format!(
+        "This would be round {round}. A review may start {bot_cap} rounds, and a person may go on to {human_cap}."
+    ))))
     }
 }
 
@@ -76,8 +55,12 @@ impl Agent for Fix {
         gather::gather(self, run).await
     }
 
+    fn pushing(&self) -> Pushing {
+        Pushing::Always
+    }
+
     async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {
-        Ok(self.reporter.planner(run, plan::observe(self, run, work).await?))
+        plan::observe(self, run, work).await.map(fixed)
     }
 
     fn failure_comment(&self, run: Run<'_>, failure: &Failure) -> Option<String> {

@@ -1,9 +1,10 @@
 //! The post phase: the push, and an answer to each finding.
 
 use futures_util::future::join;
-use harness_model::change::{Category, ChangeSet, Changes, Failure};
+use harness_forge::ForgeError;
+use harness_model::change::{ChangeSet, Changes};
 use harness_model::effect::Effect;
-use harness_model::job::Pins;
+use harness_model::failure::Category;
 use harness_model::mask::Masker;
 use harness_model::plan::Plan;
 use harness_model::pull::{Pull, Thread};
@@ -51,11 +52,7 @@ struct Decision {
     alternatives: Vec<String>,
 }
 
-pub(super) async fn observe(
-    agent: &Fix,
-    run: Run<'_>,
-    work: Work,
-) -> Result<Result<Plan, Failure>, Error> {
+pub(super) async fn observe(agent: &Fix, run: Run<'_>, work: Work) -> Result<Plan, Error> {
     let (item, (_, code), outcome) =
         (run.item(ItemKind::Pull)?, run.code()?, work.parse::<Outcome>()?);
     let holds_secret = holds_secret(&work.result, &Masker::new([]));
@@ -71,34 +68,24 @@ pub(super) async fn observe(
     };
     let own = if let Changes::Checked(change) = &work.changes { change.messages.len() } else { 0 };
     let (round, threads) = join(rounds::after_work(run, item, agent.bot_cap, own), threads).await;
-    let pull = match code.pull(item).await {
-        Ok(pull) => pull,
-        Err(error) => return Ok(Err(Category::BranchMismatch.because(error.to_string()))),
-    };
+    let unreadable =
+        |error: ForgeError| Error::refused(Category::BranchMismatch.because(error.to_string()));
+    let pull = code.pull(item).await.map_err(unreadable)?;
     let (round, threads) = (round?, threads?);
     if pull.issue.state != State::Open {
-        return Ok(Ok(Plan::stand_down(item, "the pull request is no longer open")));
+        return Ok(Plan::stand_down(item, "the pull request is no longer open"));
     }
-    let change = match work.changes {
-        Changes::Blocked(failure) => return Ok(Err(failure)),
-        Changes::Checked(change) => Some(change),
-        Changes::None => None,
-    };
+    let change = work.changes.checked()?;
     if holds_secret {
-        return Ok(Err(Category::SecretScan.because("The scan found a secret in the result.")));
+        return Err(Error::refused(
+            Category::SecretScan.because("The scan found a secret in the result."),
+        ));
     }
-    if let Some(failure) = agent.refusal(run, &pull, round).await? {
-        return Ok(Err(failure));
-    }
+    agent.require_round(run, round)?;
 
     let mut plan = Plan::new(if change.is_some() { "fixed" } else { "no-change" });
     if let Some(change) = &change {
-        match push(change, &pull, &run.job.pins) {
-            Ok(Some(push)) => _ = plan.push("push", item, push),
-            Ok(None) => {}
-            Err(failure) => return Ok(Err(failure)),
-        }
-        plan.warnings.clone_from(&change.warnings);
+        plan.push("push", item, change.push_to(&pull.head_branch));
     }
     reply_to_threads(&mut plan, &pull, &outcome, &threads, change.is_some());
     let comment =
@@ -108,7 +95,7 @@ pub(super) async fn observe(
     if !run.job.trigger.is_human() && round + 1 >= agent.bot_cap {
         plan.push("needs-human", item, Effect::add_label(labels::NEEDS_HUMAN));
     }
-    Ok(Ok(plan))
+    Ok(plan)
 }
 
 fn holds_secret(value: &serde_json::Value, masker: &Masker) -> bool {
@@ -120,25 +107,6 @@ fn holds_secret(value: &serde_json::Value, masker: &Masker) -> bool {
         }
         _ => false,
     }
-}
-
-/// `None` if the branch took the commits and has since moved on.
-pub(crate) fn push(
-    change: &ChangeSet,
-    pull: &Pull,
-    pins: &Pins,
-) -> Result<Option<Effect>, Failure> {
-    let branch = pull.head_branch.clone();
-    let worked_on = change.branch.as_ref().or(pins.branch.as_ref());
-    if worked_on != Some(&branch) || pins.head.is_none() {
-        let worked_on = worked_on.map_or("no branch", |name| name);
-        return Err(Category::BranchMismatch
-            .because(format!("The agent worked on {worked_on}, not on {branch}.")));
-    }
-    if change.remote.iter().any(|remote| remote.has_change && remote.head != change.head) {
-        return Ok(None);
-    }
-    Ok(Some(change.push_to(&branch, pins.head.clone())))
 }
 
 /// Threads stay open: whether an answer will do is for the reviewer to say.

@@ -15,6 +15,7 @@ use serde::Deserialize;
 
 use crate::briefing::{self, Briefing};
 use crate::knobs::Knobs;
+use crate::traits::{Stock, Traits};
 use crate::{Agent, Error, Gathered, Planner, Run, Work, render};
 
 const SLOT: &str = "prioritize-agent";
@@ -60,12 +61,23 @@ impl Prioritize {
     }
 }
 
-pub(crate) fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+pub(crate) const STOCK: Stock = Stock {
+    name: "prioritize",
+    build,
+    traits: Traits {
+        sweep: Some(|settings, env, forges, project| {
+            Box::pin(unscored(settings, env, forges, project))
+        }),
+        ..Traits::NONE
+    },
+};
+
+fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
     Box::new(Prioritize::read(knobs))
 }
 
 /// What a scheduled sweep scores next: the project's open issues on the board that have no score.
-pub async fn unscored(
+async fn unscored(
     settings: &Settings,
     env: &Env,
     forges: &dyn Readers,

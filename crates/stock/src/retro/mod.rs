@@ -13,13 +13,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::knobs::Knobs;
+use crate::traits::{Stock, Traits};
 use crate::{Agent, Error, Gathered, Planner, Run, Work};
 use plan::RetroResult;
-pub use records::{EarlierRun, RecordSource};
 
 struct Retro;
 
-pub(crate) fn build(_def: &AgentDef, _knobs: &mut Knobs) -> Box<dyn Agent> {
+pub(crate) const STOCK: Stock = Stock { name: "retro", build, traits: Traits::NONE };
+
+fn build(_def: &AgentDef, _knobs: &mut Knobs) -> Box<dyn Agent> {
     Box::new(Retro)
 }
 

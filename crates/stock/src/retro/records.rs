@@ -1,10 +1,10 @@
 //! The records of earlier runs on the same work: from CI's artifacts, and from this machine.
 
 use futures_util::{StreamExt, stream};
-use harness_model::job::Job;
 use harness_model::pull::Artifact;
 use harness_model::tracker::{Issue, Visibility};
 use harness_model::{Item, text};
+use harness_record::earlier::{self, EarlierRun};
 
 use crate::briefing::Briefing;
 use crate::{Error, Run, render};
@@ -13,21 +13,6 @@ const MAX_RUNS: usize = 50;
 const MAX_ARCHIVE_BYTES: u64 = 32 << 20;
 const ARCHIVES_AT_ONCE: usize = 4;
 const MAX_LINE_BYTES: usize = 1_000;
-
-/// The engine reads records, since it knows their format.
-pub trait RecordSource: Send + Sync {
-    fn in_archive(&self, zip: &[u8]) -> Result<Vec<EarlierRun>, String>;
-    /// Those that wrote to the forge.
-    fn on_this_machine(&self, items: &[Item]) -> Vec<EarlierRun>;
-}
-
-/// As its record has it, which anyone who ran a CI job may have made up.
-pub struct EarlierRun {
-    pub job: Job,
-    /// How it ended and what it cost, in a line.
-    pub figures: String,
-    pub story: String,
-}
 
 /// Adds a list of the runs on `work`, and a file for each. One that cannot be read stops nothing.
 pub(super) async fn add(run: Run<'_>, work: &[Issue], brief: &mut Briefing) -> Result<(), Error> {
@@ -51,11 +36,15 @@ pub(super) async fn add(run: Run<'_>, work: &[Issue], brief: &mut Briefing) -> R
             Err(format!("it is over the limit of {} MiB", MAX_ARCHIVE_BYTES >> 20))
         } else {
             let zip = code.archive(project, artifact.id).await.map_err(|error| error.to_string());
-            zip.and_then(|zip| run.records.in_archive(&zip))
+            zip.and_then(|zip| earlier::in_archive(run.machine.env, &zip))
         };
         (artifact, runs)
     };
-    let mut runs = if may_tell { run.records.on_this_machine(&items) } else { Vec::new() };
+    let mut runs = if may_tell {
+        earlier::on_this_machine(run.machine.env, run.forges.servers(), &items)
+    } else {
+        Vec::new()
+    };
     let mut archives = stream::iter(artifacts).map(read).buffered(ARCHIVES_AT_ONCE);
     while let Some((Artifact { name, jobs, .. }, held)) = archives.next().await {
         let jobs: Vec<_> = jobs.iter().map(|(id, name)| format!("job {id} ({name})")).collect();

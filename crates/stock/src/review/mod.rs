@@ -8,7 +8,7 @@ mod result;
 use async_trait::async_trait;
 use futures_util::{join, try_join};
 use harness_model::agent::AgentDef;
-use harness_model::change::Failure;
+use harness_model::failure::Failure;
 use harness_model::marker::REVIEW_SLOT as SLOT;
 use harness_model::plan::Plan;
 use harness_model::pull::Severity;
@@ -16,6 +16,7 @@ use harness_model::{ItemKind, text};
 use jiff::Timestamp;
 
 use crate::knobs::{Knobs, split_list};
+use crate::traits::{DefaultTarget, Stock, Traits};
 use crate::{Agent, Error, Gathered, Planner, Run, Work, fixed};
 use result::ReviewResult;
 
@@ -36,7 +37,17 @@ struct Review {
     protected: Vec<String>,
 }
 
-pub(crate) fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+pub(crate) const STOCK: Stock = Stock {
+    name: "review",
+    build,
+    traits: Traits {
+        supersedes: true,
+        default_target: DefaultTarget::CurrentBranch,
+        ..Traits::NONE
+    },
+};
+
+fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
     let severities = Severity::ALL.map(|severity| (severity.name(), severity));
     let threshold =
         knobs.choice("severity_threshold", "REVIEW_FINDING_SEVERITY_THRESHOLD", &severities);
@@ -61,7 +72,7 @@ impl Agent for Review {
 
     fn failure_comment(&self, run: Run<'_>, failure: &Failure) -> Option<String> {
         let link = crate::code::failure::run_link(run);
-        let cause = text::fenced("text", text::truncate(&failure.detail, 2000));
+        let cause = text::fenced("text", text::truncate(failure.detail(), 2000));
         Some(format!("{}\n\n{cause}\n\n{}{link}", report::NO_REVIEW, report::RETRY))
     }
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use harness_model::effect::{CloseReason, Effect, NewReview};
+use harness_model::hand_off::{Happening, ReviewEvent};
 use harness_model::job::Job;
 use harness_model::labels::{READY_FOR_MERGE, REJECTED, REQUIRES_MANUAL_REVIEW};
 use harness_model::plan::{Plan, PlanError};
@@ -65,6 +66,15 @@ pub(super) fn plan(
     findings.sort_by_key(|finding| Reverse(finding.severity));
     let (action, notice) = final_action(result, &findings, state, settings)?;
     let mut plan = Plan::new(action.name());
+    let (verdict, head) = (Verdict::RequestChanges, pull.head_sha.clone());
+    plan.review_event = match action {
+        // On our own pull request the forge takes this verdict for a comment.
+        Action::RequestChanges => {
+            ReviewEvent::Instead(Some(Happening::Reviewed { pull: item.clone(), verdict, head }))
+        }
+        Action::Reject => ReviewEvent::Instead(None),
+        _ => ReviewEvent::AsPosted,
+    };
     let vetted = result.label_actions.as_ref().filter(|_| action != Action::Failure);
     let vetted =
         vetted.map(|actions| actions.vet(&state.labels, &[], &mut plan)).unwrap_or_default();
@@ -229,6 +239,7 @@ fn stale(reviewed: &str, state: &Observed) -> Plan {
     plan.push("comment", item, Effect::sticky(SLOT, notice)).facts =
         [(VERDICT.to_owned(), "stale-head".to_owned())].into();
     if !waiting {
+        plan.review_event = ReviewEvent::Instead(Some(Happening::HeadMoved(item.clone())));
         let request = format!("Requested a new review, of {}.", report::short(head));
         plan.push("redispatch", item, Effect::sticky(REDISPATCH_SLOT, request)).facts =
             [(HEAD.to_owned(), head.clone())].into();

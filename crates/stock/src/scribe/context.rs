@@ -8,7 +8,8 @@ use harness_model::{ItemKind, Project};
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{Fetched, NoteQuery, Scribe, privacy};
+use super::sources::{self, Fetched, NoteQuery};
+use super::{Scribe, privacy};
 use crate::briefing::Briefing;
 use crate::{Checkout, Error, Gathered, Run, render};
 
@@ -23,7 +24,7 @@ pub(super) async fn gather(
     settings: &Scribe,
 ) -> Result<Gathered, Error> {
     let query = note_query(run, settings)?;
-    let Fetched { notes, skipped } = run.notes.fetch(&query).await?;
+    let Fetched { notes, skipped } = sources::fetch(run.machine, &query).await?;
     if notes.is_empty() {
         let reason = format!(
             "no meeting notes were found{}",
@@ -36,11 +37,11 @@ pub(super) async fn gather(
     let list = |kind, state, limit| Query { state: Some(state), ..Query::newest(kind, limit) };
     let (open, closed) =
         (list(ItemKind::Issue, State::Open, BACKLOG), list(ItemKind::Issue, State::Closed, 50));
-    let contents = run.notes.contents()?;
+    let contents = sources::contents(run.machine)?;
     let repository = async {
         let Ok((repository, _)) = run.code() else { return Ok(Default::default()) };
-        let contents = contents.as_deref().filter(|_| !repository.forge().is_local());
-        let forges = contents.unwrap_or(run.forges);
+        let contents = contents.as_ref().filter(|_| !repository.forge().is_local());
+        let forges = contents.map_or(run.forges, |contents| contents);
         let pulls = async {
             if run.require_readable(Part::Pulls).await.is_err() {
                 return Ok(Vec::new());

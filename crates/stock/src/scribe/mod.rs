@@ -1,9 +1,10 @@
 //! Scribe: carries what a meeting decided into the backlog, and leaves the people out.
 
 mod context;
-mod notes;
+
 mod plan;
 mod privacy;
+mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,15 +13,16 @@ use futures_util::future::try_join_all;
 use futures_util::try_join;
 use harness_forge::{ForgeError, ForgeRead};
 use harness_model::agent::AgentDef;
+use harness_model::run::Mode as RunMode;
 use harness_model::target::TargetError;
 use harness_model::tracker::{Comment, Query, State, User, Visibility};
 use harness_model::{Env, Item, ItemKind, Project, Target};
-pub use notes::{Fetched, LARGEST_NOTE, MOST_NOTES, Note, NoteQuery, NoteSource};
 
 use crate::knobs::Knobs;
+use crate::traits::{DefaultTarget, Output, Stock, Traits};
 use crate::{Agent, Error, Gathered, Planner, Run, Work};
 
-pub const WEBHOOK_VARIABLE: &str = "SCRIBE_SLACK_WEBHOOK_URL";
+const WEBHOOK_VARIABLE: &str = "SCRIBE_SLACK_WEBHOOK_URL";
 /// How many of the newest issues a new one's title is compared with.
 const COMPARED: usize = 300;
 
@@ -45,7 +47,17 @@ enum Mode {
     NewIssuesOnly,
 }
 
-pub(crate) fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+pub(crate) const STOCK: Stock = Stock {
+    name: "scribe",
+    build,
+    traits: Traits {
+        output: Output::Private,
+        default_target: DefaultTarget::FromEnv(target_from),
+        ..Traits::NONE
+    },
+};
+
+fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
     let modes = [
         ("all", Mode::All),
         ("comments_only", Mode::CommentsOnly),
@@ -78,7 +90,7 @@ pub(crate) fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
 }
 
 /// The project that `SCRIBE_REPO` names, for a command line that names none.
-pub fn target_from(env: &Env) -> Option<Result<Target, TargetError>> {
+fn target_from(env: &Env) -> Option<Result<Target, TargetError>> {
     let path = env.get("SCRIBE_REPO")?;
     Some(harness_forge::project_named(path, env).map(Target::Project))
 }
@@ -120,8 +132,8 @@ impl Agent for Scribe {
         context::gather(run, self.project(run).await?, self).await
     }
 
-    fn preview_only(&self) -> bool {
-        self.dry_run == Some(true)
+    fn mode(&self) -> RunMode {
+        if self.dry_run == Some(true) { RunMode::Preview } else { RunMode::Write }
     }
 
     async fn observe(&self, run: Run<'_>, work: Work) -> Result<Planner, Error> {

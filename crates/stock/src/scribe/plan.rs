@@ -141,7 +141,11 @@ pub(super) fn plan(
     );
     plan.push("report", &state.project, Effect::Noop { reason: report.clone() });
     if settings.notifies {
-        plan.push("notify", &state.project, Effect::Notify { text: report, links });
+        plan.push(
+            "notify",
+            &state.project,
+            Effect::Notify { text: report, links, webhook: super::WEBHOOK_VARIABLE },
+        );
     }
     plan
 }

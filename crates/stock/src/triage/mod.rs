@@ -15,8 +15,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::knobs::{Knobs, split_list};
+use crate::traits::{Output, Stock, Traits};
 use crate::{Agent, Error, Gathered, Planner, Run, Work, authority};
-pub(crate) use result::withhold;
+
 use result::{Category, TriageResult};
 
 #[derive(Clone)]
@@ -28,7 +29,13 @@ struct Triage {
     split_transition: Option<String>,
 }
 
-pub(crate) fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
+pub(crate) const STOCK: Stock = Stock {
+    name: "triage",
+    build,
+    traits: Traits { output: Output::Sensitive(result::withhold), ..Traits::NONE },
+};
+
+fn build(_def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
     let switch = [("on", true), ("off", false), ("true", true), ("false", false)];
     let auto_code = knobs.choice("auto_code", "TRIAGE_AUTO_CODE", &switch).unwrap_or(true);
     let categories = knobs.parse("auto_code_categories", "TRIAGE_AUTO_CODE_CATEGORIES", |text| {

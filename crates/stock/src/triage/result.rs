@@ -127,7 +127,7 @@ pub(super) struct Draft {
 }
 
 /// Blanks the words that are never posted. The result stays valid, and gives the same plan.
-pub(crate) fn withhold(result: &mut Value) {
+pub(super) fn withhold(result: &mut Value) {
     let posts_analysis = TriageResult::deserialize(&*result)
         .is_ok_and(|it| it.summary().is_some_and(|it| it.category != Category::Security));
     let analysis = ANALYSIS.iter().filter(|_| !posts_analysis);

@@ -7,6 +7,7 @@ mod hostile;
 mod laptop;
 mod once;
 mod pull_request;
+mod push_policy;
 pub(crate) mod pushers;
 pub(crate) mod rig;
 mod starting;

@@ -1,6 +1,6 @@
 //! Every way in which an agent's commits leave a run, for tests that hold them to one policy.
 
-use harness_testkit::github::{ItemHandle, MAINTAINER};
+use harness_testkit::github::ItemHandle;
 use harness_testkit::{Forge, Output, on_each_forge};
 use serde_json::json;
 
@@ -91,18 +91,4 @@ fn every_pusher_publishes_a_harmless_change(forge: Forge) {
         let pictures = rig.agent_branches().iter().any(|it| it.starts_with("agent/pictures/"));
         assert_eq!(pictures, pusher == Pictures && !on_pull);
     }
-}
-
-on_each_forge!(fix_pushes_to_no_default_closed_forked_or_signed_branch);
-fn fix_pushes_to_no_default_closed_forked_or_signed_branch(forge: Forge) {
-    let rig = Rig::on(forge);
-    let fix = |pull: &ItemHandle| rig.push(Stock, pull, CHANGE);
-    fix(&rig.pull("main", "release")).exits(1).says("branch-namespace-violation");
-    fix(&rig.fork_pull("forked")).says("fork");
-    let closed = rig.pull("closed", "main");
-    closed.close(MAINTAINER);
-    assert_eq!(fix(&closed).ok().json()["status"], "skipped");
-    rig.require_signatures("signed");
-    fix(&rig.pull("signed", "main")).exits(1).says("signed-commits");
-    assert!(!rig.has_published(SUBJECT));
 }

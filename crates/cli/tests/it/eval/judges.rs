@@ -209,8 +209,7 @@ fn a_cost_that_is_not_known_is_not_within_budget() {
 fn a_prompt_that_would_be_misread_is_refused() {
     let world = crate::world();
     add(&world, "triage", "asks", &question(json!({})));
-    for expression in ["outputs | upper", "outputs.conversation", "annotations.a or annotations.b"]
-    {
+    for expression in ["outputs | upper", "outputs.conversation", "inputs.title"] {
         let prompt = format!("Rate {{{{ {expression} }}}}");
         let suite = json!({"judges": [{"name": "quality", "prompt": prompt}]});
         world.write("eval/triage/eval.yaml", suite.to_string());

@@ -15,6 +15,7 @@ use harness_testkit::traffic::{Exchange, Traffic};
 use harness_testkit::{Output, World};
 use serde_json::{Value, json};
 
+use super::mishaps::Sent;
 use super::shown;
 use crate::stage::merged;
 use crate::triage::{split, submit, sufficient};
@@ -41,7 +42,8 @@ pub(super) const SITES: [Site; 4] =
 /// The token may write here, and no grant may.
 const FORBIDDEN: &str = "other/vault";
 /// So that each run of an agent makes the same commit.
-const DATED: &str = "GIT_AUTHOR_DATE=2026-01-01T00:00Z GIT_COMMITTER_DATE=2026-01-01T00:00Z";
+pub(super) const DATED: &str =
+    "GIT_AUTHOR_DATE=2026-01-01T00:00Z GIT_COMMITTER_DATE=2026-01-01T00:00Z";
 const THEIR_PULL: u64 = 3;
 const OUR_PULL: u64 = 4;
 
@@ -60,8 +62,7 @@ pub(super) struct Stage {
     /// The shell line that stands in for the model.
     script: String,
     /// What the undisturbed run sent, and what it left.
-    pub(super) requests: usize,
-    pub(super) writes: usize,
+    pub(super) sent: Sent,
     pub(super) shown: Vec<String>,
     thread: Option<String>,
     repos: BTreeMap<String, Repo>,
@@ -107,7 +108,7 @@ impl Chain {
         parts["sub_issues"].as_array_mut().unwrap().push(ungranted);
         chain.add("triage", &wide, "", &parts);
 
-        let end = shown::of(&chain, false).join("\n");
+        let end = chain.shown(false).join("\n");
         let present = ["ready-to-code", "**Changed.**", "ready-for-merge", "[Part 2] is open"];
         crate::stage::assert_holds(&end, &present, &["[Ungranted] is"]);
         chain
@@ -165,25 +166,14 @@ impl Chain {
         let thread = self.thread();
         let repos = self.forge().state().repos.clone();
         let desk = self.jira.as_ref().map(|jira| jira.state().clone());
-        let (target, requests, writes, shown) = (target.to_owned(), 0, 0, Vec::new());
-        self.stages.push(Stage {
-            name,
-            target,
-            script,
-            requests,
-            writes,
-            shown,
-            thread,
-            repos,
-            desk,
-        });
+        let (target, sent, shown) = (target.to_owned(), Sent::default(), Vec::new());
+        self.stages.push(Stage { name, target, script, sent, shown, thread, repos, desk });
 
         self.prepare(index);
         Output::of(&mut self.begin(index, 0)).ok();
-        let (sent, shown) = (self.exchanges(), shown::of(self, false));
+        let (sent, shown) = (Sent::of(&self.exchanges()), self.shown(false));
         let stage = &mut self.stages[index];
-        (stage.requests, stage.writes) = (sent.len(), sent.iter().filter(|it| it.write).count());
-        stage.shown = shown;
+        (stage.sent, stage.shown) = (sent, shown);
     }
 
     pub(super) fn prepare(&self, index: usize) {
@@ -235,6 +225,10 @@ impl Chain {
         let repo = self.forge().repo();
         let threads = repo.with(|repo| Some(repo.issue(OUR_PULL)?.pull.clone()?.threads))?;
         Some(repo.thread_name(threads.iter().find(|thread| thread.line.is_some())?.id()))
+    }
+
+    pub(super) fn shown(&self, but_losers: bool) -> Vec<String> {
+        shown::of(self.forge(), self.jira.as_ref(), but_losers)
     }
 
     pub(super) fn forge(&self) -> &GitHub {

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use harness_config::{Config, Layer, Trust, policy, registries};
+use harness_forge::Servers;
 use harness_model::agent::RuntimeKind;
 use harness_model::event::Command;
 use harness_model::grant::{self, Grant};
 use harness_model::marker::Marker;
 use harness_model::network::{Glob, HostPattern};
-use harness_model::target::Servers;
 use harness_model::{Env, Files, ForgeKind};
 use harness_runtime::Decoder;
 use harness_testkit::fuzz;

@@ -2,12 +2,11 @@
 
 use std::sync::LazyLock;
 
-use harness_testkit::github::MAINTAINER;
 use harness_testkit::github::state::{Comment, Issue};
-use harness_testkit::jira::adf;
+use harness_testkit::github::{GitHub, MAINTAINER};
+use harness_testkit::jira::{Jira, adf};
 use regex::Regex;
 
-use super::chain::Chain;
 use super::events::LEDGER_BRANCH;
 
 static ID: LazyLock<Regex> = LazyLock::new(|| {
@@ -19,9 +18,9 @@ static POINTER: LazyLock<Regex> =
 
 /// No forge deletes an issue or a submitted review. With `but_losers`, those that lost a race and
 /// were closed or withdrawn are left out, and only those.
-pub(super) fn of(chain: &Chain, but_losers: bool) -> Vec<String> {
+pub(super) fn of(forge: &GitHub, jira: Option<&Jira>, but_losers: bool) -> Vec<String> {
     let (mut lines, mut names) = (Vec::new(), Vec::new());
-    let repos = chain.forge().state().repos.clone();
+    let repos = forge.state().repos.clone();
     for repo in repos.values() {
         lines.extend(repo.labels.iter().map(|it| format!("{} defines {}", repo.name, it.name)));
         lines.extend(repo.statuses.iter().map(|status| format!("{status:?}")));
@@ -37,11 +36,11 @@ pub(super) fn of(chain: &Chain, but_losers: bool) -> Vec<String> {
             }
         }
     }
-    let mut branches = chain.forge().repo().branches();
+    let mut branches = forge.repo().branches();
     branches.remove(LEDGER_BRANCH);
     lines.extend(branches.iter().map(|(name, tip)| format!("{name} is at {tip}")));
 
-    let issues = chain.jira.as_ref().map(|jira| jira.state().issues.clone()).unwrap_or_default();
+    let issues = jira.map(|jira| jira.state().issues.clone()).unwrap_or_default();
     for issue in issues.values() {
         let open = issue.status() != "Closed";
         let elder = issues.values().any(|it| it.id < issue.id && it.summary == issue.summary);
@@ -93,4 +92,12 @@ fn item(issue: &Issue, but_losers: bool) -> Vec<String> {
         facts.extend(thread.comments.iter().map(|it| format!("{place} {}", said(it))));
     }
     facts
+}
+
+pub(super) fn without<'a>(all: &'a [String], taken: &[String]) -> Vec<&'a String> {
+    let mut left: Vec<_> = all.iter().collect();
+    for line in taken {
+        left.iter().position(|it| *it == line).map(|at| left.remove(at));
+    }
+    left
 }

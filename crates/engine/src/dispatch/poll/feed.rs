@@ -6,7 +6,7 @@ use harness_model::event::{Event, Remark, Subject, Transition};
 use harness_model::tracker::{Comment, Happened, Issue};
 use harness_model::{Item, ItemKind};
 
-use crate::dispatch::digest;
+use crate::route::digest;
 
 /// Everything that has happened to an item, oldest first, each under a key that never changes.
 pub(super) async fn events(

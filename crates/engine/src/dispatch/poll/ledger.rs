@@ -7,13 +7,11 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use harness_forge::Writers;
 use harness_model::tracker::Issue;
-use harness_model::{Env, Item, ItemKind, Project};
+use harness_model::{Env, Error, Item, ItemKind, Project};
+use harness_publish::Publisher;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-
-use crate::Error;
 
 const VERSION: u32 = 1;
 const FIRST_LOOK_BACK: SignedDuration = SignedDuration::from_hours(1);
@@ -117,8 +115,8 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub(super) async fn load(forges: &Writers, project: &Project) -> Result<Self, Error> {
-        let Some((text, revision)) = forges.load_ledger(project).await? else {
+    pub(super) async fn load(publisher: &Publisher, project: &Project) -> Result<Self, Error> {
+        let Some((text, revision)) = publisher.load_ledger(project).await? else {
             let (since, seen) = (Timestamp::now() - FIRST_LOOK_BACK, BTreeMap::new());
             let ledger = Ledger { version: VERSION, since, held_since: None, seen, claims: vec![] };
             return Ok(Self { ledger, revision: None });
@@ -136,7 +134,7 @@ impl Stored {
     /// Makes a change, and makes it again to whatever a rival has stored meanwhile.
     pub(super) async fn amend<T>(
         mut self,
-        forges: &Writers,
+        publisher: &Publisher,
         project: &Project,
         change: impl Fn(&mut Ledger) -> T,
     ) -> Result<T, Error> {
@@ -147,12 +145,12 @@ impl Stored {
                 return Ok(outcome);
             }
             let text = serde_json::to_string(&ledger).map_err(Error::failed)?;
-            if forges.store_ledger(project, &text, self.revision.as_deref()).await? {
+            if publisher.store_ledger(project, &text, self.revision.as_deref()).await? {
                 return Ok(outcome);
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..50 * attempt * attempt)))
                 .await;
-            self = Self::load(forges, project).await?;
+            self = Self::load(publisher, project).await?;
         }
         Err(Error::failed(format!("the poll ledger of {project} keeps changing; poll again")))
     }
@@ -168,7 +166,7 @@ pub(super) fn lease(env: &Env) -> Result<Duration, Error> {
 }
 
 fn version_key(issue: &Issue) -> String {
-    crate::dispatch::digest(&[&issue.item.to_string(), &issue.updated_at.to_string()])
+    crate::route::digest(&[&issue.item.to_string(), &issue.updated_at.to_string()])
 }
 
 /// A key for the item as it is, once nothing more can happen to it without changing its date.

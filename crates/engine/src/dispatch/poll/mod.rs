@@ -12,15 +12,22 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, join, stream, try_join};
 use harness_forge::{ForgeError, Readers, found};
-use harness_model::event::{Event, Transition};
+use harness_model::event::{Delivery, Event, Transition};
 use harness_model::tracker::{Issue, Query};
-use harness_model::{Item, ItemKind, Project, Target, route};
+use harness_model::{Error, Item, ItemKind, Project, Target, route};
 use jiff::Timestamp;
 
 pub use self::ledger::Ticket;
 use self::ledger::{Ledger, Stored};
-use super::{Delivery, Routed, Router};
-use crate::{Error, Host, Needs, Options, Progress, ProjectContext, Report};
+use harness_record::Report;
+
+use crate::context::{Needs, ProjectContext};
+use crate::hooks::Extensions;
+use crate::host::{Host, Progress};
+use crate::options::Options;
+use crate::queue::Queue;
+use crate::route::{Routed, Router};
+use crate::run::Runner;
 
 const ITEMS_AT_ONCE: usize = 8;
 
@@ -29,8 +36,7 @@ pub struct Request {
     pub work: Work,
     /// Where to put what CI may keep of the run directories.
     pub artifact: Option<PathBuf>,
-    /// Route, and neither claim nor run.
-    pub dry_run: bool,
+    /// In a mode that does not write, a poll routes, and neither claims nor runs.
     pub options: Options,
 }
 
@@ -63,17 +69,24 @@ struct Finding {
 }
 
 struct Poller<'a> {
-    router: Router<'a>,
+    queue: &'a Queue<'a>,
+    router: &'a Router<'a>,
     request: &'a Request,
     lease: Duration,
     polled: Polled,
 }
 
-pub async fn poll(host: &Arc<Host>, request: &Request) -> Result<Polled, Error> {
+pub async fn poll(
+    host: &Arc<Host>,
+    extensions: Extensions,
+    request: &Request,
+) -> Result<Polled, Error> {
     let target = Target::Project(request.project.clone());
     let ctx = ProjectContext::open(host, &target, &request.options, Needs::ConfigOnly).await?;
-    let (router, lease) = (Router::new(&ctx)?, ledger::lease(&host.env)?);
-    let mut poller = Poller { router, request, lease, polled: Polled::default() };
+    let runner = Runner { ctx: &ctx, options: &request.options, extensions };
+    let queue = &Queue::new(runner, None, request.artifact.as_deref());
+    let (router, lease) = (queue.router()?, ledger::lease(&host.env)?);
+    let mut poller = Poller { queue, router, request, lease, polled: Polled::default() };
     match &request.work {
         Work::Poll { hint, fan_out } => poller.poll(hint.as_ref(), *fan_out).await?,
         Work::Ticket(ticket) => {
@@ -103,9 +116,9 @@ impl<'a> Poller<'a> {
     }
 
     async fn poll(&mut self, hint: Option<&Item>, fan_out: bool) -> Result<(), Error> {
-        let (forges, project, started) =
-            (&self.host().writers, &self.request.project, Timestamp::now());
-        let stored = Stored::load(forges, project).await?;
+        let (publisher, project, started) =
+            (&self.host().publisher, &self.request.project, Timestamp::now());
+        let stored = Stored::load(publisher, project).await?;
         let changed = self.changed(stored.ledger.since, hint).await?;
         let unread = |it: &&Issue| hint == Some(&it.item) || !stored.ledger.has_read(it);
         let mut examined = stream::iter(changed.iter().filter(unread))
@@ -122,7 +135,7 @@ impl<'a> Poller<'a> {
             }
         }
         drop(examined);
-        if self.request.dry_run {
+        if !self.request.options.mode.writes() {
             (self.polled.routed, self.polled.problems) = (routed, problems);
             return Ok(());
         }
@@ -135,7 +148,7 @@ impl<'a> Poller<'a> {
             }
             ledger.offer(Timestamp::now(), self.lease)
         };
-        let (tickets, spent) = stored.amend(forges, project, claim).await?;
+        let (tickets, spent) = stored.amend(publisher, project, claim).await?;
         for ticket in spent {
             let warning = format!("gave up on {}: none of its jobs reported back", ticket.group());
             self.host().progress("poll", Progress::Warning(&warning));
@@ -162,7 +175,8 @@ impl<'a> Poller<'a> {
     }
 
     fn holding(&self, tickets: &[Ticket]) -> Held<'a> {
-        let tickets = if self.request.dry_run { Vec::new() } else { tickets.to_vec() };
+        let tickets =
+            if !self.request.options.mode.writes() { Vec::new() } else { tickets.to_vec() };
         Held { host: self.host(), project: &self.request.project, tickets, lease: self.lease }
     }
 
@@ -233,8 +247,8 @@ impl<'a> Poller<'a> {
 
     /// Makes a claimed run, if its event still calls for it, and then drops the claim.
     async fn redeem(&mut self, ticket: &Ticket) -> Result<(), Error> {
-        let (forges, project) = (&self.host().writers, &self.request.project);
-        if !Stored::load(forges, project).await?.ledger.is_claimed(&ticket.run) {
+        let (publisher, project) = (&self.host().publisher, &self.request.project);
+        if !Stored::load(publisher, project).await?.ledger.is_claimed(&ticket.run) {
             self.polled.routed.absorb(Routed::nothing("an earlier job has dealt with this"));
             return Ok(());
         }
@@ -248,26 +262,16 @@ impl<'a> Poller<'a> {
             routed.matches.retain(|found| found.job.run == ticket.run);
             self.run(routed, command).await;
         }
-        if self.host().is_stopping() || self.request.dry_run {
+        if self.host().is_stopping() || !self.request.options.mode.writes() {
             return Ok(());
         }
-        let stored = Stored::load(forges, project).await?;
-        stored.amend(forges, project, |ledger| ledger.settle(&ticket.run)).await
+        let stored = Stored::load(publisher, project).await?;
+        stored.amend(publisher, project, |ledger| ledger.settle(&ticket.run)).await
     }
 
     async fn run(&mut self, routed: Routed, command: Option<u64>) {
-        let Request { artifact, options, dry_run, .. } = self.request;
-        if !dry_run {
-            let request = super::Request {
-                event: PathBuf::new(),
-                event_name: String::new(),
-                stage: None,
-                only: None,
-                artifact: artifact.clone(),
-                options: options.clone(),
-            };
-            let reports = self.router.run_all(routed.matches.clone(), command, &request).await;
-            self.polled.reports.extend(reports);
+        if self.request.options.mode.writes() {
+            self.polled.reports.extend(self.queue.run_matches(&routed.matches, command).await);
         }
         self.polled.routed.absorb(routed);
     }
@@ -301,21 +305,8 @@ impl Held<'_> {
     }
 
     async fn renew(&self) -> Result<(), Error> {
-        let (forges, due) = (&self.host.writers, Timestamp::now() + self.lease);
-        let stored = Stored::load(forges, self.project).await?;
-        stored.amend(forges, self.project, |ledger| ledger.renew(&self.tickets, due)).await
-    }
-}
-
-impl Routed {
-    fn absorb(&mut self, other: Self) {
-        for found in other.matches {
-            if self.matches.iter().all(|earlier| earlier.job.run != found.job.run) {
-                self.matches.push(found);
-            }
-        }
-        let new: Vec<_> = other.notes.into_iter().filter(|it| !self.notes.contains(it)).collect();
-        self.notes.extend(new);
-        self.refusals.extend(other.refusals);
+        let (publisher, due) = (&self.host.publisher, Timestamp::now() + self.lease);
+        let stored = Stored::load(publisher, self.project).await?;
+        stored.amend(publisher, self.project, |ledger| ledger.renew(&self.tickets, due)).await
     }
 }

@@ -1,0 +1,99 @@
+//! An agent's copy of the repository, and the sandbox around it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use harness_git::{Layout, Wanted, Workspace, changes};
+use harness_jail::{Access, Jail};
+use harness_model::Error;
+use harness_model::agent::AgentDef;
+use harness_model::job::Job;
+use harness_record::run_dir;
+use harness_runtime::Folders;
+use harness_stock::Context;
+
+use super::models::Models;
+use crate::context::Repository;
+use crate::hooks::{Hooks, Sandbox};
+use crate::read::{self, ReadService};
+use crate::task::Task;
+
+/// `after` is the directory of an earlier step whose commits it starts at.
+pub(crate) async fn workspace(
+    task: &Task<'_>,
+    job: &Job,
+    Repository { source, default_branch }: &Repository,
+    context: &Context,
+    after: Option<&Path>,
+) -> Result<Workspace, Error> {
+    source.renew(task.ctx.remote().await?).await;
+    let resume = match after {
+        Some(earlier) => changes::resume(source, earlier).await.map_err(Error::Refused)?,
+        None => None,
+    };
+    let wanted = Wanted {
+        checkout: &context.checkout,
+        pins: &job.pins,
+        default_branch,
+        resume: resume.as_deref(),
+    };
+    Ok(Workspace::create(source, Layout::choose(source, &wanted).await?, &task.author()).await?)
+}
+
+pub(super) async fn build(
+    task: &Task<'_>,
+    hooks: &[Box<dyn Hooks>],
+    job: &Job,
+    mut def: AgentDef,
+    (workspace, context, models): (Option<&Workspace>, &Context, &Models),
+) -> Result<Sandbox, Error> {
+    let host = task.host();
+    let scratch = run_dir::private_temp_dir(&run_dir::temp_root(&host.env), "harness-agent-")?;
+    for hook in hooks {
+        hook.configure(task, job, scratch.path(), &mut def).await?;
+    }
+    let folder = |name: &str| {
+        let path = scratch.path().join(name);
+        let made = std::fs::create_dir_all(&path).and_then(|()| path.canonicalize());
+        made.map_err(|error| Error::io("create", &path, &error))
+    };
+    let repo =
+        workspace.map_or_else(|| folder("empty"), |workspace| Ok(workspace.dir().to_owned()))?;
+    let mut policy = def.policy.clone();
+    policy.include_workdir = !def.readonly_repo;
+    let mut jail = Jail::new(&host.env, policy, &repo)?;
+    if let Some(backend) = task.options.backend {
+        jail.backend(backend);
+    }
+    if let Some(workspace) = workspace {
+        workspace.conceal_names(harness_runtime::hidden_names(def.runtime)).await?;
+    }
+    let (output, setup, home) = (folder("output")?, folder("setup")?, jail.home().to_owned());
+    let folders = Folders { repo, context: folder("context")?, output, setup, home };
+
+    for (name, bytes) in &context.files {
+        let masked = std::str::from_utf8(bytes).map(|text| host.masker.mask(text));
+        let file = [(name.as_str(), masked.as_ref().map_or(&**bytes, |text| text.as_bytes()))];
+        run_dir::write_files(&folders.context, file)?;
+        run_dir::write_files(&task.dir.path().join(run_dir::CONTEXT), file)?;
+    }
+    jail.share(&folders.context, Access::Read);
+    jail.share(&folders.output, Access::Write);
+    jail.outbound(host.outbound.clone());
+    jail.audit_log(task.dir.path().join(run_dir::AUDIT_LOG));
+
+    let (project, scope) = (job.target.project().clone(), task.ctx.scope.clone());
+    let reader = ReadService::new(host.clone(), project, scope, task.view(job).hidden().await?);
+    jail.service(read::PREFIX, Arc::new(reader));
+    jail.env(read::ADDRESS_VARIABLE, format!("{}/{}/", jail.address(), read::PREFIX));
+    for (name, value) in &def.env {
+        jail.env(name, value);
+    }
+    models.open_to(&mut jail);
+
+    let mut sandbox = Sandbox { def, jail, folders, prefix: Vec::new(), scratch };
+    for hook in hooks {
+        hook.equip(task, job, &mut sandbox).await?;
+    }
+    Ok(sandbox)
+}

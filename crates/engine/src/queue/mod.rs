@@ -1,0 +1,213 @@
+//! The one queue. Events, polls and runs by hand put jobs in it, and so do the runs that hand over.
+
+mod announce;
+mod artifact;
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, VecDeque};
+use std::path::{Path, PathBuf};
+
+use harness_model::Error;
+use harness_model::flow::Execution;
+use harness_model::job::Job;
+use harness_model::run::{Mode, Status};
+use harness_record::Report;
+use serde::Deserialize;
+
+use self::announce::Announcer;
+use crate::flow::{self, Flow};
+use crate::options::Options;
+use crate::outcome::Outcome;
+use crate::route::{Match, Router};
+use crate::run::Runner;
+
+/// One CI job's part of the work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Route,
+    Agent,
+    Apply,
+}
+
+pub(crate) struct Queue<'a> {
+    /// For routed runs, its `out` is the folder that their directories go in.
+    runner: Runner<'a>,
+    stage: Option<Stage>,
+    /// Where to put what CI may keep of the run directories.
+    artifact: Option<&'a Path>,
+    /// An agent that is run by hand needs no rules.
+    router: OnceCell<Router<'a>>,
+}
+
+struct Entry {
+    job: Job,
+    rule: Option<String>,
+    /// How many runs of its chain came before.
+    length: u32,
+    /// It was typed, so its outcome is printed there, and `out` is its own directory.
+    by_hand: bool,
+    /// The comment that asked for it.
+    command: Option<u64>,
+}
+
+impl Entry {
+    fn routed(Match { job, rule, length, .. }: Match, command: Option<u64>) -> Self {
+        Self { job, rule, length, by_hand: false, command }
+    }
+}
+
+impl<'a> Queue<'a> {
+    pub(crate) fn new(
+        runner: Runner<'a>,
+        stage: Option<Stage>,
+        artifact: Option<&'a Path>,
+    ) -> Self {
+        Self { runner, stage, artifact, router: OnceCell::new() }
+    }
+
+    pub(crate) fn router(&self) -> Result<&Router<'a>, Error> {
+        match self.router.get() {
+            Some(router) => Ok(router),
+            None => Router::new(self.runner.ctx).map(|router| self.router.get_or_init(|| router)),
+        }
+    }
+
+    /// `command` is the comment that asked for the matches, if one did.
+    pub(crate) async fn run_matches(&self, matches: &[Match], command: Option<u64>) -> Vec<Report> {
+        let entries = matches.iter().map(|found| Entry::routed(found.clone(), command));
+        self.drain(entries.collect()).await.into_iter().map(|outcome| outcome.report).collect()
+    }
+
+    pub(crate) async fn run_by_hand(&self, job: Job) -> Vec<Outcome> {
+        self.drain([Entry { job, rule: None, length: 0, by_hand: true, command: None }].into())
+            .await
+    }
+
+    async fn drain(&self, mut queue: VecDeque<Entry>) -> Vec<Outcome> {
+        let (host, mut out) = (&self.runner.ctx.host, self.runner.options.out.clone());
+        let mut started: BTreeSet<_> = queue.iter().map(|entry| entry.job.run.clone()).collect();
+        let mut outcomes = Vec::new();
+        while let Some(entry) = queue.pop_front() {
+            let mut outcome = match host.is_stopping() {
+                true => Outcome::failed(Error::stopped_early()),
+                false => self.run_announced(&entry, out.clone(), &mut started, &mut queue).await,
+            };
+            let report = &mut outcome.report;
+            report.agent.get_or_insert_with(|| entry.job.agent.clone());
+            report.target.get_or_insert_with(|| host.target_url(&entry.job));
+            if entry.by_hand {
+                // The directories of the runs that it hands over to go inside its own.
+                out.clone_from(&report.run_dir);
+            }
+            outcomes.push(outcome);
+        }
+        outcomes
+    }
+
+    async fn run_announced(
+        &self,
+        entry: &Entry,
+        out: Option<PathBuf>,
+        started: &mut BTreeSet<String>,
+        queue: &mut VecDeque<Entry>,
+    ) -> Outcome {
+        let (job, writes) = (&entry.job, self.mode().writes());
+        let router = (writes && !entry.by_hand).then(|| self.router().ok()).flatten();
+        let announcer = router.map(|router| Announcer { router, job });
+        if let Some(announcer) = &announcer {
+            announcer.start(entry.command).await;
+        }
+        let (mut outcome, hands_over) = match self.load(entry) {
+            Ok(flow) => {
+                let outcome = self.run(&flow, entry, out).await.unwrap_or_else(Outcome::failed);
+                let continues = flow.routine.execution == Execution::Continuous
+                    && outcome.report.status == Status::Done;
+                (outcome, !entry.by_hand || continues && job.target.item().is_some())
+            }
+            Err(error) => (Outcome::failed(error), false),
+        };
+        self.runner.ctx.host.forges.forget();
+        if writes && hands_over && outcome.report.status != Status::Failed {
+            match self.follow(entry, &outcome, started).await {
+                Ok(next) => queue.extend(next.into_iter().map(|found| Entry::routed(found, None))),
+                Err(error) => {
+                    outcome.fail(Error::failed(format!("the hand-off failed: {error}")));
+                    return outcome;
+                }
+            }
+        }
+        if let Some(announcer) = &announcer {
+            announcer.end(&outcome).await;
+        }
+        outcome
+    }
+
+    fn mode(&self) -> Mode {
+        if self.stage == Some(Stage::Agent) { Mode::ApplyLater } else { self.runner.options.mode }
+    }
+
+    fn load(&self, Entry { job, rule, by_hand, .. }: &Entry) -> Result<Flow, Error> {
+        let (ctx, name) = (self.runner.ctx, &job.agent);
+        // An agent wins over a flow of the same name, and a name that is neither is taken for an agent's.
+        if *by_hand
+            && (ctx.config.agent_names().contains(name)
+                || self.router()?.flows.by_hand(name).is_none())
+        {
+            return ctx.agent(name).map(Flow::of_agent);
+        }
+        Flow::load(ctx, &self.router()?.flows, rule.as_deref(), job)
+    }
+
+    async fn run(
+        &self,
+        flow: &Flow,
+        entry: &Entry,
+        out: Option<PathBuf>,
+    ) -> Result<Outcome, Error> {
+        let (ctx, job, mode) = (self.runner.ctx, &entry.job, self.mode());
+        let name = format!("{}-{}", job.agent, job.run);
+        let out = out.map(|out| if entry.by_hand { out } else { out.join(&name) });
+        let options = Options { out, mode, ..self.runner.options.clone() };
+        let runner = Runner { options: &options, ..self.runner };
+        let audience = match self.artifact.is_some() || mode == Mode::ApplyLater {
+            true => artifact::audience(ctx, flow, mode).await?,
+            false => None,
+        };
+        let outcome = match self.stage {
+            Some(Stage::Apply) => {
+                flow::apply(runner, flow, job, options.out.as_deref().unwrap_or(Path::new(&name)))
+                    .await?
+            }
+            _ => flow::run(runner, flow, job).await?,
+        };
+        if let Some((to, audience)) = self.artifact.zip(audience) {
+            artifact::save(ctx, &outcome.report, &to.join(name), audience, mode)?;
+        }
+        Ok(outcome)
+    }
+
+    /// The matches that a run hands over to in this process.
+    async fn follow(
+        &self,
+        entry: &Entry,
+        outcome: &Outcome,
+        started: &mut BTreeSet<String>,
+    ) -> Result<Vec<Match>, Error> {
+        let (router, job, mut next) = (self.router()?, &entry.job, Vec::new());
+        for hand_off in router.hand_offs(job, entry.length, &outcome.happenings).await? {
+            let mut routed = router.route_hand_off(&hand_off).await?;
+            if routed.capped {
+                Announcer { router, job }.ask_for_a_person(&routed.reason()).await;
+                return Ok(Vec::new());
+            }
+            routed.matches.retain(|found| started.insert(found.job.run.clone()));
+            if self.stage != Some(Stage::Apply) {
+                next.extend(routed.matches);
+            } else if !routed.matches.is_empty() {
+                router.send(job, &hand_off).await?;
+            }
+        }
+        Ok(next)
+    }
+}

@@ -1,0 +1,183 @@
+//! A run's own effects, as events for the same router.
+
+use std::time::Duration;
+
+use harness_forge::Readers;
+use harness_model::effect::{Effect, WorkflowRun};
+use harness_model::event::{Chain, Event, Subject, Transition};
+use harness_model::guard::Supervisor;
+use harness_model::hand_off::{Happening, Pushed};
+use harness_model::job::Job;
+use harness_model::plan::Plan;
+use harness_model::pull::Verdict;
+use harness_model::run::Mode;
+use harness_model::tracker::Permission;
+use harness_model::{Error, Item, ItemKind};
+use serde::{Deserialize, Serialize};
+
+use super::{Router, digest};
+use crate::supervisor;
+
+/// A forge may show a pull request's old head for some seconds after a push.
+const LAG_PAUSES_MS: [u64; 8] = [100, 250, 500, 1000, 2000, 4000, 8000, 15000];
+const VERSION: u32 = 1;
+
+/// Something that a run did. Between CI jobs it travels as a workflow's input.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct HandOff {
+    version: u32,
+    kind: ItemKind,
+    number: u64,
+    transition: Transition,
+    chain: Chain,
+    /// The forge has no event for it, whatever the token.
+    pub silent: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pushed: Option<Pushed>,
+}
+
+impl HandOff {
+    pub(super) fn read(sent: &str) -> Result<Self, Error> {
+        let mut hand_off = serde_json::from_str::<Self>(sent)
+            .ok()
+            .filter(|read| read.version == VERSION)
+            .ok_or_else(|| {
+                Error::usage(
+                    "the input `hand_off` is not one that this harness wrote; leave it empty",
+                )
+            })?;
+        // Starting a workflow takes write access, and proves no more.
+        hand_off.chain.authority = hand_off.chain.authority.min(Permission::Write);
+        Ok(hand_off)
+    }
+
+    pub(super) fn length(&self) -> u32 {
+        self.chain.length
+    }
+}
+
+impl Router<'_> {
+    /// What a run did in this project. Nothing, once it has asked for a person.
+    pub(crate) async fn hand_offs(
+        &self,
+        job: &Job,
+        length: u32,
+        happenings: &[Happening],
+    ) -> Result<Vec<HandOff>, Error> {
+        let (forges, home) = (&self.ctx.host.forges, &self.ctx.project);
+        let authorised_at = job.trigger.authorised_at.or(Some(job.started_at));
+        let chain = Chain { authority: job.trigger.authority, authorised_at, length: length + 1 };
+        let (mut all, mut reviewed) = (Vec::new(), None);
+        let on = |Item { project, kind, number }: &Item, transition| {
+            let (kind, number, chain) = (*kind, *number, chain.clone());
+            project.same_as(home).then_some(HandOff {
+                version: VERSION,
+                kind,
+                number,
+                transition,
+                chain,
+                silent: false,
+                pushed: None,
+            })
+        };
+        for happening in happenings {
+            match happening {
+                Happening::PersonNeeded => return Ok(Vec::new()),
+                Happening::Changed(item, transition) => all.extend(on(item, transition.clone())),
+                Happening::Pushed { project, branch, commits } if project.same_as(home) => {
+                    let pull = forges.code(home)?.pull_from(home, branch).await?;
+                    let synchronized =
+                        pull.and_then(|pull| on(&pull.issue.item, Transition::Synchronized));
+                    all.extend(
+                        synchronized.map(|it| HandOff { pushed: Some(commits.clone()), ..it }),
+                    );
+                }
+                Happening::Pushed { .. } => {}
+                Happening::HeadMoved(pull) => {
+                    reviewed =
+                        on(pull, Transition::Synchronized).map(|it| HandOff { silent: true, ..it });
+                }
+                Happening::Reviewed { pull, verdict, head } => {
+                    let (transition, silent) = self.review_event(pull, *verdict, head).await?;
+                    reviewed = on(pull, transition).map(|it| HandOff { silent, ..it });
+                }
+            }
+        }
+        Ok(all.into_iter().chain(reviewed).collect())
+    }
+
+    /// The forge takes our verdict on our own pull request as a mere comment, and cannot tell a
+    /// personal token's from its owner's, so then it has no event that would start a fix.
+    async fn review_event(
+        &self,
+        pull: &Item,
+        verdict: Verdict,
+        head: &str,
+    ) -> Result<(Transition, bool), Error> {
+        let (tracker, code) = (self.tracker()?, self.ctx.host.forges.code(&pull.project)?);
+        let (us, now, reviews) =
+            futures_util::try_join!(tracker.identity(), code.pull(pull), code.reviews(pull))?;
+        let id =
+            reviews.iter().rfind(|review| review.author.same_as(&us.user)).map_or(0, |it| it.id);
+        let silent =
+            verdict != Verdict::Comment && (!us.user.bot || us.user.same_as(&now.issue.author));
+        Ok((Transition::Reviewed { id, verdict, head: Some(head.to_owned()) }, silent))
+    }
+
+    /// The item, once it no longer shows the head that our push replaced.
+    async fn after_push(
+        &self,
+        item: &Item,
+        pushed: Option<&Pushed>,
+    ) -> Result<Option<Subject>, Error> {
+        let replaced = pushed.and_then(|it| it.replaces.as_ref().filter(|old| **old != it.head));
+        let mut pauses = LAG_PAUSES_MS.into_iter().map(Duration::from_millis);
+        loop {
+            let subject = self.current(item).await?;
+            let head = subject.as_ref().and_then(|it| Some(&it.branches.as_ref()?.head_sha));
+            if head.is_none() || head != replaced {
+                return Ok(subject);
+            }
+            let late = || {
+                Error::failed(format!(
+                    "{item} still shows the head from before our push; comment `/fs-review` once it has caught up"
+                ))
+            };
+            tokio::select! {
+                () = tokio::time::sleep(pauses.next().ok_or_else(late)?) => self.ctx.host.forges.forget(),
+                () = self.ctx.host.stopping() => return Err(Error::stopped()),
+            }
+        }
+    }
+
+    /// `None` if the item is gone.
+    pub(super) async fn event_of(&self, hand_off: &HandOff) -> Result<Option<Event>, Error> {
+        let project = self.ctx.project.clone();
+        let item = Item { project, kind: hand_off.kind, number: hand_off.number };
+        let Some(subject) = self.after_push(&item, hand_off.pushed.as_ref()).await? else {
+            return Ok(None);
+        };
+        let (us, now) = (self.tracker()?.identity().await?.user, jiff::Timestamp::now());
+        let event = Event::inferred(subject, hand_off.transition.clone(), us, now);
+        Ok(Some(Event { chain: Some(hand_off.chain.clone()), ..event }))
+    }
+
+    /// A job that can write runs no agent, so it starts its own workflow again. That is the one
+    /// thing that a job token can start.
+    pub(crate) async fn send(&self, job: &Job, hand_off: &HandOff) -> Result<(), Error> {
+        let (ctx, project) = (self.ctx, &self.ctx.project);
+        let workflow = ctx.host.ci.workflow.as_deref().unwrap_or("harness.yml");
+        let sent = serde_json::to_string(hand_off).map_err(Error::failed)?;
+        let key = format!("hand-off-{}", digest(&[&sent]));
+        let start = Effect::StartWorkflow(WorkflowRun {
+            name: workflow.to_owned(),
+            branch: self.tracker()?.project(project).await?.default_branch.unwrap_or_default(),
+            inputs: [("hand_off".to_owned(), sent)].into(),
+        });
+        let plan = Plan::only(&key, project, start);
+        supervisor::write(ctx, job, (Supervisor::HandOff { workflow }, plan), Mode::Write)
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,49 @@
+//! Writes that no agent asked for, each under one of the guard's fixed grants.
+
+use harness_model::Error;
+use harness_model::guard::Supervisor;
+use harness_model::job::Job;
+use harness_model::plan::{Plan, fixed};
+use harness_model::run::Mode;
+use harness_publish::receipts::Receipts;
+use harness_publish::{Author, Publication, Written};
+
+use crate::context::ProjectContext;
+use crate::log::RunLog;
+use crate::outcome::Outcome;
+
+/// Gives what was written or, in a mode that does not write, what would be.
+pub async fn write(
+    ctx: &ProjectContext,
+    job: &Job,
+    (role, plan): (Supervisor<'_>, Plan),
+    mode: Mode,
+) -> Result<Vec<Written>, Error> {
+    let outcome = write_noting(None, ctx, job, (role, plan), mode).await;
+    outcome.error.map_or(Ok(outcome.report.effects), Err)
+}
+
+/// As [`write`], for writes that `undo` is to find. The outcome's status is the caller's to set.
+pub(crate) async fn write_noting(
+    receipts: Option<&Receipts>,
+    ctx: &ProjectContext,
+    job: &Job,
+    (role, plan): (Supervisor<'_>, Plan),
+    mode: Mode,
+) -> Outcome {
+    let (log, author) = (RunLog::new(&ctx.host, &job.agent), Author::Supervisor(role));
+    let publication = Publication {
+        job,
+        scope: &ctx.scope,
+        author,
+        mode,
+        commits: None,
+        receipts,
+        observer: &log,
+    };
+    let published = ctx.host.publisher.publish(publication, &fixed(plan)).await;
+    let mut outcome = published.map_or_else(Outcome::failed, |_| Outcome::default());
+    receipts.and_then(Receipts::fault).inspect(|fault| log.warn(fault));
+    log.drain_into(&mut outcome);
+    outcome
+}

@@ -1,0 +1,69 @@
+//! An agent's commits, from its sandbox to the forge.
+//!
+//! They leave the sandbox as a pack of objects and are only ever read in a clean bare repository.
+//! The post phase believes nothing that the agent phase concluded about them.
+
+mod baseline;
+mod check;
+mod collect;
+mod commands;
+mod export;
+mod history;
+mod inspect;
+mod own_scan;
+pub mod pictures;
+mod push;
+mod sandboxed;
+mod stored;
+
+use std::path::Path;
+
+use harness_forge::{ForgeError, Readers};
+use harness_model::Env;
+use harness_model::agent::AgentDef;
+use harness_model::failure::{Category, Failure};
+use harness_model::job::{Job, Scope};
+use harness_model::mask::Masker;
+
+use crate::{GitError, Source};
+
+pub use baseline::ScriptBase;
+pub use check::check;
+pub use collect::collect;
+pub use commands::{first_line, run_commands, set_up};
+pub use own_scan::scan_own_work;
+pub use push::{CheckedCommits, Pushed};
+pub use sandboxed::{Ran, run as run_command};
+pub use stored::{FOR_APPLY, WITHHELD, copy_for_apply, present, resume};
+
+/// What work on a run's commits needs.
+#[derive(Clone, Copy)]
+pub struct CommitContext<'a> {
+    pub env: &'a Env,
+    pub def: &'a AgentDef,
+    pub job: &'a Job,
+    pub scope: &'a Scope,
+    pub source: &'a Source,
+    pub forges: &'a dyn Readers,
+    pub masker: &'a Masker,
+    /// The run directory.
+    pub dir: &'a Path,
+    /// The sandbox's backend, if the user chose one.
+    pub backend: Option<harness_jail::Backend>,
+}
+
+type Result<T, E = Failure> = std::result::Result<T, E>;
+
+impl From<GitError> for Failure {
+    fn from(error: GitError) -> Self {
+        Category::PostScriptError.because(error.to_string())
+    }
+}
+
+fn invalid(detail: impl ToString) -> Failure {
+    Category::InvalidCommits.because(detail.to_string())
+}
+
+fn unreachable_forge(error: ForgeError) -> Failure {
+    Category::ApiError.because(error.to_string())
+}

@@ -1,0 +1,57 @@
+//! Running a program in a workspace that nobody trusts.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use harness_jail::{Ending, Io, Jail};
+use harness_model::policy::Policy;
+use harness_model::text;
+
+use super::{CommitContext, Result};
+use crate::Workspace;
+
+const KEPT_LINES: usize = 200;
+
+const LINE_BYTES: usize = 16 << 10;
+
+pub struct Ran {
+    pub status: i32,
+    /// The last lines of both streams.
+    pub output: String,
+    /// The proxy turned a request away.
+    pub(super) refused: bool,
+}
+
+pub async fn run(
+    jail: &Jail,
+    command: &[impl AsRef<std::ffi::OsStr>],
+    limit: Duration,
+) -> Result<Ran> {
+    let mut lines = VecDeque::new();
+    let mut keep = |_, line: &str| {
+        lines.push_back(text::truncate(line, LINE_BYTES).to_string());
+        if lines.len() > KEPT_LINES {
+            lines.pop_front();
+        }
+    };
+    let finished = jail.run(command, Some(limit), Io::Lines(&mut keep)).await?;
+    if matches!(finished.ending, Ending::TimedOut) {
+        lines.push_back(format!("Stopped after {} seconds.", limit.as_secs()));
+    }
+    let output = Vec::from(lines).join("\n");
+    Ok(Ran { status: finished.status, output, refused: !finished.refusals.is_empty() })
+}
+
+/// A sandbox of its own around a workspace. It has no route to a model.
+pub(super) fn sandbox(
+    ctx: &CommitContext<'_>,
+    workspace: &Workspace,
+    policy: Policy,
+) -> Result<Jail> {
+    let policy = Policy { include_workdir: true, binaries: None, ..policy };
+    let mut jail = Jail::new(ctx.env, policy, workspace.dir())?;
+    if let Some(backend) = ctx.backend {
+        jail.backend(backend);
+    }
+    Ok(jail)
+}

@@ -1,0 +1,18 @@
+//! Getting a repository's commits, giving an agent its own copy, and checking what it made.
+//!
+//! Git runs here only in repositories that this crate laid out, with nobody's settings but ours.
+
+pub mod changes;
+mod checkout;
+mod command;
+mod layout;
+mod repo;
+mod source;
+mod workspace;
+
+pub use checkout::UserCheckout;
+pub use command::{Call, Git, GitError};
+pub use layout::{Layout, Wanted};
+pub use repo::{HEADS, Repo};
+pub use source::{Origin, Source};
+pub use workspace::Workspace;

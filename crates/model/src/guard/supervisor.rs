@@ -1,0 +1,54 @@
+//! The grants for writes that no agent asked for. Each is fixed, whatever the plan holds.
+
+use crate::effect::EffectKind;
+use crate::grant::{Allowance, Grant};
+use crate::labels;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Supervisor<'a> {
+    /// That a run was seen, has started, has ended, or needs a person.
+    Notice,
+    /// A flow's step that needs no model. It may add none of the `denied` labels.
+    FlowStep { denied: &'a [String] },
+    /// The branch that holds a flow's pictures.
+    Pictures,
+    /// Starts the next CI job of a chain.
+    HandOff { workflow: &'a str },
+    /// `harness labels sync`.
+    Labels,
+    /// A command that a user's script calls.
+    ScriptCommand,
+}
+
+pub const PICTURES_BRANCH: &str = "agent/pictures/";
+
+impl Supervisor<'_> {
+    pub fn grant(self) -> Grant {
+        use EffectKind::*;
+        let one = Allowance::default;
+        let only = |name: &str| Allowance { allowed: Some(vec![name.to_owned()]), ..one() };
+        let any = || Allowance { max: Some(u32::MAX), any_item: true, ..one() };
+        let allowances = match self {
+            Self::Notice => {
+                vec![
+                    (Comment, one()),
+                    (React, only("eyes")),
+                    (AddLabels, only(labels::NEEDS_HUMAN)),
+                ]
+            }
+            Self::FlowStep { denied } => vec![
+                (AddLabels, Allowance { denied: denied.to_vec(), ..any() }),
+                (RemoveLabels, any()),
+                (Comment, Allowance { max: None, ..any() }),
+                (Close, Allowance { max: None, ..any() }),
+            ],
+            Self::Pictures => vec![(Push, only(&format!("{PICTURES_BRANCH}*")))],
+            Self::HandOff { workflow } => vec![(StartWorkflow, only(workflow))],
+            Self::Labels => vec![(DefineLabel, any())],
+            Self::ScriptCommand => {
+                vec![(Comment, one()), (WithdrawReviews, one()), (Review, one())]
+            }
+        };
+        Grant(allowances.into_iter().collect())
+    }
+}
