@@ -4,43 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::{File, Trust};
-
 /// How much of a long source line is shown.
 const EXCERPT_CHARS: usize = 160;
-
-#[derive(Debug, Clone)]
-pub struct Place {
-    pub file: File,
-    /// From 1, as is the column.
-    pub line: usize,
-    pub column: usize,
-}
-
-impl Place {
-    pub fn error(&self, code: &'static str, message: impl Into<String>) -> Diagnostic {
-        Diagnostic::error(code, message).at(self)
-    }
-
-    /// Refuses `action`, such as "add an endpoint", if an untrusted file asks for it here.
-    pub fn require_trust(&self, action: &str) -> Result<(), Diagnostic> {
-        match self.file.trust() {
-            Trust::Trusted => Ok(()),
-            Trust::Untrusted => Err(self
-                .error(
-                    "untrusted",
-                    format!("outside CI, a repository's own files may not {action}"),
-                )
-                .help("read them, and if you trust them pass their folder as `--config`")),
-        }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file.label(), self.line, self.column)
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -63,12 +28,20 @@ struct Details {
     help: Option<String>,
 }
 
+/// What a diagnostic keeps of the place that it points to.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-struct Location {
+pub struct Location {
     file: String,
     line: usize,
     column: usize,
     source: Option<String>,
+}
+
+impl Location {
+    pub(crate) fn new(file: &str, line: usize, column: usize, source: Option<&str>) -> Self {
+        let source = source.map(|text| text.chars().take(EXCERPT_CHARS).collect());
+        Self { file: file.into(), line, column, source }
+    }
 }
 
 impl Diagnostic {
@@ -86,18 +59,16 @@ impl Diagnostic {
         self
     }
 
-    pub fn is_at(&self, place: &Place) -> bool {
+    pub fn is_at(&self, place: impl Into<Location>) -> bool {
+        let place: Location = place.into();
         self.0
             .location
             .as_ref()
             .is_some_and(|at| (at.line, at.column) == (place.line, place.column))
     }
 
-    pub fn at(mut self, place: &Place) -> Self {
-        let Place { file, line, column } = place;
-        let source = file.line(*line).map(|text| text.chars().take(EXCERPT_CHARS).collect());
-        self.0.location =
-            Some(Location { file: file.label().into(), line: *line, column: *column, source });
+    pub fn at(mut self, place: impl Into<Location>) -> Self {
+        self.0.location = Some(place.into());
         self
     }
 

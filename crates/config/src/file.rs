@@ -1,13 +1,17 @@
-//! One configuration file, and how far its author is trusted.
+//! One configuration file, how far its author is trusted, and the places and values in it.
+//!
+//! These types hold each other: a converted file holds its tree, and each node its place in a file.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Read};
+use std::ops::Deref;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use crate::yaml::Node;
-use crate::{Diagnostic, Diagnostics, Place};
+use serde_json::Value as Json;
+
+use crate::{Diagnostic, Diagnostics, Location};
 
 /// The largest file that configuration may hold.
 pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
@@ -122,7 +126,7 @@ impl File {
         })
     }
 
-    pub(crate) fn line(&self, number: usize) -> Option<&str> {
+    fn line(&self, number: usize) -> Option<&str> {
         self.inner.text.get()?.as_deref()?.lines().nth(number.checked_sub(1)?)
     }
 
@@ -135,6 +139,77 @@ impl fmt::Debug for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.label())
     }
+}
+
+#[derive(Debug, Clone)]
+pub struct Place {
+    pub file: File,
+    /// From 1, as is the column.
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Place {
+    pub fn error(&self, code: &'static str, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(code, message).at(self)
+    }
+
+    /// Refuses `action`, such as "add an endpoint", if an untrusted file asks for it here.
+    pub fn require_trust(&self, action: &str) -> Result<(), Diagnostic> {
+        match self.file.trust() {
+            Trust::Trusted => Ok(()),
+            Trust::Untrusted => Err(self
+                .error(
+                    "untrusted",
+                    format!("outside CI, a repository's own files may not {action}"),
+                )
+                .help("read them, and if you trust them pass their folder as `--config`")),
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file.label(), self.line, self.column)
+    }
+}
+
+impl From<&Place> for Location {
+    fn from(Place { file, line, column }: &Place) -> Self {
+        Self::new(file.label(), *line, *column, file.line(*line))
+    }
+}
+
+/// A value and where it was written. It cannot be read inside `flatten` or `untagged` types.
+#[derive(Debug, Clone)]
+pub struct Located<T> {
+    pub value: T,
+    pub place: Place,
+}
+
+impl<T> Located<T> {
+    pub fn error(&self, code: &'static str, message: impl Into<String>) -> Diagnostic {
+        self.place.error(code, message)
+    }
+}
+
+impl<T> Deref for Located<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+pub type Node = Located<Value>;
+
+#[derive(Debug, Clone)]
+pub enum Value {
+    Null,
+    /// The text as written, so that `1.10` can be a string, and what YAML takes it for.
+    Scalar(String, Json),
+    List(Vec<Node>),
+    Map(Vec<(Located<String>, Node)>),
 }
 
 /// Reads one byte past the limit, so that an oversized file is noticed without being buffered.

@@ -11,15 +11,7 @@ use harness_model::tracker::{
 };
 use harness_model::{Files, Item, Project};
 
-use crate::{FetchRemote, ForgeError, Result, Servers};
-
-/// The read side of every configured forge: all that an agent's own code is given.
-pub trait Readers: Send + Sync {
-    fn servers(&self) -> &Servers;
-    fn tracker(&self, project: &Project) -> Result<&dyn ForgeRead>;
-    /// Fails for a tracker that holds no code.
-    fn code(&self, project: &Project) -> Result<&dyn CodeRead>;
-}
+use crate::{FetchRemote, ForgeError, Result};
 
 /// What every tracker has.
 #[async_trait]

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::expression::Expression;
 use crate::pull::Verdict;
-use crate::route::Expression;
 use crate::tracker::{Label, Permission};
 use crate::{ForgeKind, ItemKind};
 

@@ -1,7 +1,16 @@
-//! The labels that steer the stock agents. Every forge compares labels without regard to case.
+//! Labels, and those that steer the stock agents. Every forge compares them without regard to case.
+
+use serde::{Deserialize, Serialize};
 
 use crate::marker::Namespace;
-use crate::tracker::Label;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Label {
+    pub name: String,
+    /// Six hex digits, with no `#`.
+    pub color: Option<String>,
+    pub description: Option<String>,
+}
 
 pub const READY_FOR_TRIAGE: &str = "ready-for-triage";
 pub const READY_TO_CODE: &str = "ready-to-code";

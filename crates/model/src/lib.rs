@@ -7,6 +7,7 @@ pub mod effect;
 pub mod env;
 mod error;
 pub mod event;
+mod expression;
 pub mod failure;
 pub mod files;
 pub mod flow;

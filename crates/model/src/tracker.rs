@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use crate::labels::Label;
 use crate::marker::Marker;
 use crate::{Item, ItemKind};
 
@@ -112,14 +113,6 @@ impl ProjectInfo {
         let closed = self.members_only.iter().any(|part| *part != Part::Logs);
         if closed { Visibility::Private } else { self.visibility }
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Label {
-    pub name: String,
-    /// Six hex digits, with no `#`.
-    pub color: Option<String>,
-    pub description: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

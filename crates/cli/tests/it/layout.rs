@@ -13,8 +13,6 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const UNCHECKED: &[&str] = &[
     "bench", "testkit",
     "cli", "eval", "runtime", "sandbox",
-
-    "config", "forge", "model", "stock",
 ];
 
 /// Each file of a crate by its module's path, without comments and tests.

@@ -4,7 +4,6 @@ mod endpoint;
 mod file;
 mod provider;
 mod rule;
-mod tokens;
 
 use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
@@ -21,8 +20,7 @@ use url::Url;
 pub(crate) use self::file::PolicyKeys;
 use self::provider::Profile;
 pub(crate) use self::provider::{ProfileKeys, Provider};
-pub(crate) use self::tokens::is_forge;
-pub use self::tokens::{placeholder, shield, withhold};
+pub use crate::tokens::{placeholder, shield, withhold};
 use crate::yaml::{Located, Node};
 use crate::{Config, Diagnostic, Diagnostics, File, inference};
 
@@ -198,18 +196,6 @@ fn pattern<T>(
     parse: impl FnOnce(&str) -> Result<T, PatternError>,
 ) -> Result<T, Diagnostic> {
     parse(text.trim()).map_err(|error| text.error("invalid-pattern", error.to_string()))
-}
-
-/// Replaces each `${NAME}`. The error is the name of one that is not set.
-pub(crate) fn substitute(env: &Env, mut text: &str) -> Result<String, String> {
-    let mut done = String::new();
-    while let Some((before, rest)) = text.split_once("${")
-        && let Some((name, after)) = rest.split_once('}')
-    {
-        done.extend([before, env.get(name).ok_or(name)?]);
-        text = after;
-    }
-    Ok(done + text)
 }
 
 #[cfg(test)]

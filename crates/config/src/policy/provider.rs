@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::endpoint::{self, EndpointKeys};
-use super::{substitute, tokens, unenforceable};
+use super::unenforceable;
+use crate::variables::substitute;
 use crate::yaml::{self, Located, Node};
-use crate::{Diagnostic, Diagnostics, File, registries};
+use crate::{Diagnostic, Diagnostics, File, registries, tokens};
 
 #[derive(Deserialize, schemars::JsonSchema)]
 pub(crate) struct Provider {

@@ -7,7 +7,7 @@ use harness_model::network::{AddressKind, Authority};
 use harness_model::policy::Policy;
 use url::Url;
 
-use crate::policy::is_forge;
+use crate::tokens::is_forge;
 
 /// Each file, and the keys that its download addresses follow. Funding links and the like do not.
 pub const LOCK_FILES: [(&str, &[&str]); 13] = [

@@ -3,7 +3,7 @@
 use roxmltree::{Document, Node, ParsingOptions};
 
 use super::{Found, read};
-use crate::policy::substitute;
+use crate::variables::substitute;
 
 pub(super) fn discover(found: &mut Found<'_>) {
     let Some(text) = read(found.in_home(".m2/settings.xml")) else { return };

@@ -22,7 +22,7 @@ use url::Url;
 
 pub use self::lock_files::{LOCK_FILES, add_lock_files};
 use crate::File;
-use crate::policy::is_forge;
+use crate::tokens::is_forge;
 
 pub(crate) fn discover(rule: &mut NetworkRule, env: &Env) {
     rule.takes_lock_files = true;

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::{Found, read, settings};
-use crate::policy::substitute;
+use crate::variables::substitute;
 
 pub(super) fn discover(found: &mut Found<'_>) {
     let env = found.env;

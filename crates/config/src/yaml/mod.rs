@@ -7,14 +7,12 @@ mod de;
 mod node;
 mod shapes;
 
-use std::ops::Deref;
-
 use serde::de::DeserializeOwned;
 
-pub use node::{Node, Value};
 pub use shapes::{Entries, OneOrMany};
 
-use crate::{Diagnostic, Diagnostics, File, Place};
+pub use crate::file::{Located, Node, Value};
+use crate::{Diagnostic, Diagnostics, File};
 
 pub fn parse<T: DeserializeOwned>(file: &File) -> Result<T, Diagnostics> {
     Node::parse(file)?.to()
@@ -27,27 +25,6 @@ pub fn check_version(version: Option<&Located<String>>) -> Result<(), Diagnostic
             .error("version", format!("version {} is not known to this program", version.value))
             .help("write `version: 1`, or upgrade harness")),
         _ => Ok(()),
-    }
-}
-
-/// A value and where it was written. It cannot be read inside `flatten` or `untagged` types.
-#[derive(Debug, Clone)]
-pub struct Located<T> {
-    pub value: T,
-    pub place: Place,
-}
-
-impl<T> Located<T> {
-    pub fn error(&self, code: &'static str, message: impl Into<String>) -> Diagnostic {
-        self.place.error(code, message)
-    }
-}
-
-impl<T> Deref for Located<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
     }
 }
 

@@ -1,4 +1,4 @@
-//! A YAML document as a tree whose nodes know their place.
+//! YAML text to a tree whose nodes know their place.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 use serde_json::Value as Json;
 use serde_saphyr::{Location, Spanned};
 
-use super::Located;
+use super::{Located, Node, Value};
 use crate::{Diagnostic, Diagnostics, File, Place};
 
 const MAX_DEPTH: usize = 32;
@@ -14,17 +14,6 @@ const MAX_NODES: usize = 50_000;
 const MAX_ALIASES: usize = 200;
 /// All scalars together, with aliases expanded.
 const MAX_TEXT_BYTES: usize = 4 << 20;
-
-pub type Node = Located<Value>;
-
-#[derive(Debug, Clone)]
-pub enum Value {
-    Null,
-    /// The text as written, so that `1.10` can be a string, and what YAML takes it for.
-    Scalar(String, Json),
-    List(Vec<Node>),
-    Map(Vec<(Located<String>, Node)>),
-}
 
 impl Node {
     pub fn parse(file: &File) -> Result<Self, Diagnostics> {

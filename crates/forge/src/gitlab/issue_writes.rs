@@ -19,15 +19,13 @@ use serde::Deserialize;
 
 use super::api::{below_item, below_project};
 use super::issue_reads::no_fields;
-use super::notes::inert;
+use super::notes::{BODY_LIMIT, inert};
 use super::{GitLab, shapes};
 use crate::common::{fit, found};
 use crate::rest::Call;
 use crate::write::ForgeWrite;
 use crate::{ForgeError, ForgeRead, Result};
 
-/// GitLab takes a million characters. The rest is room for escapes and a review's heading.
-pub(super) const BODY_LIMIT: usize = 900_000;
 pub(super) const MAX_TITLE: usize = 255;
 const GREY: &str = "ededed";
 

@@ -13,6 +13,9 @@ use super::{GitLab, shapes};
 use crate::Result;
 use crate::forge::Forge;
 
+/// GitLab takes a million characters. The rest is room for escapes and a review's heading.
+pub(super) const BODY_LIMIT: usize = 900_000;
+
 #[derive(Deserialize)]
 pub(super) struct Note {
     pub id: u64,

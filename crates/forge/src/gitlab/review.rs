@@ -17,8 +17,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::malformed;
-use super::issue_writes::BODY_LIMIT;
-use super::notes::inert;
+use super::notes::{BODY_LIMIT, inert};
 use super::{GitLab, shapes};
 use crate::common::found;
 use crate::rest::Call;

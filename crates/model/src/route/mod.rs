@@ -5,7 +5,6 @@
 //! [`Facts::dealt_with`] and [`Rate::check`], in that order.
 
 mod authority;
-mod expression;
 mod facts;
 mod occasion;
 mod rate;
@@ -14,11 +13,11 @@ mod refusal;
 mod tests;
 
 pub use self::authority::{Actor, is_continuous};
-pub use self::expression::Expression;
 pub use self::facts::{Facts, Standing, date_label, needs_history};
 pub use self::rate::{Activity, Lookup, Rate};
 pub use self::refusal::Refusal;
 use crate::event::{Command, Event, Subject, Transition};
+pub use crate::expression::Expression;
 use crate::flow::{Flows, Opener, Relation, Rule, Starter, When};
 use crate::job::{About, Cause, Trigger};
 use crate::labels;

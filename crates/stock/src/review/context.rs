@@ -9,26 +9,10 @@ use harness_model::pull::{ChangedFile, Diff, Pull};
 use harness_model::sticky::current_text;
 use harness_model::tracker::{Comment, Identity, Part, State};
 
+use super::size::{is_generated, is_small, is_too_large};
 use super::{HEAD, Review, SLOT, plan, report};
 use crate::briefing::{self, Briefing};
 use crate::{Checkout, Context, Error, Gathered, Run, render};
-
-/// Files and changed lines: up to the first pair one diff is read whole, up to the second by file.
-const WHOLE: (usize, u64) = (49, 2_999);
-const LARGEST: (usize, u64) = (200, 10_000);
-const GENERATED: [&str; 11] = [
-    ".lock",
-    "-lock.json",
-    "-lock.yaml",
-    "go.sum",
-    ".min.js",
-    ".min.css",
-    ".js.map",
-    ".pb.go",
-    "_pb2.py",
-    ".generated.ts",
-    ".snap",
-];
 
 pub(super) async fn gather(run: Run<'_>, settings: &Review) -> Result<Gathered, Error> {
     let (item, tracker, (_, code)) = (run.item(ItemKind::Pull)?, run.tracker()?, run.code()?);
@@ -69,25 +53,6 @@ pub(super) async fn gather(run: Run<'_>, settings: &Review) -> Result<Gathered, 
     let pins =
         Pins { base: Some(pull.base_sha.clone()), head: Some(pull.head_sha.clone()), branch: None };
     Ok(Gathered::Proceed(Context { pins, ..brief.context(Checkout::Pull(Box::new(pull))) }))
-}
-
-pub(super) fn is_too_large(diff: &Diff) -> bool {
-    !diff.complete || !within(diff.files.iter().filter(|file| !is_generated(file)), LARGEST)
-}
-
-fn is_small(diff: &Diff) -> bool {
-    diff.complete && within(diff.files.iter(), WHOLE)
-}
-
-fn within<'a>(
-    files: impl Iterator<Item = &'a ChangedFile> + Clone,
-    (most, lines): (usize, u64),
-) -> bool {
-    files.clone().count() <= most && files.map(|f| f.additions + f.deletions).sum::<u64>() <= lines
-}
-
-fn is_generated(file: &ChangedFile) -> bool {
-    GENERATED.iter().any(|ending| file.path.ends_with(ending))
 }
 
 fn facts(run: Run<'_>, pull: &Pull, diff: &Diff, settings: &Review) -> String {

@@ -4,6 +4,7 @@ mod context;
 mod plan;
 mod report;
 mod result;
+mod size;
 
 use async_trait::async_trait;
 use futures_util::{join, try_join};

@@ -13,8 +13,8 @@ use harness_model::text;
 use harness_model::tracker::{Comment, Identity, Label, State};
 use jiff::{SignedDuration, Timestamp};
 
-use super::context::is_too_large;
 use super::result::{Action, Finding, ReviewResult};
+use super::size::is_too_large;
 use super::{HEAD, Review, SLOT, VERDICT, report};
 use crate::{diff, render};
 

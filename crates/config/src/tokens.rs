@@ -90,7 +90,7 @@ pub(crate) fn is_forge(env: &Env, host: &str) -> bool {
 }
 
 /// Whatever a profile says, a forge's token only reads, and stays with the configured server.
-pub(super) fn confine(credential: &mut Credential, variables: &[&str], env: &Env) {
+pub(crate) fn confine(credential: &mut Credential, variables: &[&str], env: &Env) {
     for forge in &FORGES {
         let holds = |name: &&str| {
             env.get(name).is_some_and(|token| occurs(token, credential.secret.expose()))
@@ -129,7 +129,7 @@ pub fn shield(policy: &mut Policy, env: &Env, text: &str) -> String {
     text
 }
 
-pub(super) fn shield_into(credentials: &mut Vec<Credential>, env: &Env, text: &str) -> String {
+pub(crate) fn shield_into(credentials: &mut Vec<Credential>, env: &Env, text: &str) -> String {
     let mut text = text.to_owned();
     for credential in credentials.iter() {
         replace(&mut text, credential);

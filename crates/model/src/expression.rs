@@ -45,7 +45,7 @@ impl Expression {
         }
     }
 
-    pub(super) fn holds(&self, event: &Event, role: Permission) -> Result<(), String> {
+    pub(crate) fn holds(&self, event: &Event, role: Permission) -> Result<(), String> {
         match context(&[("event", describe(event, role))])?.resolve(&self.program) {
             Ok(Value::Bool(true)) => Ok(()),
             Ok(_) => Err("the trigger is false".into()),
@@ -54,7 +54,7 @@ impl Expression {
     }
 
     /// Whether it could hold once the actor's role and the item's branches are known.
-    pub(super) fn may_hold(&self, event: &Event) -> Result<(), String> {
+    pub(crate) fn may_hold(&self, event: &Event) -> Result<(), String> {
         use Permission::{Admin, Maintain, None, Read, Triage, Write};
         let on_pull = event.subject.as_ref().is_some_and(Subject::is_pull);
         if on_pull && self.reads_branches && event.branches().is_none() {
