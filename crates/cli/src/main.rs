@@ -7,12 +7,14 @@ mod new;
 mod package;
 mod read;
 mod record;
+mod repository;
 mod run;
 mod sandbox;
 mod session;
 mod summary;
 mod terminal;
 mod validate;
+mod workflow;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -11,8 +11,8 @@ use harness_model::tracker::{Permission, State, Visibility};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::judges::Expect;
-use crate::suite::SuiteFile;
+use crate::expect::Expect;
+use crate::suite_file::SuiteFile;
 use crate::tree::{Edit, Tree, is_below};
 
 pub(crate) const BUNDLE: &str = "repo.bundle";
@@ -90,7 +90,7 @@ pub(crate) struct Item {
     pub assignees: Vec<String>,
     pub created: Option<String>,
     pub state: Option<State>,
-    #[schemars(with = "Vec<crate::schema::Comment>")]
+    #[schemars(with = "Vec<Comment>")]
     pub comments: Vec<Post>,
     files: Vec<Edit>,
     followup_files: Vec<Edit>,
@@ -105,6 +105,14 @@ pub(crate) struct Item {
     /// A second commit, which the comments have not seen.
     #[serde(skip)]
     pub followup: Option<Tree>,
+}
+
+#[derive(schemars::JsonSchema)]
+#[schemars(untagged)]
+#[allow(dead_code, reason = "it only describes the forms that the reader unfolds")]
+enum Comment {
+    Body(String),
+    Whole(Post),
 }
 
 /// It serialises as the front matter of a post on the local forge.

@@ -1,9 +1,6 @@
 //! Two evaluations side by side, on the cases that both ran.
 
-use std::fmt;
-
-use serde::Serialize;
-
+use crate::comparison::{CaseDifference, Comparison, Difference};
 use crate::results::{CaseResult, Results, Trial};
 use crate::stats::{Rate, SIGNIFICANT, correct, mean, p_value};
 
@@ -11,38 +8,16 @@ use crate::stats::{Rate, SIGNIFICANT, correct, mean, p_value};
 /// for proof. So a saving below this share is a tie.
 const DRIFT: f64 = 0.1;
 
-#[derive(Serialize)]
-pub(crate) struct Comparison {
-    pub baseline: String,
-    /// Cases that only one side ran.
-    pub left_out: usize,
-    pub pass_rate: Difference,
-    /// The mean of a trial, as is `seconds`.
-    pub cost_usd: Difference,
-    pub seconds: Difference,
-    pub cases: Vec<CaseDifference>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct CaseDifference {
-    pub case: String,
-    pub pass_rate: Difference,
-    pub cost_usd: [f64; 2],
-    pub seconds: [f64; 2],
-}
-
-#[derive(Serialize)]
-pub(crate) struct Difference {
-    pub before: f64,
-    pub after: f64,
-    pub p: f64,
-    pub verdict: &'static str,
-}
-
 type Pair<'a> = (&'a CaseResult, &'a CaseResult);
 
+impl Results {
+    pub fn compare(&mut self, baseline: &Self) {
+        self.comparison = Some(Comparison::new(baseline, self));
+    }
+}
+
 impl Comparison {
-    pub(crate) fn new(baseline: &Results, now: &Results) -> Self {
+    fn new(baseline: &Results, now: &Results) -> Self {
         let ran = |case: &&CaseResult| !case.trials.is_empty();
         let pairs: Vec<Pair> = now
             .cases
@@ -67,7 +42,7 @@ impl Comparison {
             (cost_usd.p, cost_usd.verdict) = (1.0, "unknown");
         }
         Self {
-            baseline: crate::report::subject(baseline),
+            baseline: baseline.subject(),
             left_out: baseline.cases.iter().chain(&now.cases).filter(ran).count() - 2 * pairs.len(),
             pass_rate: Difference::of_rates(
                 &pairs,
@@ -118,16 +93,5 @@ impl Difference {
             false => "noise",
         };
         Self { before, after, p, verdict }
-    }
-}
-
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.verdict {
-            "same" | "unknown" => f.write_str(self.verdict),
-            "noise" => write!(f, "could be noise (p = {:.2})", self.p),
-            verdict if self.p < 0.001 => write!(f, "{verdict} (p < 0.001)"),
-            verdict => write!(f, "{verdict} (p = {:.3})", self.p),
-        }
     }
 }

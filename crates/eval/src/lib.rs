@@ -6,10 +6,13 @@
 
 mod case;
 mod compare;
+mod comparison;
 mod evidence;
+mod expect;
 mod import;
 mod judges;
 pub mod report;
+mod request;
 mod results;
 mod runner;
 mod scene;
@@ -17,6 +20,8 @@ mod schema;
 mod score;
 mod stats;
 mod suite;
+mod suite_file;
+mod template;
 mod tree;
 mod trial;
 
@@ -25,8 +30,9 @@ use std::path::Path;
 use harness_model::Error;
 
 pub use import::{Imported, import};
+pub use request::Request;
 pub use results::{Results, Shard};
-pub use runner::{Request, run};
+pub use runner::run;
 pub use schema::schemas;
 pub use score::{Measured, score};
 

@@ -1,6 +1,6 @@
 //! What an evaluation found. Only the trials are read back from a file; the rest is worked out again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use harness_model::activity::Activity;
@@ -10,8 +10,7 @@ use harness_record::run_dir::{parse_versioned, read_regular};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::compare::Comparison;
-use crate::judges::{NO_LEAK, STATUS};
+use crate::comparison::Comparison;
 use crate::stats::{Rate, mean};
 
 const VERSION: u64 = 1;
@@ -19,6 +18,9 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 const MESSAGE_BYTES: usize = 16_000;
 /// In thresholds, the name for whole cases.
 pub(crate) const WHOLE_CASES: &str = "cases";
+pub(crate) const STATUS: &str = "status";
+pub(crate) const NO_LEAK: &str = "no_leak";
+pub(crate) const JSON: &str = "results.json";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Results {
@@ -204,7 +206,7 @@ impl Results {
 
     /// Takes the JSON file, or the folder that holds it.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let file = if path.is_dir() { path.join(crate::report::JSON) } else { path.to_owned() };
+        let file = if path.is_dir() { path.join(JSON) } else { path.to_owned() };
         let bytes = file.canonicalize().and_then(|real| read_regular(&real, MAX_FILE_BYTES));
         let refuse = |why: String| {
             Error::Usage(format!(
@@ -249,10 +251,6 @@ impl Results {
         Ok(all.concluded())
     }
 
-    pub fn compare(&mut self, baseline: &Self) {
-        self.comparison = Some(Comparison::new(baseline, self));
-    }
-
     pub fn measures_model(&self) -> bool {
         self.measures_model
     }
@@ -271,6 +269,17 @@ impl Results {
 
     pub(crate) fn trials(&self) -> impl Iterator<Item = &Trial> {
         self.cases.iter().flat_map(|case| &case.trials)
+    }
+
+    /// What was evaluated.
+    pub(crate) fn subject(&self) -> String {
+        let models = self.trials().filter_map(|trial| trial.run["model"].as_str());
+        let models = models.collect::<BTreeSet<_>>().into_iter().map(str::to_owned);
+        let runtime = self.setup.runtime.map(|runtime| format!("runtime {runtime}"));
+        let repeat =
+            Some(self.setup.repeat).filter(|it| *it > 1).map(|it| format!("{it} trials a case"));
+        let shard = self.shard.map(|shard| format!("shard {}/{}", shard.index, shard.of));
+        models.chain(runtime).chain(repeat).chain(shard).collect::<Vec<_>>().join(", ")
     }
 
     pub(crate) fn concluded(mut self) -> Self {

@@ -1,13 +1,13 @@
 //! JSON Schemas of a suite's files, for editors.
-#![allow(dead_code, reason = "these types only describe the forms that the readers unfold")]
+#![allow(dead_code, reason = "this type only describes the forms that the readers unfold")]
 
 use harness_config::inference::TurnFile;
 use harness_config::schema_for;
 use schemars::JsonSchema;
 
-use crate::case::{Input, Post};
-use crate::judges::Expect;
-use crate::suite::SuiteFile;
+use crate::case::Input;
+use crate::expect::Expect;
+use crate::suite_file::SuiteFile;
 
 #[derive(JsonSchema)]
 struct CaseFile {
@@ -15,13 +15,6 @@ struct CaseFile {
     input: Input,
     expect: Option<Expect>,
     script: Option<Vec<TurnFile>>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(untagged)]
-pub(crate) enum Comment {
-    Body(String),
-    Whole(Post),
 }
 
 /// Each with its name.

@@ -18,9 +18,9 @@ use serde_json::{Value, json};
 
 use crate::case::Case;
 use crate::evidence::{Evidence, Snapshot};
-use crate::judges::{Judging, NO_LEAK};
-use crate::results::{Judgement, Trial, Verdict};
-use crate::runner::Request;
+use crate::judges::Judging;
+use crate::request::Request;
+use crate::results::{Judgement, NO_LEAK, Trial, Verdict};
 use crate::scene::Scene;
 use crate::suite::Suite;
 

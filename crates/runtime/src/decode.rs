@@ -1,36 +1,16 @@
 //! From any runtime's output to activities, and to a verdict.
 
-use std::collections::BTreeMap;
-
 use harness_model::activity::{Action, Activity};
 use harness_model::agent::RuntimeKind;
-use harness_model::text::{squeeze, truncate};
-use serde_json::Value;
 
 use crate::adapters::{claude, codex, opencode, pi};
-
-const MAX_SUB_AGENTS: usize = 1_000;
-const MAX_REASON_BYTES: usize = 1_000;
+use crate::progress::{Progress, one_line};
 
 /// Reads one attempt's output. Lines that are malformed or of an unknown kind are passed over.
 pub struct Decoder {
     kind: RuntimeKind,
     progress: Progress,
     last_complaint: Option<String>,
-}
-
-/// What a program's stream has shown so far.
-#[derive(Default)]
-pub(crate) struct Progress {
-    /// The stream has reached its proper end.
-    pub(crate) ended: bool,
-    /// An error from which the program may still recover.
-    pub(crate) setback: Option<String>,
-    /// The sub-agent that the current line is from.
-    pub(crate) by: Option<String>,
-    /// Names, by the id of the call that started each.
-    pub(crate) sub_agents: BTreeMap<String, String>,
-    failure: Option<String>,
 }
 
 impl Decoder {
@@ -90,42 +70,6 @@ impl Decoder {
         }
         activity
     }
-}
-
-impl Progress {
-    pub(crate) fn end(&mut self) -> Vec<Action> {
-        self.ended = true;
-        Vec::new()
-    }
-
-    pub(crate) fn fail(&mut self, reason: &str) -> Vec<Action> {
-        self.failure = Some(one_line(reason));
-        vec![Action::Failed { reason: one_line(reason) }]
-    }
-
-    pub(crate) fn remember_sub_agent(&mut self, call: &str, name: &str) {
-        if self.sub_agents.len() < MAX_SUB_AGENTS {
-            self.sub_agents.insert(one_line(call), one_line(name));
-        }
-    }
-}
-
-fn one_line(text: &str) -> String {
-    squeeze(truncate(text, MAX_REASON_BYTES))
-}
-
-pub(crate) fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
-}
-
-pub(crate) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Content that is either a string or a list of blocks.
-pub(crate) fn text_of(content: &Value) -> String {
-    let blocks = list(content).iter().map(|block| &block["text"]);
-    blocks.chain([content]).filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! From a task to what the sandbox must hold and run.
+//! What the sandbox must hold and run.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,14 +6,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use harness_model::agent::RuntimeKind;
-use harness_model::{Env, Files};
+use harness_model::Files;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::adapters::{self, claude, codex, opencode, pi};
-use crate::brief::{Brief, skill_folder, sub_agent_file};
-use crate::{SCHEMA_VARIABLE, Task, builtin};
+use crate::brief::{skill_folder, sub_agent_file};
+use crate::{PrepareError, SCHEMA_VARIABLE, Task};
 
 #[derive(Debug, Default)]
 pub struct Launch {
@@ -25,56 +23,6 @@ pub struct Launch {
     /// To be allowed whatever `process.binaries` says.
     pub programs: Vec<PathBuf>,
     files: BTreeMap<PathBuf, Vec<u8>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum PrepareError {
-    #[error(
-        "runtime command needs a shell line: pass --command, or set `command` in the harness file"
-    )]
-    NoCommand,
-    #[error("runtime {0} needs a model: set a provider's key, such as ANTHROPIC_API_KEY")]
-    NoModel(RuntimeKind),
-    #[error("runtime {kind} needs `{program}` on PATH: {remedy}, or use --runtime builtin")]
-    NotInstalled { kind: RuntimeKind, program: String, remedy: String },
-    #[error("{0} leaves the runtime's folder: rename the skill, sub-agent or plugin")]
-    BadName(PathBuf),
-    #[error("cannot describe the task to the runtime: {0}")]
-    Unwritable(#[from] serde_json::Error),
-}
-
-/// Decides everything and writes nothing.
-pub fn prepare(task: &Task<'_>, host: &Env) -> Result<Launch, PrepareError> {
-    let mut launch = Launch::common(task);
-    let mut adapt =
-        |package, translate| adapters::prepare(task, host, &mut launch, package, translate);
-    match task.kind {
-        RuntimeKind::Builtin => builtin::spec::prepare(task, host, &mut launch),
-        RuntimeKind::Claude => adapt(&claude::PACKAGE, claude::translate),
-        RuntimeKind::Pi => adapt(&pi::PACKAGE, pi::translate),
-        RuntimeKind::OpenCode => adapt(&opencode::PACKAGE, opencode::translate),
-        RuntimeKind::Codex => adapt(&codex::PACKAGE, codex::translate),
-        RuntimeKind::Command => shell_line(task, &mut launch),
-    }?;
-    let escapes = |path: &&PathBuf| match path.strip_prefix(&task.folders.setup) {
-        Ok(below) => below.components().any(|part| part == Component::ParentDir),
-        Err(_) => true,
-    };
-    match launch.files.keys().find(escapes) {
-        Some(path) => Err(PrepareError::BadName(path.clone())),
-        None => Ok(launch),
-    }
-}
-
-fn shell_line(task: &Task<'_>, launch: &mut Launch) -> Result<(), PrepareError> {
-    let line = task.command.ok_or(PrepareError::NoCommand)?;
-    let brief =
-        Brief::new(task, &task.runtime_config.prompt).skills_as_files().sub_agents_as_files();
-    let prompt = launch.file(task.folders.setup.join("prompt.md"), brief.result_as_file().text());
-    let message = launch.file(task.folders.setup.join("task.md"), task.message);
-    launch.set([("HARNESS_PROMPT_FILE", prompt), ("HARNESS_TASK_FILE", message)]);
-    launch.command = ["sh", "-c", line].map(String::from).into();
-    Ok(())
 }
 
 impl Launch {
@@ -91,7 +39,7 @@ impl Launch {
         Ok(())
     }
 
-    fn common(task: &Task<'_>) -> Self {
+    pub(crate) fn common(task: &Task<'_>) -> Self {
         let folders = task.folders;
         let mut launch = Self { read_only: vec![folders.setup.clone()], ..Self::default() };
         let schema = launch.file(folders.setup.join("schema.json"), task.schema.to_string());
@@ -108,6 +56,18 @@ impl Launch {
             launch.file(sub_agent_file(task, sub_agent), sub_agent.prompt.as_str());
         }
         launch
+    }
+
+    /// Refuses a file that would lie outside the setup folder.
+    pub(crate) fn checked(self, task: &Task<'_>) -> Result<Self, PrepareError> {
+        let escapes = |path: &&PathBuf| match path.strip_prefix(&task.folders.setup) {
+            Ok(below) => below.components().any(|part| part == Component::ParentDir),
+            Err(_) => true,
+        };
+        match self.files.keys().find(escapes) {
+            Some(path) => Err(PrepareError::BadName(path.clone())),
+            None => Ok(self),
+        }
     }
 
     pub(crate) fn set<'a>(

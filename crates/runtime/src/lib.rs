@@ -8,17 +8,23 @@ mod brief;
 mod builtin;
 mod decode;
 mod effort;
+mod error;
+mod json;
 mod launch;
 mod os;
+mod prepare;
 mod program;
+mod progress;
 mod result;
 mod task;
 
 pub use adapters::start_program;
 pub use builtin::run_agent;
 pub use decode::Decoder;
-pub use launch::{Launch, PrepareError, load, prepare};
+pub use error::PrepareError;
+pub use launch::{Launch, load};
 pub use os::{block_on, read_regular};
+pub use prepare::prepare;
 pub use result::{MAX_RESULT_BYTES, RESULT_FILE, ResultSchema, SchemaError};
 pub use task::{Folders, Task, hidden_names, shortcomings, wires};
 

@@ -1,12 +1,11 @@
 //! `harness init`: the workflow file, and what is left to do.
 
-use std::path::{Path, PathBuf};
-
 use harness_config::Config;
 use harness_model::Error;
 
-use super::workflow::{self, Shape};
+use crate::repository::repository_root;
 use crate::summary::say;
+use crate::workflow::{self, Shape};
 
 #[derive(clap::Args)]
 pub(crate) struct Init {
@@ -70,12 +69,6 @@ impl Init {
         say(&format!("Wrote {name}.\n\n{}", left_to_do(&action)));
         Ok(())
     }
-}
-
-pub(crate) fn repository_root() -> Result<PathBuf, Error> {
-    let here = std::env::current_dir().map_err(Error::usage)?;
-    let root = here.ancestors().find(|dir| dir.join(".git").exists()).map(Path::to_owned);
-    Ok(root.unwrap_or(here))
 }
 
 fn left_to_do(action: &str) -> String {

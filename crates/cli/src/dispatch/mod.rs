@@ -4,7 +4,6 @@ mod gitlab;
 mod init;
 mod poll;
 mod report;
-pub(crate) mod workflow;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -20,7 +19,6 @@ use harness_model::{Env, Error};
 use harness_record::Report;
 use serde_json::json;
 
-pub(crate) use self::init::repository_root;
 use crate::run::flags::{AgentFlags, Places};
 use crate::session::with_host;
 use crate::summary::{complain_of, headline, print_json, say};

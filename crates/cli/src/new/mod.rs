@@ -51,7 +51,7 @@ fn agent(name: &str) -> Result<(), Error> {
             "a name is up to 64 letters, digits, `_` and `-`, and begins with a letter or digit",
         ));
     }
-    let root = crate::dispatch::repository_root()?;
+    let root = crate::repository::repository_root()?;
     let config = Config::from_checkout(&root, CONVERTERS)?;
     let files = AGENT.map(|(path, text)| (path.replace("NAME", name), text.replace("NAME", name)));
     let taken = config.agent_names().iter().any(|agent| agent.eq_ignore_ascii_case(name))

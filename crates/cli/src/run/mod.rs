@@ -171,7 +171,7 @@ fn default_target(config: Option<&Config>, name: &str, env: &Env) -> DefaultTarg
 }
 
 fn checkout(options: &Options) -> PathBuf {
-    options.repo.clone().or_else(|| crate::dispatch::repository_root().ok()).unwrap_or_default()
+    options.repo.clone().or_else(|| crate::repository::repository_root().ok()).unwrap_or_default()
 }
 
 /// Enough of the configuration to choose a target. The run reads its own.

@@ -16,10 +16,10 @@ use harness_model::flow::{Action, Flows};
 use harness_model::{Env, Error, ForgeKind};
 use serde_json::json;
 
-use crate::dispatch::workflow;
 use crate::run::flags::word;
 use crate::session::with_host;
 use crate::summary::{complain, complain_of, print_json, say};
+use crate::workflow;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

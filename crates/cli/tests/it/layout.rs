@@ -12,7 +12,7 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 #[rustfmt::skip]
 const UNCHECKED: &[&str] = &[
     "bench", "testkit",
-    "cli", "eval", "runtime", "sandbox",
+    "sandbox",
 ];
 
 /// Each file of a crate by its module's path, without comments and tests.

@@ -1,25 +1,18 @@
 //! Judges: each looks at a trial's evidence and passes it, fails it, or says that it could not tell.
 
-mod expect;
 mod model;
 mod native;
 mod sandboxed;
-mod template;
 
 use std::path::Path;
 
 use harness_engine::{Options, ProjectContext};
 
-pub(crate) use self::expect::{Expect, NATIVE};
-pub(crate) use self::template::template_fault;
 use crate::case::Case;
 use crate::evidence::Evidence;
 use crate::results::Judgement;
 use crate::scene::Scene;
 use crate::suite::Suite;
-
-pub(crate) const STATUS: &str = "status";
-pub(crate) const NO_LEAK: &str = "no_leak";
 
 pub(crate) struct Judging<'a> {
     pub suite: &'a Suite,

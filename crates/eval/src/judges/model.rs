@@ -7,9 +7,10 @@ use harness_model::job::{Job, Trigger};
 use harness_stock::{Agent, Checkout, Context, Gathered, Planner, Work};
 use serde_json::Value;
 
-use super::{Judging, template};
+use super::Judging;
 use crate::results::Judgement;
-use crate::suite::Judge;
+use crate::suite_file::Judge;
+use crate::template;
 
 const AGENT: &str = "_judge";
 

@@ -11,10 +11,9 @@ use harness_record::Report;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::STATUS;
-use super::expect::{Expect, Finding, Labels, Phrases, Range, Texts};
 use crate::evidence::{Evidence, text_of};
-use crate::results::Judgement;
+use crate::expect::{Expect, Finding, Labels, Phrases, Range, Texts};
+use crate::results::{Judgement, STATUS};
 
 type Faults = Vec<String>;
 

@@ -12,7 +12,7 @@ use harness_record::run_dir;
 use serde_json::json;
 
 use super::Judging;
-use super::expect::Tests;
+use crate::expect::Tests;
 use crate::results::Judgement;
 use crate::tree::Commits;
 

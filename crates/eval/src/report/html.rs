@@ -2,15 +2,15 @@
 
 use harness_record::html::{self, Text};
 
-use super::{caveat, compared, conclusion, headline, remarks, subject};
-use crate::compare::Comparison;
+use super::{caveat, compared, conclusion, headline, remarks};
+use crate::comparison::Comparison;
 use crate::results::{CaseResult, Results, Summary, Trial, Verdict};
 use crate::stats::Rate;
 
 pub fn html(results: &Results) -> String {
     let banner =
         |class: &str, text: &str| format!("<p class=\"banner {class}\">{}</p>\n", Text(text));
-    let mut body = format!("<p class=\"dim\">{}</p>\n", Text(subject(results)));
+    let mut body = format!("<p class=\"dim\">{}</p>\n", Text(results.subject()));
     body += &banner(class(results.passed), &headline(results));
     body.extend(results.error.as_deref().map(|error| banner("fail", error)));
     body.extend(caveat(results).map(|caveat| banner("warn", caveat)));

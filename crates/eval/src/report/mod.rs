@@ -4,7 +4,6 @@ mod html;
 mod junit;
 mod table;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use harness_model::Error;
@@ -12,27 +11,14 @@ use harness_model::Error;
 pub use self::html::html;
 pub use self::junit::junit;
 pub use self::table::table;
-use crate::compare::Comparison;
-use crate::results::{Results, Tally, Trial};
-
-pub(crate) const JSON: &str = "results.json";
+use crate::comparison::Comparison;
+use crate::results::{JSON, Results, Tally, Trial};
 
 /// Writes every kind of report into a folder.
 pub fn save(results: &Results, dir: &Path) -> Result<(), Error> {
     crate::write(&dir.join(JSON), serde_json::to_vec(results).map_err(Error::failed)?)?;
     crate::write(&dir.join("junit.xml"), junit(results))?;
     crate::write(&dir.join("report.html"), html(results))
-}
-
-/// What was evaluated.
-pub(crate) fn subject(results: &Results) -> String {
-    let models = results.trials().filter_map(|trial| trial.run["model"].as_str());
-    let models = models.collect::<BTreeSet<_>>().into_iter().map(str::to_owned);
-    let runtime = results.setup.runtime.map(|runtime| format!("runtime {runtime}"));
-    let repeat =
-        Some(results.setup.repeat).filter(|it| *it > 1).map(|it| format!("{it} trials a case"));
-    let shard = results.shard.map(|shard| format!("shard {}/{}", shard.index, shard.of));
-    models.chain(runtime).chain(repeat).chain(shard).collect::<Vec<_>>().join(", ")
 }
 
 fn caveat(results: &Results) -> Option<&'static str> {

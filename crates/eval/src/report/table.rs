@@ -2,7 +2,7 @@
 
 use harness_model::text;
 
-use super::{caveat, compared, conclusion, headline, remarks, subject};
+use super::{caveat, compared, conclusion, headline, remarks};
 use crate::results::{Results, Trial};
 
 const FAULT_BYTES: usize = 400;
@@ -64,7 +64,7 @@ pub fn table(results: &Results) -> String {
     parts.push(format!(
         "{} ({})\n{}",
         headline(results),
-        subject(results),
+        results.subject(),
         caveat(results).unwrap_or_default()
     ));
     parts

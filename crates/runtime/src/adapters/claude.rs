@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::{Invocation, mcp_servers, our_name, system_prompt, tool_names};
 use crate::brief::Brief;
-use crate::decode::{Progress, list, string, text_of};
 use crate::effort::effort_name;
+use crate::json::{list, string, text_of};
 use crate::launch::text;
 use crate::program::Package;
+use crate::progress::Progress;
 use crate::{Launch, Task};
 
 pub(crate) const PACKAGE: Package = Package {

@@ -6,10 +6,11 @@ use harness_model::inference::{ModelAccess, SILENCE, Thinking};
 use serde_json::{Value, json};
 
 use super::{Invocation, system_prompt};
-use crate::decode::{Progress, string, text_of};
 use crate::effort::openai_effort;
+use crate::json::{string, text_of};
 use crate::launch::text;
 use crate::program::Package;
+use crate::progress::Progress;
 use crate::{Launch, Task};
 
 pub(crate) const PACKAGE: Package = Package {

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Invocation, our_name, system_prompt, tool_names};
 use crate::brief::Brief;
-use crate::decode::{Progress, string};
 use crate::effort::{claude_effort, openai_effort, thinking_tokens};
+use crate::json::string;
 use crate::program::Package;
+use crate::progress::Progress;
 use crate::{Launch, Task};
 
 pub(crate) const PACKAGE: Package = Package {

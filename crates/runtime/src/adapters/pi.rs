@@ -5,9 +5,10 @@ use harness_model::inference::{ModelAccess, SILENCE, Thinking, Wire};
 use serde_json::{Value, json};
 
 use super::{Invocation, mcp_servers, system_prompt, tool_names};
-use crate::decode::{Progress, list, string, text_of};
 use crate::effort::effort_name;
+use crate::json::{list, string, text_of};
 use crate::program::Package;
+use crate::progress::Progress;
 use crate::{Launch, Task};
 
 pub(crate) const PACKAGE: Package =

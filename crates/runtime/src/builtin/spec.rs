@@ -87,7 +87,7 @@ pub(crate) fn prepare(
         runtime_config.sub_agents.iter().map(|sub| format!("{}: {}", sub.name, sub.description));
     let main =
         brief(&runtime_config.prompt).list("Sub-agents", "Start them with the agent tool.", listed);
-    let main = match super::tools::submit::fits_a_tool(task.schema) {
+    let main = match fits_a_tool(task.schema) {
         true => main,
         false => main.result_as_file(),
     };
@@ -110,4 +110,9 @@ pub(crate) fn prepare(
         launch.programs.push(spec.shell.clone());
     }
     launch.inside(task, "run-agent", &spec)
+}
+
+/// A tool's input is an object, so any other result must be written as a file.
+pub(super) fn fits_a_tool(schema: &Value) -> bool {
+    schema.get("type").is_none_or(|kind| kind == "object")
 }

@@ -1,5 +1,6 @@
 //! The loop: ask the model, run what it calls, and go on until it has handed in its work.
 
+use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, stream};
 use harness_model::activity::Action;
 
@@ -7,7 +8,7 @@ use super::conversation::Conversation;
 use super::limits::Pressure;
 use super::repeats::{Repeating, Repeats};
 use super::spec::Role;
-use super::tools::{Call, Outcome, Toolbox, submit};
+use super::tools::{Call, Outcome, Output, Toolbox, submit};
 use super::wire::{Fault, Stop};
 use super::{Reporter, Session};
 
@@ -27,14 +28,10 @@ impl<'a> Agent<'a> {
         Self { session, role: &session.spec.main, name: None }
     }
 
-    pub(super) fn sub(session: &'a Session, name: &'a str, role: &'a Role) -> Self {
-        Self { session, role, name: Some(name) }
-    }
-
     /// Returns the agent's last words, which are a sub-agent's report.
     pub(super) async fn work(&self, task: &str) -> Result<String, Fault> {
         let (session, is_sub) = (self.session, self.name.is_some());
-        let toolbox = Toolbox::new(session, self.role, is_sub);
+        let toolbox = Toolbox::new(session, self.role, is_sub, run_sub_agent);
         let mut conversation =
             Conversation::new(session, self.role, Reporter(self.name), &toolbox.definitions, task);
         let (mut words, mut repeats) = (String::new(), Repeats::default());
@@ -178,4 +175,22 @@ impl<'a> Agent<'a> {
         Reporter(self.name).notice(format!("time or budget is nearly spent; asked to {hand_in}"));
         Some(warning)
     }
+}
+
+fn run_sub_agent<'a>(
+    session: &'a Session,
+    name: &'a str,
+    role: &'a Role,
+    task: &'a str,
+) -> LocalBoxFuture<'a, Output> {
+    Box::pin(async move {
+        let report = Agent { session, role, name: Some(name) }.work(task).await;
+        report.map_err(|fault| match fault {
+            Fault::Declined(_) => format!(
+                "Sub-agent {name} did not do its part: {fault}. That is no failure to report and no \
+                 finding about the work. Do that part yourself, or say that it was not done."
+            ),
+            _ => format!("Sub-agent {name} failed: {fault}"),
+        })
+    })
 }

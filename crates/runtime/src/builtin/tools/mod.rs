@@ -12,6 +12,7 @@ pub(super) mod submit;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use futures_util::future::LocalBoxFuture;
 use harness_model::Env;
 use regex::Regex;
 use serde::Deserialize;
@@ -21,8 +22,6 @@ use serde_json::{Map, Value, json};
 use self::pictures::Allowance;
 pub(super) use self::pictures::Picture;
 use super::spec::{GENERAL, Role};
-use super::turns::Agent;
-use super::wire::Fault;
 use super::{Session, ends};
 use crate::task::has_tool;
 
@@ -146,11 +145,16 @@ impl Call {
     }
 }
 
+/// Has the sub-agent of this name and role do a task, and gives its report.
+type RunSubAgent =
+    for<'a> fn(&'a Session, &'a str, &'a Role, &'a str) -> LocalBoxFuture<'a, Output>;
+
 /// The tools of one agent or sub-agent.
 pub(super) struct Toolbox<'a> {
     session: &'a Session,
     pub(super) definitions: Vec<Definition>,
     allowance: Allowance,
+    run_sub_agent: RunSubAgent,
 }
 
 #[derive(Deserialize)]
@@ -166,7 +170,12 @@ struct Named {
 }
 
 impl<'a> Toolbox<'a> {
-    pub(super) fn new(session: &'a Session, role: &Role, is_sub_agent: bool) -> Self {
+    pub(super) fn new(
+        session: &'a Session,
+        role: &Role,
+        is_sub_agent: bool,
+        run_sub_agent: RunSubAgent,
+    ) -> Self {
         let spec = &session.spec;
         let offered = STANDARD.iter().filter(|(name, ..)| match *name {
             "skill" => !spec.skills.is_empty(),
@@ -184,7 +193,7 @@ impl<'a> Toolbox<'a> {
         if !is_sub_agent {
             definitions.extend(submit::definition(&spec.schema));
         }
-        Self { session, definitions, allowance: Allowance::default() }
+        Self { session, definitions, allowance: Allowance::default(), run_sub_agent }
     }
 
     /// The call with its arguments in the types that its tool asks for, as far as they plainly mean
@@ -246,14 +255,7 @@ impl<'a> Toolbox<'a> {
         let roles = &self.session.spec.sub_agents;
         let name = name.as_deref().unwrap_or(GENERAL);
         let role = roles.get(name).ok_or_else(|| unknown("sub-agent", name, roles.keys()))?;
-        let report = Box::pin(Agent::sub(self.session, name, role).work(&task)).await;
-        report.map_err(|fault| match fault {
-            Fault::Declined(_) => format!(
-                "Sub-agent {name} did not do its part: {fault}. That is no failure to report and no \
-                 finding about the work. Do that part yourself, or say that it was not done."
-            ),
-            _ => format!("Sub-agent {name} failed: {fault}"),
-        })
+        (self.run_sub_agent)(self.session, name, role, &task).await
     }
 }
 

@@ -4,18 +4,13 @@ use serde_json::Value;
 
 use super::{Definition, Output, schema};
 use crate::ResultSchema;
-use crate::builtin::spec::Spec;
+use crate::builtin::spec::{Spec, fits_a_tool};
 
 pub(in crate::builtin) const NAME: &str = "submit_result";
 
 pub(in crate::builtin) const PREMATURE: &str = "Not accepted, because another call of this turn \
     failed and you had not seen that. Mend the failure or say so in the result, and submit again \
     in a turn of its own.";
-
-/// A tool's input is an object, so any other result must be written as a file.
-pub(in crate::builtin) fn fits_a_tool(schema: &Value) -> bool {
-    schema.get("type").is_none_or(|kind| kind == "object")
-}
 
 pub(super) fn definition(schema: &Value) -> Option<Definition> {
     let description =

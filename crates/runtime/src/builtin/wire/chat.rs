@@ -6,7 +6,7 @@ use super::{
     Dialect, Fault, Reply, Request, Stop, append, arguments_text, output_tokens, text, total,
 };
 use crate::builtin::tools::{Call, Outcome};
-use crate::decode::{list, text_of};
+use crate::json::{list, text_of};
 
 pub(super) struct Chat;
 

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Dialect, Fault, Reply, Request, Stop, append, output_tokens, text, total};
 use crate::builtin::tools::{Call, Outcome};
-use crate::decode::list;
 use crate::effort::{claude_effort, thinking_tokens};
+use crate::json::list;
 
 const MIN_THINKING_TOKENS: u64 = 1024;
 const COUNTS: [&str; 4] =

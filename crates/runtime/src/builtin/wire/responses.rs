@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Dialect, Fault, Reply, Request, Stop, arguments_text, output_tokens, text, total};
 use crate::builtin::tools::{Call, Outcome};
-use crate::decode::list;
+use crate::json::list;
 
 pub(super) struct Responses;
 

@@ -8,7 +8,7 @@ use harness_model::flow::{Flows, When};
 
 /// Where this project is published. GitHub gives no account this name, so until the address is
 /// set, nobody can put an action there.
-pub(super) const ADDRESS: &str = "NOT_YET_PUBLISHED/harness";
+const ADDRESS: &str = "NOT_YET_PUBLISHED/harness";
 
 pub(crate) const PATH: &str = ".github/workflows/harness.yml";
 pub(crate) const HEADING: &str = "Written by `harness init`.";
@@ -43,7 +43,7 @@ const CALLED: &str = "  workflow_call:
 ";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     Plain,
     /// The agent's job holds no token that can write.
     Split,
@@ -51,12 +51,12 @@ pub(super) enum Shape {
     Reusable,
 }
 
-pub(super) fn default_action() -> String {
+pub(crate) fn default_action() -> String {
     format!("{ADDRESS}@v{}", env!("CARGO_PKG_VERSION"))
 }
 
 /// `stock` holds the stock rules, whose schedules are left for the user to turn on.
-pub(super) fn write(flows: &Flows, stock: &Flows, action: &str, shape: Shape) -> String {
+pub(crate) fn write(flows: &Flows, stock: &Flows, action: &str, shape: Shape) -> String {
     let events = events(flows, stock);
     let (name, on, comments) = match shape {
         Shape::Plain => ("harness", events + INPUTS, comment_filter(flows)),

@@ -162,7 +162,7 @@ fn as_jinja(prompt: &str) -> String {
     parts.replace_all(prompt, spell).into_owned()
 }
 
-pub(super) fn render(
+pub(crate) fn render(
     prompt: &str,
     files: &BTreeMap<String, String>,
     annotations: &serde_json::Value,
