@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use harness_egress::gateway::Mode;
-use harness_model::agent::{AgentDef, RuntimeKind};
+use harness_model::agent::{AgentDef, Effort, RuntimeKind};
 
 use harness_model::Error;
 
@@ -17,6 +17,7 @@ pub struct Options {
     pub out: Option<PathBuf>,
     pub runtime: Option<RuntimeKind>,
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub command: Option<String>,
     /// Take this file as the agent's result.
     pub result: Option<PathBuf>,
@@ -40,6 +41,7 @@ impl Options {
         def.runtime = self.runtime.or(implied).unwrap_or(def.runtime);
         def.command = self.command.clone().or(def.command.take());
         def.runtime_config.model = self.model.clone().or(def.runtime_config.model.take());
+        def.runtime_config.effort = self.effort.or(def.runtime_config.effort);
         def.budget.max_turns = self.max_turns.unwrap_or(def.budget.max_turns);
         def.budget.max_cost_usd = self.max_cost.unwrap_or(def.budget.max_cost_usd);
         // Whoever types a command has chosen its programs. A harness file's own is held to its policy.

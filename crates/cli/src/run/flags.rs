@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use harness_engine::Options;
 use harness_model::Error;
-use harness_model::agent::RuntimeKind;
+use harness_model::agent::{Effort, RuntimeKind};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use crate::sandbox::Choice;
@@ -54,6 +54,9 @@ pub(crate) struct AgentFlags {
     /// The model [default: that of the provider whose key is set]
     #[arg(long, short, value_name = "PROVIDER/ID")]
     model: Option<String>,
+    /// How hard the model thinks: low, medium, high, xhigh or max
+    #[arg(long, value_parser = word::<Effort>)]
+    effort: Option<Effort>,
     /// For runtime `command`: run by `sh -c` inside the sandbox, in the repository
     #[arg(long, value_name = "SHELL")]
     command: Option<String>,
@@ -79,8 +82,18 @@ pub(crate) struct AgentFlags {
 
 impl AgentFlags {
     pub(crate) fn over(self, options: Options) -> Result<Options, Error> {
-        let Self { runtime, model, command, max_turns, max_cost, script, record, replay, backend } =
-            self;
+        let Self {
+            runtime,
+            model,
+            effort,
+            command,
+            max_turns,
+            max_cost,
+            script,
+            record,
+            replay,
+            backend,
+        } = self;
         if command.is_some() && runtime.is_some_and(|runtime| runtime != RuntimeKind::Command) {
             return Err(Error::usage(
                 "--command is for `--runtime command`; leave one of them out",
@@ -93,6 +106,7 @@ impl AgentFlags {
         Ok(Options {
             runtime,
             model,
+            effort,
             command,
             result,
             max_turns,

@@ -80,12 +80,7 @@ impl Models {
     }
 
     pub(super) fn warnings(&self) -> Vec<String> {
-        let unpriced = self.0.iter().flat_map(|gateway| gateway.unpriced());
-        unpriced
-            .map(|model| {
-                format!("{model} has no listed price, so only the turn and token limits bind it")
-            })
-            .collect()
+        self.0.iter().flat_map(|gateway| gateway.price_warnings()).collect()
     }
 
     pub(super) fn usage(&self) -> Usage {

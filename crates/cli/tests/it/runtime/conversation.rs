@@ -173,11 +173,15 @@ fn thinking_is_asked_for_in_summary_and_long_arguments_stream() {
 }
 
 #[test]
-fn a_model_with_no_listed_price_keeps_its_effort() {
+fn a_model_with_no_listed_price_keeps_the_effort_of_the_flag() {
     let models = ["anthropic/claude-sonnet-9", "openai/gpt-9", "openai/gpt-9"];
     for (wire, model) in WIRES.into_iter().zip(models) {
         let rig = Rig::new(wire, []);
-        rig.define(json!({"effort": "low"})).run(&["--model", model]).ok().says("no listed price");
+        let output =
+            rig.define(json!({"effort": "high"})).run(&["--model", model, "--effort", "low"]);
+        output
+            .ok()
+            .says("no listed price, so it is counted at $10 for a million tokens in and $50");
         holds(&rig.requests()[0], r#"effort":"low""#);
     }
 }
