@@ -98,7 +98,7 @@ fn start(mut launch: Launch, cgroup: Option<&Cgroup>) -> Result<Pid> {
     let backend = launch.spec.backend;
     let owner = (geteuid(), getegid());
     let flags = match backend {
-        Backend::Namespaces => namespaces::ALL,
+        Backend::Namespaces => sys::NAMESPACES,
         Backend::Landlock => CloneFlags::empty(),
     };
     let child = move || {

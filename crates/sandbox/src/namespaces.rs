@@ -12,13 +12,6 @@ use crate::command::Launch;
 use crate::error::{Result, Step};
 use crate::{Spec, callers, mounts, sys};
 
-pub(crate) const ALL: CloneFlags = CloneFlags::CLONE_NEWUSER
-    .union(CloneFlags::CLONE_NEWNS)
-    .union(CloneFlags::CLONE_NEWPID)
-    .union(CloneFlags::CLONE_NEWNET)
-    .union(CloneFlags::CLONE_NEWIPC)
-    .union(CloneFlags::CLONE_NEWUTS);
-
 /// Root appears as `nobody`: programs that see uid 0 expect a privilege that they would not have.
 const NOBODY: u32 = 65534;
 

@@ -8,12 +8,8 @@ use regex::Regex;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-/// The first two are not the product. The others still have modules that import each other.
-#[rustfmt::skip]
-const UNCHECKED: &[&str] = &[
-    "bench", "testkit",
-    "sandbox",
-];
+/// These are not the product.
+const UNCHECKED: &[&str] = &["bench", "testkit"];
 
 /// Each file of a crate by its module's path, without comments and tests.
 fn modules(name: &str) -> BTreeMap<Vec<String>, String> {

@@ -84,7 +84,7 @@ fn everywhere(program: &mut Program) {
     // Libraries fall back when these are absent. A filter cannot read the flags of `clone3`.
     let unseen = [SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register, SYS_clone3];
     program.rule(&unseen, &[], Fail(ENOSYS));
-    let namespaces = crate::namespaces::ALL.bits() | CLONE_NEWCGROUP | CLONE_NEWTIME;
+    let namespaces = crate::sys::NAMESPACES.bits() | CLONE_NEWCGROUP | CLONE_NEWTIME;
     program.rule(&[SYS_clone, SYS_unshare], &[masked(0, namespaces, 0)], Allow);
     program.rule(&[SYS_clone, SYS_unshare], &[], Fail(EPERM));
     for typing in [TIOCSTI, TIOCLINUX] {
