@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use harness_model::network::{Credential, NetworkRule};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-use super::judge::Request;
+use super::admission::Request;
 use super::operations::{self, Operation};
 use super::refusal::{Denial, Reason};
 
@@ -85,7 +85,7 @@ impl Use<'_> {
         };
         let belongs = |(rule, credential): &&(usize, &Credential)| {
             lists_caller(*rule)
-                && credential.audience.iter().any(|it| it.covers(request.to, &request.path.judged))
+                && credential.audience.iter().any(|it| it.covers(request.to, &request.path.matched))
         };
         let (_, credential) = self
             .candidates
@@ -113,7 +113,7 @@ impl Use<'_> {
 }
 
 fn only_reads(request: &Request<'_>) -> bool {
-    let path = &request.path.judged;
+    let path = &request.path.matched;
     if is_graphql(path) {
         let operations = operations::graphql(request.head, request.body);
         return operations.is_ok_and(|operations| operations.iter().all(Operation::is_query));

@@ -1,4 +1,4 @@
-//! One inspected request: judged, given its credentials, and streamed both ways.
+//! One inspected request: admitted, given its credentials, and streamed both ways.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 
+use super::admission::{self, WEBSOCKET_TEXT};
 use super::audit::{Decision, Subject};
-use super::judge::{self, WEBSOCKET_TEXT};
 use super::path::RequestPath;
 use super::refusal::{self, Denial, Reason};
 use super::session::{Session, read_body};
@@ -42,11 +42,11 @@ impl Session {
         let (mut head, incoming) = request.into_parts();
         let openings = self.openings(to)?;
         let path = RequestPath::new(head.uri.path())?;
-        let selected = judge::select(&openings, &path);
+        let selected = admission::select(&openings, &path);
         let uses = credentials::find(&self.shared.rules, &head.headers);
-        let for_credential = credentials::need_body(&uses, &path.judged)
+        let for_credential = credentials::need_body(&uses, &path.matched)
             .then_some(Inspection::DEFAULT_MAX_BODY_BYTES);
-        let (read, body) = match judge::body_limit(&selected).or(for_credential) {
+        let (read, body) = match admission::body_limit(&selected).or(for_credential) {
             Some(limit) => {
                 let read = read_body(incoming, limit).await?;
                 (read.clone(), Full::new(read).map_err(Into::into).boxed_unsync())
@@ -54,15 +54,15 @@ impl Session {
             None => (Default::default(), incoming.map_err(Into::into).boxed_unsync()),
         };
 
-        let request = judge::Request { to, head: &head, path: &path, body: &read };
-        let verdict = request.judge(&selected)?;
+        let request = admission::Request { to, head: &head, path: &path, body: &read };
+        let admitted = request.admit(&selected)?;
         let swaps =
             uses.into_iter().map(|it| it.swap(&request, encrypted, |rule| self.lists_caller(rule)));
         let swaps = swaps.collect::<Result<Vec<_>, _>>()?;
         let frames =
             request.is_websocket().then(|| match swaps.iter().any(|swap| swap.read_only) {
                 true => Access::ReadOnly,
-                false => request.websocket_access(&selected, &verdict),
+                false => request.websocket_access(&selected, &admitted),
             });
 
         rewrite(&mut head, to, encrypted, &path, frames.is_some()).map_err(Failure::Unreachable)?;
@@ -74,14 +74,14 @@ impl Session {
             traces.extend(swap.traces);
         }
 
-        let endpoints: Vec<_> = verdict.through.iter().map(|opening| opening.endpoint).collect();
+        let endpoints: Vec<_> = admitted.through.iter().map(|opening| opening.endpoint).collect();
         let route = Route { to, encrypted, endpoints: &endpoints };
         let link = match self.shared.upstream.pooled(to, encrypted, &endpoints) {
             Some(link) => link,
             None => self.dial(&route).await?,
         };
-        let rule = &verdict.through[0].rule.name;
-        let decision = verdict
+        let rule = &admitted.through[0].rule.name;
+        let decision = admitted
             .audited
             .map_or(Decision::Allowed { rule }, |reason| Decision::Audited { rule, reason });
         self.shared.audit.record(subject, decision)?;
@@ -145,7 +145,7 @@ impl Session {
         path: &RequestPath,
     ) {
         let subject = self.subject("WEBSOCKET", &format!("{to}{}", path.sent));
-        let rules = ["GET", WEBSOCKET_TEXT].map(|method| refusal::http_rule(method, &path.judged));
+        let rules = ["GET", WEBSOCKET_TEXT].map(|method| refusal::http_rule(method, &path.matched));
         let grant = if access == Access::ReadOnly {
             format!("rules: [{}]", rules.join(", "))
         } else {
@@ -170,7 +170,7 @@ struct Route<'a> {
     endpoints: &'a [&'a Endpoint],
 }
 
-/// Makes the request say exactly what was judged.
+/// Makes the request say exactly what was admitted.
 fn rewrite(
     head: &mut Parts,
     to: &Authority,

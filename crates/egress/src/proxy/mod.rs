@@ -1,15 +1,15 @@
 //! The inspecting proxy.
 //!
-//! A `session` reads a client's requests, `judge` decides on each, `credentials` swaps the
+//! A `session` reads a client's requests, `admission` decides on each, `credentials` swaps the
 //! placeholders, and `upstream` dials only addresses that it has vetted.
 
+mod admission;
 mod audit;
 mod caller;
 mod certificates;
 mod credentials;
 mod environment;
 mod forward;
-mod judge;
 mod operations;
 mod path;
 mod refusal;

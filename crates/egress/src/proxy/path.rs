@@ -9,7 +9,7 @@ pub(super) struct RequestPath {
     /// What is sent on: the client's own encoding, with no dot segment or doubled slash.
     pub sent: String,
     /// What rules are matched against: decoded, but for `%2F`.
-    pub judged: String,
+    pub matched: String,
     pub has_encoded_slash: bool,
 }
 
@@ -31,22 +31,22 @@ impl RequestPath {
             }
         }
         let mut path =
-            Self { sent: String::new(), judged: String::new(), has_encoded_slash: false };
+            Self { sent: String::new(), matched: String::new(), has_encoded_slash: false };
         for (segment, decoded) in segments.into_iter().chain(folder.then(|| ("", "".into()))) {
             path.has_encoded_slash |= decoded.contains('/');
             path.sent.extend(["/", segment]);
-            path.judged.extend(["/", &decoded.replace('/', "%2F")]);
+            path.matched.extend(["/", &decoded.replace('/', "%2F")]);
         }
         Ok(path)
     }
 
     /// Every path that some server would take this one for. A deny rule is tried on them all.
     pub(super) fn readings(&self) -> Vec<String> {
-        let decoded = percent_decode_str(&self.judged).decode_utf8_lossy().to_lowercase();
+        let decoded = percent_decode_str(&self.matched).decode_utf8_lossy().to_lowercase();
         let names = decoded.split('/').map(|segment| without_parameters(segment).trim());
         let bare: String =
             names.filter(|name| !name.is_empty()).flat_map(|name| ["/", name]).collect();
-        let trimmed = self.judged.trim_end_matches('/');
+        let trimmed = self.matched.trim_end_matches('/');
         // Rails reads an extension as a format, and routes on the rest.
         let stem = bare.strip_suffix(".json").unwrap_or(&bare).to_owned();
         vec![trimmed.to_owned(), format!("{trimmed}/"), format!("{bare}/"), bare, stem]
@@ -77,8 +77,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn paths_are_resolved_before_they_are_judged() {
-        for (raw, sent, judged) in [
+    fn paths_are_resolved_before_they_are_matched() {
+        for (raw, sent, matched) in [
             ("/", "/", "/"),
             ("/..", "/", "/"),
             ("/a/../b", "/b", "/b"),
@@ -88,7 +88,7 @@ mod tests {
             ("/@scope%2fname", "/@scope%2fname", "/@scope%2Fname"),
         ] {
             let path = RequestPath::new(raw).unwrap();
-            assert_eq!((path.sent.as_str(), path.judged.as_str()), (sent, judged), "{raw}");
+            assert_eq!((path.sent.as_str(), path.matched.as_str()), (sent, matched), "{raw}");
         }
     }
 
@@ -104,7 +104,7 @@ mod tests {
         fn what_is_sent_needs_no_further_resolving(raw in "(/(a|\\.|%2e|%2f|%25|;){0,3}){1,5}") {
             if let Ok(path) = RequestPath::new(&raw) {
                 let again = RequestPath::new(&path.sent).unwrap();
-                prop_assert_eq!((again.sent, again.judged), (path.sent, path.judged));
+                prop_assert_eq!((again.sent, again.matched), (path.sent, path.matched));
             }
         }
     }

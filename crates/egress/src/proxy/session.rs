@@ -15,8 +15,8 @@ use tokio::io::{AsyncBufReadExt, BufReader, copy_bidirectional_with_sizes};
 use tokio::net::TcpStream;
 use tokio_rustls::LazyConfigAcceptor;
 
+use super::admission::{self, Opening};
 use super::audit::{Decision, Subject};
-use super::judge::{self, Opening};
 use super::refusal::{Denial, Reason};
 use super::upstream::{Failure, Stream};
 use super::{Caller, LOOPBACK_HOSTS, Shared};
@@ -90,7 +90,7 @@ impl Session {
     }
 
     pub(super) fn openings(&self, to: &Authority) -> Result<Vec<Opening<'_>>, Denial> {
-        judge::openings(&self.shared.rules, to, |rule| self.lists_caller(rule))
+        admission::openings(&self.shared.rules, to, |rule| self.lists_caller(rule))
     }
 
     pub(super) fn subject(&self, method: &str, target: &str) -> Subject {

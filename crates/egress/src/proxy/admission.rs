@@ -63,7 +63,7 @@ pub(super) struct Request<'a> {
     pub body: &'a [u8],
 }
 
-pub(super) struct Verdict<'a> {
+pub(super) struct Admitted<'a> {
     /// The openings that allow the request. There is at least one.
     pub through: Vec<Opening<'a>>,
     /// The rule that it broke, if that rule is only audited.
@@ -84,7 +84,7 @@ pub(super) fn select<'a>(openings: &[Opening<'a>], path: &RequestPath) -> Vec<Op
     openings.iter().filter(keep).copied().collect()
 }
 
-/// How much of the body must be read to judge the request, if any.
+/// How much of the body must be read to decide on the request, if any.
 pub(super) fn body_limit(selected: &[Opening<'_>]) -> Option<usize> {
     let inspections = selected.iter().filter_map(|opening| opening.endpoint.inspection.as_ref());
     let reading =
@@ -93,7 +93,7 @@ pub(super) fn body_limit(selected: &[Opening<'_>]) -> Option<usize> {
 }
 
 impl Request<'_> {
-    pub(super) fn judge<'a>(&self, selected: &[Opening<'a>]) -> Result<Verdict<'a>, Denial> {
+    pub(super) fn admit<'a>(&self, selected: &[Opening<'a>]) -> Result<Admitted<'a>, Denial> {
         if let Some(name) = OVERRIDES.iter().find(|&&name| self.head.headers.contains_key(name)) {
             return Err(Denial::new(
                 Reason::Ambiguous,
@@ -114,9 +114,9 @@ impl Request<'_> {
             }
         }
         match audited {
-            _ if !through.is_empty() => Ok(Verdict { through, audited: None }),
+            _ if !through.is_empty() => Ok(Admitted { through, audited: None }),
             Some((opening, reason)) => {
-                Ok(Verdict { through: vec![opening], audited: Some(reason) })
+                Ok(Admitted { through: vec![opening], audited: Some(reason) })
             }
             None => Err(first.unwrap_or_else(|| self.unlisted())),
         }
@@ -143,7 +143,7 @@ impl Request<'_> {
         if inspection.deny.iter().any(forbids) {
             return Err(denied("matches"));
         }
-        let on_path = inspection.path.as_ref().is_none_or(|glob| glob.matches(&self.path.judged));
+        let on_path = inspection.path.as_ref().is_none_or(|glob| glob.matches(&self.path.matched));
         // The messages of a WebSocket would escape the rules of any other protocol.
         let fits = self.is_websocket() == (inspection.protocol == Protocol::Websocket);
         if !on_path || !fits || self.path.has_encoded_slash && !inspection.allow_encoded_slash {
@@ -187,7 +187,7 @@ impl Request<'_> {
         };
         let keys = [
             format!("protocol: {protocol}"),
-            format!("path: {}", refusal::quoted(&Glob::escape(&self.path.judged))),
+            format!("path: {}", refusal::quoted(&Glob::escape(&self.path.matched))),
             format!(
                 "rules: [{}]",
                 all.iter().map(refusal::operation_rule).collect::<Vec<_>>().join(", ")
@@ -207,7 +207,7 @@ impl Request<'_> {
     pub(super) fn websocket_access(
         &self,
         selected: &[Opening<'_>],
-        verdict: &Verdict<'_>,
+        admitted: &Admitted<'_>,
     ) -> Access {
         let inspections =
             selected.iter().filter_map(|opening| opening.endpoint.inspection.as_ref());
@@ -223,13 +223,13 @@ impl Request<'_> {
                 if text { Access::ReadWrite } else { Access::ReadOnly }
             }
         };
-        verdict.through.iter().map(granted).max().unwrap_or(Access::ReadOnly)
+        admitted.through.iter().map(granted).max().unwrap_or(Access::ReadOnly)
     }
 
     fn is_allowed(&self, matcher: &Matcher, sent: &str) -> bool {
         let Matcher::Http { method, path, query } = matcher else { return false };
         method.matches(sent)
-            && path.matches(&self.path.judged)
+            && path.matches(&self.path.matched)
             && self.meets_query(query, Polarity::Allow)
     }
 
@@ -255,7 +255,7 @@ impl Request<'_> {
         keys.extend(self.path.has_encoded_slash.then(|| "allow_encoded_slash: true".into()));
         keys.push(format!(
             "rules: [{}]",
-            refusal::http_rule(self.head.method.as_str(), &self.path.judged)
+            refusal::http_rule(self.head.method.as_str(), &self.path.matched)
         ));
         Denial::new(Reason::RequestNotListed, "no rule allows this method and path")
             .allowed_by(self.to, &keys)
