@@ -6,6 +6,7 @@ on:
       ANTHROPIC_API_KEY: {required: false}
       OPENAI_API_KEY: {required: false}
       HARNESS_APP_PRIVATE_KEY: {required: false}
+      HARNESS_SIGNING_KEY: {required: false}
 permissions: {}
 jobs:
   route:
@@ -52,3 +53,4 @@ jobs:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           HARNESS_APP_ID: ${{ vars.HARNESS_APP_ID }}
           HARNESS_APP_PRIVATE_KEY: ${{ secrets.HARNESS_APP_PRIVATE_KEY }}
+          HARNESS_SIGNING_KEY: ${{ secrets.HARNESS_SIGNING_KEY }}

@@ -41,6 +41,8 @@ enum Subject {
     },
     /// The labels that an agent may use
     Labels,
+    /// Let git see the commits that are older than the latest 1,000
+    History,
 }
 
 impl Read {
@@ -52,6 +54,7 @@ impl Read {
             Subject::Checks { number_or_url } => What::Checks(number_or_url),
             Subject::Log { job } => What::Log(job),
             Subject::Labels => What::Labels,
+            Subject::History => What::History,
             Subject::Search { words, pulls, open, closed } => {
                 let state = open.then_some(State::Open).or(closed.then_some(State::Closed));
                 What::Search { words, pulls, state }

@@ -10,8 +10,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::terminal::Terminal;
 
-/// Runs `work` to its end. The first SIGTERM or SIGINT asks it to stop and keep what it has; a
-/// second ends the process.
+/// Runs `work` to its end. The first SIGTERM, SIGINT or SIGHUP asks it to stop and keep what it
+/// has. A second ends the process, unless it is SIGHUP, which a closing terminal may send twice.
 pub(crate) fn with_host<T>(
     env: Env,
     local_forge: Option<PathBuf>,
@@ -26,8 +26,15 @@ pub(crate) fn with_host<T>(
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::failed)?;
         let mut signalled =
             async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+        let mut hangup = (!ignores_hangup())
+            .then(|| signal(SignalKind::hangup()))
+            .transpose()
+            .map_err(Error::failed)?;
         let twice = async {
-            signalled().await;
+            tokio::select! {
+                () = signalled() => (),
+                Some(()) = async { hangup.as_mut()?.recv().await } => (),
+            }
             host.stop();
             signalled().await;
         };
@@ -39,4 +46,13 @@ pub(crate) fn with_host<T>(
         result
     };
     harness_runtime::block_on(session).map_err(Error::failed)?
+}
+
+/// As under `nohup`.
+fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & 1 == 1)
 }

@@ -18,6 +18,8 @@ const WRITE: &str = "{contents: write, issues: write, pull-requests: write, chec
 const APP: &str = "
           HARNESS_APP_ID: ${{ vars.HARNESS_APP_ID }}
           HARNESS_APP_PRIVATE_KEY: ${{ secrets.HARNESS_APP_PRIVATE_KEY }}";
+const SIGNING: &str = "
+          HARNESS_SIGNING_KEY: ${{ secrets.HARNESS_SIGNING_KEY }}";
 const MODELS: &str = "
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}";
@@ -40,6 +42,7 @@ const CALLED: &str = "  workflow_call:
       ANTHROPIC_API_KEY: {required: false}
       OPENAI_API_KEY: {required: false}
       HARNESS_APP_PRIVATE_KEY: {required: false}
+      HARNESS_SIGNING_KEY: {required: false}
 ";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -91,9 +94,16 @@ pub(crate) fn write(flows: &Flows, stock: &Flows, action: &str, shape: Shape) ->
         // Starting this workflow again is how a job token hands over to the next agent.
         let write = WRITE.replace("actions: read", "actions: write");
         matched("agent", "route", READ, ONE_AT_A_TIME, &stage("agent"), &[MODELS, LOGIN].concat())
-            + &matched("apply", "[route, agent]", &write, "", &stage("apply"), APP)
+            + &matched(
+                "apply",
+                "[route, agent]",
+                &write,
+                "",
+                &stage("apply"),
+                &[APP, SIGNING].concat(),
+            )
     } else {
-        matched("run", "route", WRITE, ONE_AT_A_TIME, "", &[MODELS, APP].concat())
+        matched("run", "route", WRITE, ONE_AT_A_TIME, "", &[MODELS, APP, SIGNING].concat())
     };
     format!(
         "# {HEADING} {routing}

@@ -4,6 +4,7 @@
 //! [`File`] through [`yaml`] into types of its own, and converts those to the model's.
 
 mod agent;
+mod commits;
 mod config;
 mod converter;
 mod diagnostic;

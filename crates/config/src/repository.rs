@@ -27,6 +27,7 @@ pub struct Repository {
     pub(crate) setup: Option<Located<OneOrMany<String>>>,
     /// Shell lines that a change must pass, in a sandbox of their own, before it is pushed.
     pub(crate) checks: Option<Located<OneOrMany<String>>>,
+    commits: crate::commits::Commits,
     pub status_notifications: StatusNotifications,
     pub rate_limit: RateLimit,
     pub bots: Vec<String>,
@@ -191,6 +192,7 @@ impl Config {
         };
         problems.take(crate::yaml::check_version(repository.version.as_ref()));
         problems.extend(tools::check(&repository.toolsets));
+        problems.take(repository.commits.rules());
         problems.extend(repository.jira.values().filter_map(|project| project.code().err()));
         if repository.roles.is_some() || !repository.agents.is_empty() {
             repository.check_names(&self.agent_names(), problems);
@@ -213,6 +215,7 @@ impl Config {
         Ok(Scope {
             code,
             namespace: self.namespace(),
+            commits: repository.commits.rules()?,
             allow_targets: repository
                 .create_issues
                 .map(|keys| allow_targets(keys, project))

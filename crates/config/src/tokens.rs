@@ -27,7 +27,7 @@ const FORGES: [Forge; 3] = [
 ];
 
 /// Only a provider can say where one of these may go.
-const OTHER_TOKENS: [&str; 25] = [
+const OTHER_TOKENS: [&str; 26] = [
     "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
     "ACTIONS_RUNTIME_TOKEN",
     "ANTHROPIC_API_KEY",
@@ -45,6 +45,7 @@ const OTHER_TOKENS: [&str; 25] = [
     "GOOGLE_API_KEY",
     "GOOGLE_OAUTH_ACCESS_TOKEN",
     "HARNESS_APP_PRIVATE_KEY",
+    "HARNESS_SIGNING_KEY",
     "NODE_AUTH_TOKEN",
     "NPM_TOKEN",
     "OLLAMA_API_KEY",

@@ -157,6 +157,7 @@ impl ProjectContext {
             masker,
             dir,
             backend: options.backend,
+            for_script: false,
         }
     }
 
@@ -220,15 +221,12 @@ impl Repository {
         Ok(def)
     }
 
-    /// The default branch's instructions for agents.
-    pub(crate) async fn guidance(&self) -> Result<Option<String>, Error> {
-        const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-        let files =
-            self.source.files(self.source.default_tip(&self.default_branch).await?, &NAMES).await?;
-        Ok(NAMES
-            .iter()
-            .find_map(|name| files.get(*name))
-            .map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
+    /// The default branch's instructions for agents, with the first of `templates` that it has.
+    pub(crate) async fn guidance(&self, templates: &[&str]) -> Result<Option<String>, Error> {
+        Ok(self
+            .source
+            .instructions(self.source.default_tip(&self.default_branch).await?, templates)
+            .await?)
     }
 }
 

@@ -43,7 +43,8 @@ pub async fn copy_for_script(
         )
         .await?;
         let chosen = change.branch.clone().filter(|name| is_plain(name) && *name != base_branch);
-        layout.branch = branch.or(chosen).unwrap_or_else(|| branch_prefix(job) + &job.agent);
+        layout.branch =
+            branch.or(chosen).unwrap_or_else(|| branch_prefix(job, &ctx.scope) + &job.agent);
         layout.start.clone_from(&change.head);
     }
     let copy = Workspace::for_script(source, layout, &task.author(), &ctx.remote().await?).await?;

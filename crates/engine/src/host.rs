@@ -107,6 +107,17 @@ impl Host {
         self.stop.subscribe().wait_for(|stop| *stop).await.ok();
     }
 
+    /// Drops `work`, and the processes that it runs, when the run is told to stop.
+    pub(crate) async fn unless_stopped<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Error> {
+        tokio::select! {
+            done = work => Ok(done),
+            () = self.stopping() => Err(Error::stopped()),
+        }
+    }
+
     pub(crate) fn target_url(&self, job: &Job) -> String {
         self.forges.servers().target_url(&job.target)
     }

@@ -8,7 +8,7 @@ use harness_git::changes::CheckedCommits;
 use harness_model::Error;
 use harness_model::change::Changes;
 use harness_model::effect::{Effect, EffectKind};
-use harness_model::guard::{PICTURES_BRANCH, Supervisor};
+use harness_model::guard::Supervisor;
 use harness_model::job::Job;
 use harness_model::plan::{Plan, Planner, fixed};
 use harness_model::run::Status;
@@ -186,14 +186,22 @@ async fn attach(
         && let Some(folder) = host.forges.servers().raw_url(project, &change.head)
         && opens(host.publisher.approve(main, &planner).await?)
     {
-        let push = change.push_to(&format!("{PICTURES_BRANCH}{}", change.head));
+        let branch = &task.ctx.scope.commits.pictures_branch(&change.head);
+        let push = fixed(Plan::only("pictures", project, change.push_to(branch)));
         let own = Publication {
-            author: Author::Supervisor(Supervisor::Pictures),
+            author: Author::Supervisor(Supervisor::Pictures { branch }),
             commits: Some(pictures),
             ..main
         };
-        host.publisher.publish(own, &fixed(Plan::only("pictures", project, push))).await?;
-        urls.extend(change.paths.iter().map(|name| format!("{folder}/{name}")));
+        match host.publisher.publish(own, &push).await {
+            Ok(_) => urls.extend(change.paths.iter().map(|name| format!("{folder}/{name}"))),
+            Err(Error::Refused(why))
+                if why.category == harness_model::failure::Category::SignedCommits =>
+            {
+                task.log.warn(&format!("the pictures were not pushed: {}", why.detail()));
+            }
+            Err(error) => return Err(error),
+        }
     }
     Ok(Box::new(move |created| {
         let mut plan = planner(created)?;

@@ -79,10 +79,7 @@ pub(crate) async fn gather(
         }
         Ok(gathered)
     };
-    tokio::select! {
-        read = read => read,
-        () = task.host().stopping() => Err(Error::stopped()),
-    }
+    task.host().unless_stopped(read).await?
 }
 
 /// Why work that is to be pushed may not begin.
@@ -107,8 +104,11 @@ async fn barred(task: &Task<'_>, job: &Job) -> Result<Option<Gathered>, Error> {
 async fn require_pushable(task: &Task<'_>, job: &Job, branch: Option<&str>) -> Result<(), Error> {
     let (forges, Some(code)) = (&task.host().forges, &task.ctx.scope.code) else { return Ok(()) };
     let destination = harness_publish::destination(forges, job, code, branch, None);
+    // Only the job that pushes is given the key.
+    let may_sign = task.mode == harness_model::run::Mode::ApplyLater
+        || task.host().env.get(harness_model::committer::SIGNING_KEY).is_some();
     match task.agent.pushing() {
-        Pushing::Always => destination.await?.admit(),
+        Pushing::Always => destination.await?.admit(may_sign),
         Pushing::Maybe if branch.is_none() => destination.await?.require_open(),
         _ => Ok(()),
     }

@@ -50,6 +50,7 @@ pub enum What {
     Log(u64),
     Search { words: Vec<String>, pulls: bool, state: Option<State> },
     Labels,
+    History,
 }
 
 /// The side that runs inside the sandbox.
@@ -76,6 +77,8 @@ pub(crate) struct ReadService {
     scope: Scope,
     hidden: Hidden,
     reads: AtomicU32,
+    /// Until it has been brought.
+    pub older_history: tokio::sync::Mutex<Option<harness_git::OlderHistory>>,
 }
 
 #[async_trait]
@@ -108,13 +111,28 @@ impl Service for ReadService {
 
 impl ReadService {
     pub(crate) fn new(host: Arc<Host>, target: Project, scope: Scope, hidden: Hidden) -> Self {
-        Self { host, target, scope, hidden, reads: AtomicU32::new(0) }
+        Self {
+            host,
+            target,
+            scope,
+            hidden,
+            reads: AtomicU32::new(0),
+            older_history: Default::default(),
+        }
     }
 
     async fn answer(&self, Ask { project, what }: Ask) -> Result<String, Error> {
         let forges = &self.host.forges;
         let named = project.as_deref();
         match what {
+            What::History => {
+                let mut missing = self.older_history.lock().await;
+                if let Some(older) = &*missing {
+                    older.bring().await?;
+                }
+                *missing = None;
+                Ok("Git now has the older history.\n".to_owned())
+            }
             What::Issue(name) => {
                 self.thread(&self.item(named, ItemKind::Issue, &name).await?).await
             }

@@ -29,9 +29,19 @@ pub struct Task<'a> {
     pub(crate) agent: Box<dyn Agent>,
     pub schema: Value,
     pub mode: Mode,
+    pub(crate) recipient: Recipient,
     pub dir: RunDir,
     pub receipts: Receipts,
     pub log: RunLog<'a>,
+}
+
+/// What takes up an agent's commits.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Recipient {
+    Forge,
+    /// A flow with a step of its own for the checks, and its own rule for when they fail.
+    CheckingFlow,
+    Script,
 }
 
 /// A result, or each thing that is wrong with it.
@@ -47,9 +57,12 @@ impl<'a> Task<'a> {
         let host = &ctx.host;
         let secrets = harness_model::network::secrets(&def.policy.network);
         secrets.cloned().for_each(|secret| host.masker.add(secret));
+        let scripted =
+            def.stock.is_none() && def.hooks.as_ref().is_some_and(|hooks| hooks.post.is_some());
         Self {
             ctx,
             options,
+            recipient: if scripted { Recipient::Script } else { Recipient::Forge },
             schema: def.schema.clone().unwrap_or_else(|| harness_stock::effects_schema(&def.grant)),
             mode: if options.mode.writes() { agent.mode() } else { options.mode },
             receipts: Receipts::new(dir.path(), &host.masker),
@@ -131,11 +144,7 @@ impl<'a> Task<'a> {
 
     /// The name on the agent's commits.
     pub fn author(&self) -> String {
-        format!(
-            "{}-{}",
-            self.ctx.scope.namespace,
-            self.def.stock.as_ref().unwrap_or(&self.def.name)
-        )
+        harness_model::committer::agent_name(&self.def, self.ctx.scope.namespace)
     }
 
     /// `def` is this task's, with the repository's package hosts open.
@@ -145,7 +154,9 @@ impl<'a> Task<'a> {
         def: &'b AgentDef,
         repository: &'b Repository,
     ) -> CommitContext<'b> {
-        self.ctx.commit_context(repository, (def, job), self.dir.path(), self.options)
+        let commits =
+            self.ctx.commit_context(repository, (def, job), self.dir.path(), self.options);
+        CommitContext { for_script: self.recipient == Recipient::Script, ..commits }
     }
 
     /// The commits in the run directory, or why they must not be pushed.
@@ -158,8 +169,8 @@ impl<'a> Task<'a> {
         }
         let repository = self.ctx.require_repository().await?;
         let def = repository.with_package_hosts(self.def.clone(), &self.host().env).await?;
-        Ok(changes::check(&repository.source, &self.commit_context(job, &def, repository), None)
-            .await)
+        let commits = self.commit_context(job, &def, repository);
+        self.host().unless_stopped(changes::check(&repository.source, &commits, None)).await
     }
 }
 

@@ -47,7 +47,12 @@ pub trait CodeRead: Send + Sync {
     /// The open pull request from a branch of the project itself, never from a fork.
     async fn pull_from(&self, project: &Project, branch: &str) -> Result<Option<Pull>>;
     async fn diff(&self, pull: &Item) -> Result<Diff>;
-    /// The name of each commit's git author, which anyone can choose. A forge may stop at 250.
+    /// The name and address by which the forge knows our account's commits, if it has accounts.
+    async fn committer(&self, _: &Project) -> Result<Option<harness_model::committer::Committer>> {
+        Ok(None)
+    }
+    /// The agent that each commit names, or else its git author. Anyone can choose either. A forge
+    /// may stop at 250.
     async fn commit_authors(&self, pull: &Item) -> Result<Vec<String>>;
     async fn reviews(&self, pull: &Item) -> Result<Vec<Review>>;
     async fn threads(&self, pull: &Item) -> Result<Vec<Thread>>;

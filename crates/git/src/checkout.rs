@@ -23,6 +23,21 @@ pub struct UserCheckout {
 }
 
 impl UserCheckout {
+    /// Copies in what a fetch from `from` does not bring.
+    pub fn take_lfs_objects(&self, from: &Repo) -> Result<()> {
+        let (from, to) = (crate::lfs::objects(&from.dir), crate::lfs::objects(&self.common));
+        let mut left = vec![PathBuf::new()];
+        while let Some(path) = left.pop() {
+            if let Ok(entries) = from.join(&path).read_dir() {
+                std::fs::create_dir_all(to.join(&path))?;
+                left.extend(entries.flatten().map(|entry| path.join(entry.file_name())));
+            } else if from.join(&path).exists() && !to.join(&path).exists() {
+                std::fs::copy(from.join(&path), to.join(&path))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The checkout that holds `dir`, if any.
     pub async fn around(git: &Git, dir: &Path) -> Result<Option<Self>> {
         if !dir.ancestors().any(|dir| dir.join(".git").exists() || dir.join("objects").exists()) {

@@ -186,9 +186,13 @@ impl Call {
 
     /// Adds the remote's address as an argument, and its credential for that address alone. The
     /// command is repeated after a failure that may pass.
-    pub fn remote(mut self, remote: &dyn Remote) -> Self {
+    pub fn remote(self, remote: &dyn Remote) -> Self {
+        self.signed_in(remote).args(["--", remote.url()])
+    }
+
+    pub(crate) fn signed_in(mut self, remote: &dyn Remote) -> Self {
         self.settings = remote.configure(self.command.as_std_mut(), self.settings);
-        Self { pauses: &PAUSES, ..self }.args(["--", remote.url()])
+        Self { pauses: &PAUSES, ..self }
     }
 
     pub(crate) async fn output(self) -> Result<Output> {
@@ -277,4 +281,8 @@ impl Call {
 /// The fields of output made with `-z`.
 pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+pub(crate) fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
 }

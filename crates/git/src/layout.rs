@@ -76,6 +76,12 @@ async fn default_layout(source: &Source, wanted: &Wanted<'_>) -> Result<Layout> 
 /// Every branch comes along, so that the agent can finish earlier work or aim at a release branch.
 async fn branch_layout(source: &Source, wanted: &Wanted<'_>, name: &str) -> Result<Layout> {
     let tips = source.fetch(&[format!("{HEADS}*")]).await?;
+    let mut folders = name.match_indices('/').map(|(end, _)| &name[..end]);
+    if let Some(taken) = folders.find(|folder| tips.contains_key(&format!("{HEADS}{folder}"))) {
+        return Err(GitError::Unusable(format!(
+            "the repository has a branch named {taken}, so git cannot make {name}; set `commits.branch_prefix` in .harness/config.yaml, such as to `bot/`"
+        )));
+    }
     let base = pinned_or_tip(source, wanted.pins, &tips, wanted.default_branch).await?;
     let head = wanted.pins.head.as_deref();
     if let Some(head) = head {

@@ -2,17 +2,23 @@
 //!
 //! Git runs here only in repositories that this crate laid out, with nobody's settings but ours.
 
+mod attributes;
 pub mod changes;
 mod checkout;
 mod command;
+mod instructions;
 mod layout;
+mod lfs;
+mod recent;
 mod repo;
+mod set_up;
 mod source;
 mod workspace;
 
 pub use checkout::UserCheckout;
 pub use command::{Call, Git, GitError};
 pub use layout::{Layout, Wanted};
+pub use recent::OlderHistory;
 pub use repo::{HEADS, Repo};
 pub use source::{Origin, Source};
 pub use workspace::Workspace;

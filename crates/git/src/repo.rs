@@ -12,6 +12,7 @@ pub const HEADS: &str = "refs/heads/";
 const FOLDER_FILES: usize = 5_000;
 const FOLDER_BYTES: u64 = 32 << 20;
 
+#[derive(Clone)]
 pub struct Repo {
     pub dir: PathBuf,
     pub(crate) git: Git,
@@ -109,6 +110,28 @@ impl Repo {
         };
         let missing = |id| GitError::Unusable(format!("the repository lacks the object {id}"));
         ids.iter().map(|id| next().ok_or_else(|| missing(id))).collect()
+    }
+
+    /// The contents of those objects that exist and fit the limits, each in its place.
+    pub(crate) async fn read_up_to(
+        &self,
+        ids: &[&str],
+        each: u64,
+        mut room: u64,
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut found = self.look_up(ids).await?;
+        for entry in &mut found {
+            *entry = entry.take().filter(|(_, size)| *size <= each.min(room));
+            room -= entry.as_ref().map_or(0, |(_, size)| *size);
+        }
+        let mut contents = self
+            .read(&Vec::from_iter(found.iter().flatten().map(|(id, _)| id.as_str())))
+            .await?
+            .into_iter();
+        Ok(found.iter().map(|entry| entry.as_ref().and_then(|_| contents.next())).collect())
     }
 
     /// The regular files at or below some paths of a commit, by their full paths.

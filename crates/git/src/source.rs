@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, OnceCell};
 use crate::checkout::UserCheckout;
 use crate::command::{Git, GitError, Result};
 use crate::repo::{HEADS, Repo, commit_id};
-use harness_jail::{private_dir, temp_root};
+use harness_jail::{scratch_dir, temp_root};
 
 const DEFAULT: &str = "refs/default/tip";
 const FETCHED: &str = "refs/fetched/";
@@ -70,8 +70,7 @@ impl Source {
     pub async fn lazy(env: &Env, origin: Origin<'_>) -> Result<Self> {
         let git = Git::new(env);
         let checkout = origin.checkout(&git).await?;
-        let temporary = temp_root(env).canonicalize()?;
-        let scratch = private_dir(&temporary, "harness-")?;
+        let scratch = scratch_dir(&temp_root(env), "harness-")?;
         let lender = checkout.as_ref().map(|checkout| checkout.common.as_path());
         let store = Repo::borrowing(&git, scratch.path().join("store"), lender)?;
         Ok(Self {
@@ -163,8 +162,17 @@ impl Source {
         self.fetch_specs("2", vec![commit.to_owned()]).await
     }
 
+    /// Brings the LFS objects of one commit to the store.
+    pub(crate) async fn fetch_lfs(&self, commit: &str) -> Result<()> {
+        let remote = self.remote.lock().await;
+        crate::lfs::command(&self.store, &*remote, &["fetch", "origin", commit])
+            .bytes()
+            .await
+            .map(drop)
+    }
+
     pub fn scratch(&self) -> Result<TempDir> {
-        Ok(private_dir(self.scratch.path().parent().unwrap_or(self.scratch.path()), "harness-")?)
+        Ok(scratch_dir(self.scratch.path().parent().unwrap_or(self.scratch.path()), "harness-")?)
     }
 
     async fn fetch_default(&self) -> Result<String> {
@@ -184,8 +192,10 @@ impl Source {
 
     async fn fetch_specs(&self, protocol: &str, specs: Vec<String>) -> Result<()> {
         let remote = self.remote.lock().await;
-        let call = self.store.run(&["fetch", "--quiet", "--prune", "--no-tags"]);
-        call.args(["--no-recurse-submodules", "--no-auto-maintenance", "--no-write-fetch-head"])
+        let call = self.store.run(&["fetch", "--quiet", "--prune"]);
+        // The first fetch is on every run's path, and most have no use for tags.
+        call.args((protocol == "0").then_some("--no-tags"))
+            .args(["--no-recurse-submodules", "--no-auto-maintenance", "--no-write-fetch-head"])
             .args(self.store.is_shallow().then_some("--unshallow"))
             .setting("protocol.version", protocol)
             .setting("fetch.unpackLimit", "1")

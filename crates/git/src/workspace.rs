@@ -10,8 +10,10 @@ use std::io::Write;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use harness_model::change::{SCRATCH_DIRS, bot_email};
+use harness_model::change::{BUILD_PRODUCTS, SCRATCH_DIRS};
+use harness_model::committer::bot_email;
 use harness_model::job::Pins;
 
 use harness_forge::{FetchRemote, Remote};
@@ -21,35 +23,94 @@ use tempfile::TempDir;
 use crate::checkout::UserCheckout;
 use crate::command::{Git, Result, fields};
 use crate::layout::Layout;
-use crate::repo::{Repo, lines};
+use crate::recent::{OlderHistory, Selection};
+use crate::repo::Repo;
 use crate::{HEADS, Source};
+use crate::{attributes, lfs};
 
 use harness_jail::remove_tree;
+
+/// Held back, so that commits can be stored after a build has filled the disk.
+const RESERVE: &str = "reserve";
+const RESERVED_BYTES: i64 = 16 << 20;
 
 pub struct Workspace {
     dir: PathBuf,
     /// The repository and its submodules, each with its working tree.
     repos: Vec<(Repo, PathBuf)>,
     pub layout: Layout,
+    pub older_history: Option<OlderHistory>,
+    pub(crate) author: String,
+    pub(crate) set_up: OnceLock<crate::set_up::SetUp>,
     scratch: TempDir,
 }
 
 impl Workspace {
     /// `author` is the name on the commits that are made in it, such as `harness-code`.
     pub async fn create(source: &Source, layout: Layout, author: &str) -> Result<Self> {
-        let scratch = source.scratch()?;
-        let dir = scratch.path().join("repo");
-        let repo = Repo::create(&source.git, dir.join(".git"), &config(author))?;
-        write_refs(&repo, &layout)?;
-        let tips: Vec<&String> = layout.remote.values().chain([&layout.start]).collect();
-        copy_history(&source.store, &repo, &tips).await?;
-        check_out(&repo, &dir).await?;
+        Self::lay_out(source, layout, author, false).await
+    }
+
+    async fn lay_out(source: &Source, layout: Layout, author: &str, whole: bool) -> Result<Self> {
+        let (store, scratch) = (&source.store, source.scratch()?);
+        let (dir, author) = (
+            scratch.path().join("repo"),
+            author.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-"),
+        );
+        let repo = Repo::create(&source.git, dir.join(".git"), &config(&author))?;
+        let history = async {
+            let tips = Vec::from_iter(layout.remote.values().chain([&layout.start]).cloned());
+            let selection = match layout.pins.base.as_ref().filter(|_| !whole) {
+                Some(base) => Selection::recent(store, [&layout.start, base], tips).await?,
+                None => Selection::whole(store, tips).await?,
+            };
+            selection.pack(store, &repo.dir.join("objects/pack")).await.map(|()| selection)
+        };
+        let (selection, ()) =
+            tokio::try_join!(history, check_out(store, &repo, &dir, &layout.start))?;
+        write_refs(&repo, &layout, &selection)?;
+        let older_history = selection.bound(store, &repo, scratch.path().join("history"))?;
         let mut repos = match &source.checkout {
             Some(checkout) => copy_submodules(&source.git, &repo, &dir, &checkout.top).await?,
             None => Vec::new(),
         };
         repos.push((repo, dir.clone()));
-        Ok(Self { dir, repos, layout, scratch })
+        Ok(Self { dir, repos, layout, older_history, author, set_up: OnceLock::new(), scratch })
+    }
+
+    /// Has git see no change in a file that nobody touched, and store new ones as the repository
+    /// does. Call it before a sandbox has the copy. Gives a warning if LFS files stay pointers.
+    pub async fn ready_for_commits(&self, source: &Source) -> Result<Option<String>> {
+        self.reserve_space();
+        let Some((repo, dir)) = self.repos.last() else { return Ok(None) };
+        let products: String =
+            BUILD_PRODUCTS.iter().map(|pattern| format!("{pattern}\n")).collect();
+        fs::File::options()
+            .append(true)
+            .open(repo.dir.join("info/exclude"))?
+            .write_all(products.as_bytes())?;
+        if !attributes::exist(repo, dir).await? {
+            return Ok(None);
+        }
+        let (crlf, large) =
+            tokio::try_join!(attributes::stored_with_crlf(repo, dir), lfs::Files::of(repo, dir))?;
+        let misstored = BTreeSet::from_iter(crlf.iter().chain(&large.whole).cloned());
+        attributes::switch_off(repo, dir, &Vec::from_iter(misstored)).await?;
+        let filled =
+            large.fill_in((repo, dir), &source.store, source.fetch_lfs(&self.layout.start)).await;
+        Ok(filled.err().map(|why| format!("some LFS files stay pointers: {why}")))
+    }
+
+    /// As far as there is any.
+    pub(crate) fn reserve_space(&self) {
+        if let Ok(file) = fs::File::create(self.scratch.path().join(RESERVE)) {
+            nix::fcntl::fallocate(&file, nix::fcntl::FallocateFlags::empty(), 0, RESERVED_BYTES)
+                .ok();
+        }
+    }
+
+    pub(crate) fn release_space(&self) {
+        fs::remove_file(self.scratch.path().join(RESERVE)).ok();
     }
 
     /// A copy for a user's script, with `remote` as its origin. No sandbox may be given it.
@@ -59,7 +120,7 @@ impl Workspace {
         author: &str,
         remote: &FetchRemote,
     ) -> Result<Self> {
-        let copy = Self::create(source, layout, author).await?;
+        let copy = Self::lay_out(source, layout, author, true).await?;
         let mut config = fs::File::options().append(true).open(copy.dir.join(".git/config"))?;
         let url = serde_json::Value::from(remote.url());
         writeln!(config, "[remote \"origin\"]\n\turl = {url}\n[push]\n\tdefault = current")?;
@@ -119,8 +180,7 @@ fn remove(path: &Path) -> Result<()> {
 }
 
 fn config(author: &str) -> String {
-    let author = author.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
-    let email = bot_email(&author);
+    let email = bot_email(author);
     // The remote has no address: it is there so that `git switch NAME` finds `origin/NAME`.
     format!(
         "[core]\n\tbare = false\n\tlogAllRefUpdates = true\n\
@@ -131,12 +191,13 @@ fn config(author: &str) -> String {
 }
 
 /// One file for all refs, so that no branch's name becomes a path.
-fn write_refs(repo: &Repo, layout: &Layout) -> Result<()> {
+fn write_refs(repo: &Repo, layout: &Layout, selection: &Selection) -> Result<()> {
     let Layout { start, branch, base_branch, remote, .. } = layout;
     let mut refs: BTreeMap<String, &String> =
         remote.iter().map(|(name, tip)| (format!("refs/remotes/origin/{name}"), tip)).collect();
     refs.extend(remote.get(base_branch).map(|base| (format!("{HEADS}{base_branch}"), base)));
     refs.insert(format!("{HEADS}{branch}"), start);
+    refs.extend(selection.tags.iter().map(|(name, id)| (name.clone(), id)));
     let packed: String = refs.iter().map(|(name, tip)| format!("{tip} {name}\n")).collect();
     fs::write(repo.dir.join("packed-refs"), packed)?;
     fs::write(repo.dir.join("HEAD"), format!("ref: {HEADS}{branch}\n"))?;
@@ -144,20 +205,10 @@ fn write_refs(repo: &Repo, layout: &Layout) -> Result<()> {
     Ok(fs::write(repo.dir.join("info/exclude"), scratch)?)
 }
 
-/// Copies the objects that the tips reach, and no others.
-async fn copy_history(from: &Repo, to: &Repo, tips: &[&String]) -> Result<()> {
-    to.copy_shallow_boundary(&from.dir)?;
-    let pack = from.run(&["pack-objects", "--quiet", "--revs", "--delta-base-offset"]);
-    pack.args(["--window=0", "--compression=1"])
-        .args([to.dir.join("objects/pack/pack")])
-        .input(lines(tips))
-        .bytes()
-        .await
-        .map(drop)
-}
-
-async fn check_out(repo: &Repo, dir: &Path) -> Result<()> {
-    repo.run(&["read-tree", "--reset", "-u", "HEAD"]).dir(dir).bytes().await.map(drop)
+/// It reads the objects of `store`, so it need not wait for the copy's own.
+async fn check_out(store: &Repo, copy: &Repo, dir: &Path, commit: &str) -> Result<()> {
+    let git = copy.git.with("GIT_OBJECT_DIRECTORY", store.dir.join("objects"));
+    git.run(&["read-tree", "--reset", "-u", commit]).dir(dir).bytes().await.map(drop)
 }
 
 /// Fills in each submodule that the user's checkout has. None is fetched: `.gitmodules` could name
@@ -187,8 +238,12 @@ async fn copy_submodules(
             let (dir, commit) = (dir.join(path), commit.to_owned());
             let inner = Repo::create(git, dir.join(".git"), "[core]\n\tbare = false\n")?;
             fs::write(inner.dir.join("HEAD"), format!("{commit}\n"))?;
-            copy_history(&lender, &inner, &[&commit]).await?;
-            check_out(&inner, &dir).await?;
+            inner.copy_shallow_boundary(&lender.dir)?;
+            Selection::whole(&lender, vec![commit.clone()])
+                .await?
+                .pack(&lender, &inner.dir.join("objects/pack"))
+                .await?;
+            check_out(&lender, &inner, &dir, &commit).await?;
             copies.extend(Box::pin(copy_submodules(git, &inner, &dir, &place)).await?);
             copies.push((inner, dir));
         }

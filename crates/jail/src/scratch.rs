@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use harness_model::Env;
 use harness_sandbox::Overlay;
 
-use crate::{private_dir, remove_tree, temp_root};
+use crate::{remove_tree, scratch_dir, temp_root};
 
 const GIT_CONFIG: &str = "[user]\n\tname = harness\n\temail = harness@localhost\n";
 
@@ -24,9 +24,8 @@ pub(super) struct Scratch {
 
 impl Scratch {
     pub(super) fn new(host: &Env) -> io::Result<Self> {
-        let parent = fs::canonicalize(temp_root(host))?;
         let own_binary = std::env::current_exe()?;
-        let root = private_dir(&parent, "harness-")?.keep();
+        let root = scratch_dir(&temp_root(host), "harness-")?.keep();
         let [home, tmp, support] = ["home", "tmp", "bin"].map(|name| root.join(name));
         let scratch = Self { root, home, tmp, support, own_binary };
         [&scratch.home, &scratch.tmp, &scratch.support].into_iter().try_for_each(fs::create_dir)?;

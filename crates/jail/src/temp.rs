@@ -16,6 +16,56 @@ pub fn private_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir>
     tempfile::Builder::new().prefix(prefix).permissions(mode).tempdir_in(parent)
 }
 
+const SCRATCH_SUFFIX: &str = ".scratch";
+/// The lock on each of this process's scratch folders. The kernel lets go when the process ends.
+static HELD: std::sync::Mutex<Vec<(PathBuf, fs::File)>> = std::sync::Mutex::new(Vec::new());
+
+/// A private folder that [`remove_abandoned`] removes if this process is killed. `prefix` begins
+/// with `harness-`.
+pub fn scratch_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
+    let unusable = |error: io::Error| {
+        let why = format!(
+            "cannot make a folder in {}: {error}; set TMPDIR to a folder that you may write to",
+            parent.display()
+        );
+        io::Error::new(error.kind(), why)
+    };
+    let (parent, mut builder) =
+        (parent.canonicalize().map_err(unusable)?, tempfile::Builder::new());
+    builder.prefix(prefix).suffix(SCRATCH_SUFFIX).permissions(Permissions::from_mode(0o700));
+    loop {
+        let dir = builder.tempdir_in(&parent).map_err(unusable)?;
+        // Where folders cannot be locked, nobody takes one for abandoned either.
+        let lock = fs::File::open(dir.path()).inspect(|lock| _ = lock.lock());
+        // Another process may have swept it before it was locked.
+        if dir.path().exists() {
+            let mut held = HELD.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            held.retain(|(path, _)| path.exists());
+            held.push((dir.path().to_owned(), lock?));
+            return Ok(dir);
+        }
+    }
+}
+
+/// Removes the scratch folders that killed runs of this user have left.
+pub fn remove_abandoned(parent: &Path) {
+    use std::os::unix::fs::MetadataExt;
+    let user = fs::metadata("/proc/self").map(|about| about.uid()).ok();
+    for entry in parent.read_dir().into_iter().flatten().flatten() {
+        let is_scratch = entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| name.starts_with("harness-") && name.ends_with(SCRATCH_SUFFIX));
+        if is_scratch
+            && entry.metadata().is_ok_and(|about| about.is_dir() && Some(about.uid()) == user)
+            && let Ok(lock) = fs::File::open(entry.path())
+            && lock.try_lock().is_ok()
+        {
+            remove_tree(&entry.path());
+        }
+    }
+}
+
 /// Removes a folder that a sandbox has used, as far as possible. Go's module cache and an overlay's
 /// work folder are among those that deny their own owner.
 pub fn remove_tree(root: &Path) {

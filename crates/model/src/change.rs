@@ -5,18 +5,38 @@ use serde::Deserialize;
 use crate::Error;
 use crate::effect::Effect;
 use crate::failure::Failure;
-use crate::job::Job;
-use crate::marker::Namespace;
+use crate::job::{Job, Scope};
 use crate::settings::Settings;
 
 /// Folders, at any depth, that never reach a pushed commit.
 pub const SCRATCH_DIRS: [&str; 3] = [".agentready", ".harness-workspace", ".fullsend-workspace"];
+
+/// Untracked files that are never an agent's work, as patterns for git.
+pub const BUILD_PRODUCTS: [&str; 14] = [
+    "__pycache__/",
+    "*.pyc",
+    ".venv/",
+    "node_modules/",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    ".tox/",
+    ".nox/",
+    "*.egg-info/",
+    ".gradle/",
+    ".coverage",
+    "nohup.out",
+    ".DS_Store",
+];
+/// A file with one of these names makes its folder a build product too.
+pub const PRODUCT_MARKERS: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
 
 /// The subject of the commit that holds what an agent left uncommitted.
 pub const LEFTOVERS: &str = "Add the agent's uncommitted work";
 
 /// What became of the agent's work on the repository.
 #[derive(Debug, Clone, Default)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each run")]
 pub enum Changes {
     #[default]
     None,
@@ -40,6 +60,10 @@ pub struct ChangeSet {
     pub paths: Vec<String>,
     /// The repository's own checks that passed.
     pub checks: Vec<String>,
+    /// A check failed, and the configuration asks for a draft all the same.
+    pub failed_check: Option<Failure>,
+    /// Every commit that the forge lacks is signed.
+    pub signed: bool,
     pub warnings: Vec<String>,
     /// The forge's branches for this target, as they are now.
     pub remote: Vec<RemoteBranch>,
@@ -109,31 +133,27 @@ impl Commands {
         };
         Ok(Self { setup: list("setup")?, checks: list("checks")? })
     }
+
+    /// How often a failing check goes back to the agent.
+    pub fn retries(settings: &Settings, env: &crate::Env) -> u64 {
+        let set = settings.get("max_retries").map(|it| it.value.to_string());
+        let text = env.get("MAX_RETRIES").or(set.as_deref());
+        text.and_then(|text| text.trim_matches('"').trim().parse().ok()).unwrap_or(1)
+    }
 }
 
 /// How the names of all branches made for a job's issue begin. A task with no issue gets a number
 /// of its own, which the later steps of a flow take from the pinned branch.
-pub fn branch_prefix(job: &Job) -> String {
-    const TASK: &str = "agent/task-";
+pub fn branch_prefix(job: &Job, scope: &Scope) -> String {
+    let start = &scope.commits.branch_prefix;
     match job.target.item() {
-        Some(issue) if issue.project.forge().has_keys() => format!("agent/{issue}-"),
-        Some(issue) => format!("agent/{}-", issue.number),
+        Some(issue) if issue.project.forge().has_keys() => format!("{start}{issue}-"),
+        Some(issue) => format!("{start}{}-", issue.number),
         None => {
-            let pinned = job.pins.branch.as_ref().and_then(|branch| branch.strip_prefix(TASK));
+            let task = format!("{start}task-");
+            let pinned = job.pins.branch.as_ref().and_then(|branch| branch.strip_prefix(&task));
             let id = pinned.unwrap_or(&job.run).chars().filter(char::is_ascii_alphanumeric);
-            format!("{TASK}{}-", id.take(8).collect::<String>())
+            format!("{task}{}-", id.take(8).collect::<String>())
         }
     }
-}
-
-/// The address on an agent's commits. Its domain can never belong to anyone.
-pub fn bot_email(author: &str) -> String {
-    format!("{author}@agents.invalid")
-}
-
-/// Whether a commit's author or committer is one of the agents.
-pub fn is_bot(name: &str, email: &str) -> bool {
-    let stock =
-        |ns: &Namespace| ["code", "fix"].iter().any(|agent| name == format!("{ns}-{agent}"));
-    email == bot_email(name) || Namespace::ALL.iter().any(stock)
 }

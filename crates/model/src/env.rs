@@ -7,10 +7,11 @@ use crate::{ForgeKind, Secret};
 
 /// The runner's own credentials, for which there is no placeholder.
 pub fn is_never_read(name: &str) -> bool {
-    ForgeKind::ALL
-        .iter()
-        .flat_map(|forge| forge.row().never_read)
-        .any(|prefix| name.starts_with(prefix))
+    name == crate::committer::SIGNING_KEY
+        || ForgeKind::ALL
+            .iter()
+            .flat_map(|forge| forge.row().never_read)
+            .any(|prefix| name.starts_with(prefix))
 }
 
 #[derive(Clone, Default)]

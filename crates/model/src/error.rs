@@ -28,15 +28,17 @@ impl Error {
     }
 
     pub fn failed(cause: impl ToString) -> Self {
-        Category::PostScriptError.because(cause.to_string()).into()
+        Category::RunFailed.because(cause.to_string()).into()
     }
 
     pub fn stopped() -> Self {
-        Self::failed("the run was told to stop; its work so far is in the run directory")
+        Category::Stopped
+            .because("the run was told to stop; its work so far is in the run directory")
+            .into()
     }
 
     pub fn stopped_early() -> Self {
-        Self::failed("the run was told to stop before it began; start it again")
+        Category::Stopped.because("the run was told to stop before it began; start it again").into()
     }
 
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {

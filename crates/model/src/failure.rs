@@ -25,6 +25,10 @@ impl Failure {
         self.category == Category::SecretScan
     }
 
+    pub fn is_failed_check(&self) -> bool {
+        matches!(self.category, Category::ChecksFailed | Category::PreCommitBlocked)
+    }
+
     /// For whoever ran the command, and never for the forge.
     pub fn unredacted(&self) -> &str {
         &self.detail
@@ -45,6 +49,9 @@ pub enum Category {
     SignedCommits,
     RoundCap,
     PreCommitBlocked,
+    ChecksFailed,
+    UnfinishedWork,
+    ContentFilter,
     InvalidCommits,
     BranchValidation,
     BranchCollision,
@@ -58,6 +65,12 @@ pub enum Category {
     SetupError,
     ProcessOutputFailed,
     PostScriptError,
+    AgentError,
+    ModelError,
+    BudgetSpent,
+    TimedOut,
+    Stopped,
+    RunFailed,
 }
 
 impl Category {

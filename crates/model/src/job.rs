@@ -111,6 +111,7 @@ pub struct Scope {
     pub bots: Vec<String>,
     /// Sources that may be read although they are more private than where the run writes.
     pub may_publish_from: Vec<String>,
+    pub commits: crate::committer::CommitRules,
 }
 
 /// Other projects in which a run may read and create issues.

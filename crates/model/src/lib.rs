@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod agent;
 pub mod change;
+pub mod committer;
 pub mod effect;
 pub mod env;
 mod error;

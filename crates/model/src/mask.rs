@@ -177,7 +177,11 @@ impl Masker {
             return Some(LIVE);
         }
         let mut certain = candidates(bytes).filter(|(shape, _)| shape.certain);
-        certain.find(|(_, pattern)| pattern.is_match(bytes)).map(|(shape, _)| shape.kind)
+        // AWS ends the keys in its documentation so, and tests copy them.
+        let is_real = |found: &[u8]| !(found.len() == 20 && found.ends_with(b"EXAMPLE"));
+        certain
+            .find(|(_, pattern)| pattern.find_iter(bytes).any(|found| is_real(found.as_bytes())))
+            .map(|(shape, _)| shape.kind)
     }
 
     fn live(&self) -> Option<AhoCorasick> {

@@ -28,7 +28,7 @@ pub async fn destination(
     })?;
     let mut to = unsigned(info.default_branch, pull, base);
     to.branch = branch.map(str::to_owned).or(to.branch);
-    if let (Some(branch), Ok(())) = (&to.branch, to.admit()) {
+    if let (Some(branch), Ok(())) = (&to.branch, to.admit(true)) {
         let (code, names) = (forges.code(project)?, [to.base.as_str(), branch]);
         let asked = try_join_all(names.map(|name| code.requires_signed_commits(project, name)));
         let required = names.into_iter().zip(asked.await?).find(|(_, required)| *required);

@@ -218,6 +218,11 @@ pub fn private_temp_dir(parent: &Path, prefix: &str) -> Result<tempfile::TempDir
     private_dir(parent, prefix).map_err(|error| Error::io("create a directory in", parent, &error))
 }
 
+/// A later run removes it, if this process is killed.
+pub fn scratch_dir(env: &Env, prefix: &str) -> Result<tempfile::TempDir, Error> {
+    harness_jail::scratch_dir(&temp_root(env), prefix).map_err(Error::failed)
+}
+
 fn make_private(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

@@ -21,6 +21,9 @@ pub(crate) enum Command {
     /// Look for secrets in the running agent's commits and working tree
     #[command(hide = true)]
     Scan,
+    /// Pack what a working tree holds, for the supervisor
+    #[command(hide = true)]
+    ExportWork { out: PathBuf },
 }
 
 impl Command {
@@ -32,6 +35,7 @@ impl Command {
                 false
             }
             Self::CheckResult { file } => tell(&check_result(&file, &env), "The result is valid."),
+            Self::ExportWork { out } => tell(&export_work(&env, &out), ""),
             Self::Scan => tell(&scan(&env), "The scan found no secret."),
         };
         if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -52,6 +56,12 @@ fn scan(env: &Env) -> Result<(), String> {
     harness_runtime::block_on(scanned)
         .map_err(|error| error.to_string())?
         .map_err(|failure| failure.unredacted().to_owned())
+}
+
+fn export_work(env: &Env, out: &Path) -> Result<(), String> {
+    let top = std::env::current_dir().map_err(|error| error.to_string())?;
+    let exported = harness_runtime::block_on(harness_git::changes::export_work(env, &top, out));
+    exported.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
 }
 
 fn check_result(file: &Path, env: &Env) -> Result<(), String> {

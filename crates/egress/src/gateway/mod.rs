@@ -111,6 +111,8 @@ struct Shared {
     ledger: Ledger,
     input_counts: InputCounts,
     halted: watch::Sender<Option<String>>,
+    /// It halted for a limit of the budget.
+    spent: std::sync::OnceLock<()>,
 }
 
 enum Source {
@@ -149,6 +151,7 @@ impl Gateway {
             ledger: Ledger::new(caller.budget),
             input_counts: InputCounts::default(),
             halted: watch::Sender::new(None),
+            spent: Default::default(),
         };
         Ok(Self { shared: Arc::new(shared), exchanges: Mutex::default() })
     }
@@ -249,6 +252,10 @@ impl Gateway {
         reason.ok().and_then(|reason| reason.clone()).unwrap_or_default()
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.shared.spent.get().is_some()
+    }
+
     async fn serve(&self, request: Request<Bytes>) -> Result<Response<Body>, Refusal> {
         let path = request.uri().path().strip_prefix("/v1").unwrap_or_default();
         let counting = path == "/messages/count_tokens";
@@ -325,6 +332,9 @@ impl Shared {
     }
 
     fn refuse(&self, refusal: &Refusal) -> Response<Body> {
+        if matches!(refusal, Refusal::Spent(_)) {
+            self.spent.get_or_init(|| ());
+        }
         if matches!(refusal, Refusal::Spent(_) | Refusal::Halt(_)) {
             self.halt(refusal.to_string());
         }

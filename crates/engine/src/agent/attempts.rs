@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use harness_git::{Workspace, changes};
 use harness_jail::{Access, Ending, Io, Stream};
 use harness_model::activity::{Action, Activity};
+use harness_model::failure::Category;
 use harness_model::job::Job;
 use harness_model::usage::Usage;
 use harness_model::{Error, text};
@@ -23,7 +24,7 @@ use crate::task::{Submitted, Task, invalid};
 
 /// How long a runtime may go on once the gateway has halted, to hand in what it has.
 const GRACE: Duration = Duration::from_secs(2);
-const QUOTED_RESULT_BYTES: usize = 60_000;
+pub(super) const QUOTED_RESULT_BYTES: usize = 60_000;
 /// How much of the end of an agent's words may be searched for its result.
 const SAID_BYTES: usize = 256 << 10;
 
@@ -38,6 +39,10 @@ pub(super) struct Session<'a> {
     pub building: Option<(&'a Repository, &'a Workspace)>,
     /// What the attempts spend is added to it.
     pub report: &'a mut Report,
+    /// How often the runtime has been started.
+    pub number: u32,
+    /// What it left the last time.
+    pub unfinished: Vec<changes::Unfinished>,
 }
 
 impl Session<'_> {
@@ -45,37 +50,25 @@ impl Session<'_> {
         // A schema that cannot be used is told before a model is paid.
         self.task.checker()?;
         let mut transcript = Transcript::create(&self.task.dir.path().join(run_dir::TRANSCRIPT))?;
-        let result = self.attempts(message, &mut transcript).await;
+        let result = match self.attempts(message, &mut transcript).await {
+            Ok(result) => self.improve(message, result, &mut transcript).await,
+            failed => failed,
+        };
         transcript.finish().inspect(|fault| self.task.log.warn(fault));
         result
     }
 
     async fn attempts(&mut self, first: &str, transcript: &mut Transcript) -> Result<Value, Error> {
-        let (mut message, mut number) = (first.to_owned(), 0);
+        let mut message = first.to_owned();
         loop {
-            number += 1;
-            let (launch, mut said) = (self.launch(&message)?, String::new());
-            let ended = self.attempt(&launch, transcript, &mut said).await;
-            self.report.usage = self.models.usage();
-            self.leave_report(self.report.usage);
-            let halted = self.models.halted().now_or_never();
-            let attempt = Attempt {
-                number,
-                is_last: number >= self.task.def.attempts && halted.is_none(),
-                finished: ended.is_ok(),
-                said: &said,
-                output: &self.sandbox.folders.output,
-                report: self.report,
+            let is_last = self.number + 1 >= self.task.def.attempts;
+            let problems = match self.once(&message, is_last, transcript).await {
+                Ok(Ok(result)) => return Ok(result),
+                Ok(Err(problems)) if is_last => Err(invalid(&problems)),
+                Ok(Err(problems)) => Ok(problems),
+                Err(error) => Err(error),
             };
-            let submitted = self.take_work(&attempt).await?;
-            let problems = match (submitted, ended, halted) {
-                (Ok(result), Ok(()), _) => return Ok(result),
-                (_, _, Some(reason)) => Err(Error::failed(reason)),
-                (_, Err(error), None) => Err(error),
-                (Err(problems), Ok(()), None) if attempt.is_last => Err(invalid(&problems)),
-                (Err(problems), Ok(()), None) => Ok(problems),
-            };
-            let rejected = self.set_aside(&attempt.output.join(RESULT_FILE));
+            let rejected = self.set_aside(&self.sandbox.folders.output.join(RESULT_FILE));
             let problems = problems?;
             let why = problems.join("; ");
             self.task.log.warn(&format!("trying again, since the result was not valid: {why}"));
@@ -83,24 +76,67 @@ impl Session<'_> {
         }
     }
 
-    /// Keeps an attempt's commits, whatever became of its result, and gives that result.
-    async fn take_work(&self, attempt: &Attempt<'_>) -> Result<Submitted, Error> {
-        let Self { task, hooks, job, .. } = *self;
+    /// One more go after a valid result, which it does not inherit.
+    pub(super) async fn round(
+        &mut self,
+        message: &str,
+        transcript: &mut Transcript,
+    ) -> Result<Value, Error> {
+        std::fs::remove_file(self.sandbox.folders.output.join(RESULT_FILE)).ok();
+        self.once(message, false, transcript).await?.map_err(|problems| invalid(&problems))
+    }
+
+    pub(super) fn is_halted(&self) -> bool {
+        self.models.halted().now_or_never().is_some()
+    }
+
+    async fn once(
+        &mut self,
+        message: &str,
+        is_last: bool,
+        transcript: &mut Transcript,
+    ) -> Result<Submitted, Error> {
+        self.number += 1;
+        let (launch, mut said) = (self.launch(message)?, String::new());
+        let ended = self.attempt(&launch, transcript, &mut said).await;
+        self.report.usage = self.models.usage();
+        self.leave_report(self.report.usage);
         let mut collected = Ok(());
         if let Some((repository, workspace)) = self.building {
-            collected = changes::collect(
-                &task.commit_context(job, &self.sandbox.def, repository),
-                workspace,
-            )
-            .await;
+            let commits = self.task.commit_context(self.job, &self.sandbox.def, repository);
+            collected =
+                changes::collect(&commits, workspace).await.map(|left| self.unfinished = left);
         }
+        let halted = self.models.halted().now_or_never();
+        let attempt = Attempt {
+            number: self.number,
+            is_last: is_last && halted.is_none(),
+            finished: ended.is_ok(),
+            said: &said,
+            output: &self.sandbox.folders.output,
+            report: self.report,
+        };
+        match (self.take_result(&attempt, collected.map_err(Error::from)).await?, ended, halted) {
+            (Ok(result), Ok(()), _) => Ok(Ok(result)),
+            (_, _, Some(reason)) => Err(reason.into()),
+            (problems, ended, None) => ended.map(|()| problems),
+        }
+    }
+
+    /// `collected` says whether the attempt's commits could be kept.
+    async fn take_result(
+        &self,
+        attempt: &Attempt<'_>,
+        collected: Result<(), Error>,
+    ) -> Result<Submitted, Error> {
+        let Self { task, hooks, job, .. } = *self;
         let mut submitted = task.read_result(job, &attempt.output.join(RESULT_FILE))?;
         for hook in hooks {
             submitted = hook.read_result(task, job, attempt, submitted).await?;
         }
         let (Ok(result), true) = (&submitted, attempt.finished) else { return Ok(submitted) };
         if let Err(failure) = collected {
-            return task.keep_result(result).and(Err(failure.into()));
+            return task.keep_result(result).and(Err(failure));
         }
         let objection = hooks::objection(hooks, task, job, result, attempt.number).await?;
         Ok(objection.map_or(submitted, |why| Err(vec![why])))
@@ -191,10 +227,12 @@ impl Session<'_> {
         refusals.extend(finished.refusals);
         self.report.sandbox = Some(SandboxRecord { enforcement: finished.enforcement, refusals });
         match finished.ending {
-            Ending::Exited => decoder.finish(finished.status).map_err(Error::failed),
+            Ending::Exited => decoder
+                .finish(finished.status)
+                .map_err(|why| Category::AgentError.because(why.to_string()).into()),
             Ending::TimedOut => self.timed_out(&self.sandbox.folders.output),
             Ending::Cancelled => Err(Error::stopped()),
-            limit => Err(Error::failed(format!("the agent {limit}"))),
+            limit => Err(Category::AgentError.because(format!("the agent {limit}")).into()),
         }
     }
 
@@ -205,10 +243,15 @@ impl Session<'_> {
             self.task.def.timeout.as_secs(),
             self.task.def.name
         );
-        let result =
-            &self.task.def.settings.get("on_timeout").ok_or_else(|| Error::failed(&why))?.value;
+        let result = &self
+            .task
+            .def
+            .settings
+            .get("on_timeout")
+            .ok_or_else(|| Category::TimedOut.because(&why))?
+            .value;
         self.set_aside(&output.join(RESULT_FILE));
-        hooks::adopt(output, result).ok_or_else(|| Error::failed(&why))?;
+        hooks::adopt(output, result).ok_or_else(|| Category::TimedOut.because(&why))?;
         self.task.log.warn(&why);
         Ok(())
     }

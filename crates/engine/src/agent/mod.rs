@@ -1,6 +1,7 @@
 //! The agent phase: untrusted, in a sandbox that holds no secret.
 
 mod attempts;
+mod feedback;
 mod models;
 mod sandbox;
 
@@ -11,6 +12,7 @@ use futures_util::try_join;
 use harness_git::changes;
 use harness_model::Error;
 use harness_model::change::Checkout;
+use harness_model::effect::EffectKind;
 use harness_model::job::Job;
 use harness_model::plan::Plan;
 use harness_record::Report;
@@ -109,6 +111,7 @@ async fn run(
         models.describe().map_or(runtime.to_string(), |model| format!("{runtime}, {model}"));
     task.log.enter(Phase::Agent, &detail);
 
+    harness_jail::remove_abandoned(&harness_jail::temp_root(&host.env));
     let repository = match context.checkout {
         Checkout::Nothing => None,
         Checkout::DefaultBranch if !task.pushes() => ctx.repository().await?,
@@ -116,9 +119,16 @@ async fn run(
     };
     let (mut def, mut copy, mut guidance) = (task.def.clone(), None, None);
     if let Some(repository) = repository {
+        let opens = def.grant.allows(EffectKind::OpenPr) && job.target.pull().is_none();
+        let templates = if opens { ctx.code().forge().pull_templates() } else { &[] };
+        let both = async {
+            try_join!(
+                workspace(task, job, repository, context, after),
+                repository.guidance(templates)
+            )
+        };
         let made;
-        (made, guidance) =
-            try_join!(workspace(task, job, repository, context, after), repository.guidance())?;
+        (made, guidance) = host.unless_stopped(both).await??;
         job.pins = made.pins().clone();
         (def, copy) = (repository.with_package_hosts(def, &host.env).await?, Some(made));
     }
@@ -127,12 +137,30 @@ async fn run(
 
     let sandbox = sandbox::build(task, hooks, job, def, (copy.as_ref(), context, &models)).await?;
     let building = repository.zip(copy.as_ref()).filter(|_| task.commits());
-    if building.is_some() {
-        changes::set_up(&task.def, &sandbox.jail).await?;
+    if let Some((repository, copy)) = building {
+        let commits = task.commit_context(job, &sandbox.def, repository);
+        host.unless_stopped(changes::set_up(&commits, copy, &sandbox.jail)).await??;
     }
     let guidance = guidance.or_else(|| Some(ctx.config.file("AGENTS.md")?.text().ok()?.to_owned()));
-    let session = Session { task, hooks, job, sandbox, models, guidance, building, report };
-    session.run(&host.masker.mask(&context.task)).await
+    let session = Session {
+        task,
+        hooks,
+        job,
+        sandbox,
+        models,
+        guidance,
+        building,
+        report,
+        number: 0,
+        unfinished: Vec::new(),
+    };
+    let cut = copy.as_ref().is_some_and(|copy| copy.older_history.is_some());
+    let note = if cut {
+        "\nGit has only the latest commits. `harness read history` brings the older ones.\n"
+    } else {
+        ""
+    };
+    session.run(&(host.masker.mask(&context.task).into_owned() + note)).await
 }
 
 impl Work {

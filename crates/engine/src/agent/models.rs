@@ -96,9 +96,13 @@ impl Models {
     }
 
     /// Resolves once the gateway will answer no more, with the reason.
-    pub(super) async fn halted(&self) -> String {
+    pub(super) async fn halted(&self) -> harness_model::failure::Failure {
+        use harness_model::failure::Category::{BudgetSpent, ModelError};
         match &self.0 {
-            Some(gateway) => gateway.halted().await,
+            Some(gateway) => {
+                let reason = gateway.halted().await;
+                if gateway.is_spent() { BudgetSpent } else { ModelError }.because(reason)
+            }
             None => std::future::pending().await,
         }
     }

@@ -37,7 +37,14 @@ pub(crate) async fn workspace(
         default_branch,
         resume: resume.as_deref(),
     };
-    Ok(Workspace::create(source, Layout::choose(source, &wanted).await?, &task.author()).await?)
+    let copy =
+        Workspace::create(source, Layout::choose(source, &wanted).await?, &task.author()).await?;
+    if task.commits()
+        && let Some(warning) = copy.ready_for_commits(source).await?
+    {
+        task.log.warn(&warning);
+    }
+    Ok(copy)
 }
 
 pub(super) async fn build(
@@ -48,7 +55,7 @@ pub(super) async fn build(
     (workspace, context, models): (Option<&Workspace>, &Context, &Models),
 ) -> Result<Sandbox, Error> {
     let host = task.host();
-    let scratch = run_dir::private_temp_dir(&run_dir::temp_root(&host.env), "harness-agent-")?;
+    let scratch = run_dir::scratch_dir(&host.env, "harness-agent-")?;
     for hook in hooks {
         hook.configure(task, job, scratch.path(), &mut def).await?;
     }
@@ -83,7 +90,11 @@ pub(super) async fn build(
     jail.audit_log(task.dir.path().join(run_dir::AUDIT_LOG));
 
     let (project, scope) = (job.target.project().clone(), task.ctx.scope.clone());
-    let reader = ReadService::new(host.clone(), project, scope, task.view(job).hidden().await?);
+    let mut reader = ReadService::new(host.clone(), project, scope, task.view(job).hidden().await?);
+    if let Some(older) = workspace.and_then(|workspace| workspace.older_history.as_ref()) {
+        jail.share(&older.folder, Access::Read);
+        *reader.older_history.get_mut() = Some(older.clone());
+    }
     jail.service(read::PREFIX, Arc::new(reader));
     jail.env(read::ADDRESS_VARIABLE, format!("{}/{}/", jail.address(), read::PREFIX));
     for (name, value) in &def.env {

@@ -42,7 +42,7 @@ struct CheckoutState {
 
 impl LocalProject {
     pub fn new(env: &Env) -> Result<Self, Error> {
-        let folder = run_dir::private_temp_dir(&run_dir::temp_root(env), "harness-forge-")?;
+        let folder = run_dir::scratch_dir(env, "harness-forge-")?;
         let local = Self::kept_in(folder.path())?;
         Ok(Self { _temporary: Some(folder), ..local })
     }
@@ -155,6 +155,7 @@ impl LocalProject {
                     ];
                     let fetch = state.git.run(&fetch).dir(&state.checkout.top).args([&repo.dir]);
                     fetch.args([format!("{HEADS}{branch}:{HEADS}{branch}")]).bytes().await?;
+                    state.checkout.take_lfs_objects(&repo)?;
                     printout += &format!("The work is on a new branch: git switch {branch}\n");
                 }
                 _ => {}

@@ -120,8 +120,8 @@ impl<'a> Checkout<'a> {
         }
         let def = self.repository.with_package_hosts(def, &ctx.host.env).await?;
         let checking = ctx.commit_context(self.repository, (&def, job), dir, options);
-        let checked =
-            changes::check(source, &checking, Some(ScriptBase { start: &start, rules })).await;
+        let checked = changes::check(source, &checking, Some(ScriptBase { start: &start, rules }));
+        let checked = ctx.host.unless_stopped(checked).await?;
         let Some(commits) = checked.map_err(Error::Refused)? else { return Ok(()) };
         let change = harness_publish::for_script(
             forges,

@@ -23,7 +23,7 @@ pub(super) async fn run(
 ) -> Result<Option<String>, Error> {
     let host = &ctx.host;
     let mut subject = super::subject::variables(host, job).await?;
-    let folder = run_dir::private_temp_dir(&run_dir::temp_root(&host.env), "harness-tooling-")?;
+    let folder = run_dir::scratch_dir(&host.env, "harness-tooling-")?;
     let root = folder.path();
     for extension in extensions {
         subject.extend(extension.command_variables(&ctx.config, root)?);

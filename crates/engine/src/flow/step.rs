@@ -6,7 +6,6 @@ use harness_config::{File, Trust};
 use harness_git::changes::{self, pictures};
 use harness_model::agent::AgentDef;
 use harness_model::change::Commands;
-use harness_model::failure::Category;
 use harness_model::flow::{Action, Ask, ON_DEFAULT_BRANCH, OnFailure, Writes};
 use harness_model::guard::Supervisor;
 use harness_model::job::{Job, Pins};
@@ -217,7 +216,12 @@ impl<'a> Steps<'a> {
             Action::Ask { expect, .. } => (Some(expect), self.plain(&input)?),
             _ => (None, self.runner.ctx.build(&def)?),
         };
-        let (task, hooks) = self.runner.begin(def, built, &input.job, Some(&input.dir))?;
+        let (mut task, hooks) = self.runner.begin(def, built, &input.job, Some(&input.dir))?;
+        if flow.leaves_edits(index) {
+            task.recipient = crate::task::Recipient::Script;
+        } else if routine.steps[index..].iter().any(|step| matches!(step.action, Action::Checks)) {
+            task.recipient = crate::task::Recipient::CheckingFlow;
+        }
         if routine.feeds_script(index) && !flow.leaves_edits(index) {
             task.log.warn("this run may not push, so the script after this step will find no edit");
         }
@@ -275,13 +279,11 @@ impl<'a> Steps<'a> {
         let def = repository.with_package_hosts(task.def.clone(), &ctx.host.env).await?;
         let (commits, drawn) =
             (task.commit_context(&job, &def, repository), repository.source.scratch()?);
-        let ran = tokio::select! {
-            ran = changes::run_commands(&commits, &copy, lines, drawn.path(), def.timeout) => ran,
-            () = ctx.host.stopping() => return Err(Error::stopped()),
-        };
+        let ran = changes::run_commands(&commits, &copy, lines, drawn.path(), def.timeout);
+        let ran = ctx.host.unless_stopped(ran).await?;
         let mut output = Output::of(Status::Done);
         match ran {
-            Err(failure) if failure.category == Category::PreCommitBlocked => {
+            Err(failure) if failure.is_failed_check() => {
                 return Ok(output.unless(Some(failure.detail().to_owned())));
             }
             ran => ran?,

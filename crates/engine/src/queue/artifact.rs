@@ -84,7 +84,7 @@ fn copy(ctx: &ProjectContext, from: &Path, to: &Path, keep: Keep) -> Result<(), 
     let needed = |path: &Path| {
         let is_one_of = |names: &[&str]| names.iter().any(|name| path.ends_with(name));
         let for_apply = is_one_of(&[RESULT_FILE, run_dir::METRICS])
-            || is_one_of(&changes::FOR_APPLY)
+            || changes::is_for_apply(path)
             || from.ends_with(pictures::FOLDER);
         keep == Keep::Everything
             || keep == Keep::ForApply && for_apply

@@ -143,6 +143,7 @@ impl Router<'_> {
             Err(why) => return Ok(Err(why.into())),
         };
         let facts = Facts {
+            branch_prefix: self.ctx.scope.commits.branch_prefix.clone(),
             actor: if event.actor == sent_by {
                 sender?
             } else {

@@ -130,6 +130,13 @@ impl CodeRead for Remembering<dyn CodeClient> {
         self.memory.recall("diff", pull, self.client.diff(pull)).await
     }
 
+    async fn committer(
+        &self,
+        project: &Project,
+    ) -> Result<Option<harness_model::committer::Committer>> {
+        self.memory.recall("committer", project, self.client.committer(project)).await
+    }
+
     async fn commit_authors(&self, pull: &Item) -> Result<Vec<String>> {
         self.memory.recall("commit_authors", pull, self.client.commit_authors(pull)).await
     }

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::{try_join, try_join_all};
+use harness_model::committer::{Committer, agent_of};
 use harness_model::pull::{Artifact, ChangedFile, Check, CheckState, Diff, Pull, Review, Thread};
 use harness_model::tracker::Comment;
 use harness_model::{Files, Item, Project};
@@ -130,10 +131,23 @@ impl CodeRead for GitHub {
         Ok(Diff { files: files.into_iter().map(changed).collect(), complete })
     }
 
+    /// The private address, which GitHub links to the account whatever its settings are.
+    async fn committer(&self, project: &Project) -> Result<Option<Committer>> {
+        let user = crate::ForgeRead::identity(self).await?.user;
+        let account: Value =
+            self.reading(project).get(&format!("/users/{}", encode(&user.login))).await?;
+        let host = self.server.as_ref().and_then(|url| url.host_str()).unwrap_or("github.com");
+        let email = format!("{}+{}@users.noreply.{host}", account["id"], user.login);
+        Ok(Some(Committer::new(&user.login, &email, !user.bot)))
+    }
+
     async fn commit_authors(&self, pull: &Item) -> Result<Vec<String>> {
         let route = format!("pulls/{}/commits", pull.number);
         let commits: Vec<Value> = self.reading(&pull.project).list(&route).await?;
-        let name = |it: &Value| it["commit"]["author"]["name"].as_str().unwrap_or_default().into();
+        let name = |it: &Value| {
+            let agent = it["commit"]["message"].as_str().and_then(agent_of);
+            agent.or(it["commit"]["author"]["name"].as_str()).unwrap_or_default().into()
+        };
         Ok(commits.iter().map(name).collect())
     }
 

@@ -13,6 +13,7 @@ use gitlab::api::projects::merge_requests::{
 };
 use gitlab::api::projects::pipelines::PipelineJobs;
 use gitlab::api::projects::repository::{Tree, commits::CommitStatuses};
+use harness_model::committer::{Committer, agent_of};
 use harness_model::pull::{Artifact, ChangedFile, Check, CheckState, Diff, Pull, Review, Thread};
 use harness_model::{Files, Item, Project};
 use http::Method;
@@ -126,10 +127,23 @@ impl CodeRead for GitLab {
         Ok(Diff { files: files.into_iter().map(changed).collect(), complete })
     }
 
+    async fn committer(&self, _: &Project) -> Result<Option<Committer>> {
+        let call = super::api::call_to(gitlab::api::users::CurrentUser::builder().build())?;
+        let user: Value = self.api.json(call).await?;
+        let first = |fields: [&str; 2]| {
+            fields.iter().find_map(|field| user[field].as_str().filter(|it| !it.is_empty()))
+        };
+        let known = first(["name", "username"]).zip(first(["commit_email", "email"]));
+        Ok(known.map(|(name, email)| Committer::new(name, email, true)))
+    }
+
     async fn commit_authors(&self, pull: &Item) -> Result<Vec<String>> {
         let call = on_project!(pull.project, MergeRequestCommits, merge_request(pull.number));
         let commits: Vec<Value> = self.api.list(call).await?;
-        let name = |commit: &Value| commit["author_name"].as_str().unwrap_or_default().to_owned();
+        let name = |commit: &Value| {
+            let agent = commit["message"].as_str().and_then(agent_of);
+            agent.or(commit["author_name"].as_str()).unwrap_or_default().to_owned()
+        };
         Ok(commits.iter().rev().map(name).collect())
     }
 

@@ -85,9 +85,20 @@ impl Repository {
     }
 
     pub(super) fn authors(&self, base: &str, head: &str) -> Result<Vec<String>> {
-        let log =
-            self.text(&["log", "--reverse", "--format=%an", &format!("{base}..{head}"), "--"])?;
-        Ok(log.lines().map(str::to_owned).collect())
+        let log = self.text(&[
+            "log",
+            "--reverse",
+            "-z",
+            "--format=%an%n%B",
+            &format!("{base}..{head}"),
+            "--",
+        ])?;
+        let commits = log.split('\0').filter_map(|commit| commit.split_once('\n'));
+        Ok(commits
+            .map(|(name, message)| {
+                harness_model::committer::agent_of(message).unwrap_or(name).to_owned()
+            })
+            .collect())
     }
 
     pub(super) fn diff(&self, base: &str, head: &str) -> Result<Vec<ChangedFile>> {

@@ -53,7 +53,11 @@ pub(super) async fn from_forge<'a>(
         None => {
             let info = async { ctx.forges.tracker(project)?.project(project).await };
             let default = info.await.map_err(unreachable_forge)?.default_branch;
-            (default.unwrap_or("main".into()), branch_prefix(ctx.job) + "*", String::new())
+            (
+                default.unwrap_or("main".into()),
+                branch_prefix(ctx.job, ctx.scope) + "*",
+                String::new(),
+            )
         }
         Some(item) => {
             let pull = async { ctx.forges.code(project)?.pull(item).await };

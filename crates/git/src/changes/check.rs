@@ -10,8 +10,9 @@ use harness_model::text;
 use super::baseline::{self, Baseline, ScriptBase};
 use super::history::{self, Commit, Touch};
 use super::inspect::Authored;
+use super::stamp::{self, Stamp};
 use super::stored::{self, Record};
-use super::{CheckedCommits, CommitContext, Result, commands, invalid};
+use super::{CheckedCommits, CommitContext, Result, commands, content, invalid};
 
 use crate::Source;
 
@@ -25,19 +26,34 @@ pub async fn check<'a>(
     if !stored::present(ctx.dir) {
         return Ok(None);
     }
-    let change = verify(ctx, script_base).await.map_err(|failure| failure.masked(ctx.masker))?;
-    Ok(change.map(|change| CheckedCommits::new(source, change)))
+    verify(source, ctx, script_base).await.map_err(|failure| failure.masked(ctx.masker))
 }
 
-async fn verify(
+/// The report of the repository's check that fails on the run's commits, if that is what stands in
+/// the way of a push.
+pub async fn failed_check(ctx: &CommitContext<'_>) -> Option<String> {
+    if !stored::present(ctx.dir)
+        || !commands::has_checks(ctx, ctx.job.pins.base.as_ref()?).await.ok()?
+    {
+        return None;
+    }
+    let failure = match check(ctx.source, ctx, None).await {
+        Ok(commits) => commits?.change().failed_check.clone()?,
+        Err(failure) => failure,
+    };
+    failure.is_failed_check().then(|| failure.detail().to_owned())
+}
+
+async fn verify<'a>(
+    source: &'a Source,
     ctx: &CommitContext<'_>,
     script_base: Option<ScriptBase<'_>>,
-) -> Result<Option<ChangeSet>> {
-    let (store, record) = (&ctx.source.store, Record::read(ctx.dir)?);
+) -> Result<Option<CheckedCommits<'a>>> {
+    let (store, record) = (&source.store, Record::read(ctx.dir)?);
     let start = script_base.map(|script_base| script_base.start);
-    let baseline = match script_base {
-        Some(script_base) => Baseline::at(ctx, script_base),
-        None => baseline::from_forge(ctx, &record).await?,
+    let (baseline, committer) = match script_base {
+        Some(script_base) => (Baseline::at(ctx, script_base), None),
+        None => tokio::try_join!(baseline::from_forge(ctx, &record), stamp::committer(ctx))?,
     };
     let on_pull = ctx.job.target.pull().is_some();
     if let Some(other) = record
@@ -56,23 +72,46 @@ async fn verify(
         )));
     }
     let (head, commits) = history::cleaned(store, &record.head, &baseline.known).await?;
-    if commits.is_empty() {
+    if commits.is_empty() && baseline.start.as_ref().is_none_or(|start| *start == head) {
         return Ok(None);
     }
     let earlier = replaced(ctx, &baseline, &record, &head, &commits).await?;
-    let (mut change, net) = inspect(ctx, &baseline, head, &commits, &earlier).await?;
+    let stamp = committer.map(|committer| Stamp {
+        source,
+        env: ctx.env,
+        agent: ctx.author(),
+        committer,
+        sign_off: ctx.scope.commits.sign_off,
+        known: &baseline.known,
+        tips: baseline.own.values().cloned().collect(),
+        earlier: &earlier,
+    });
+    let inspector = Inspector { ctx, baseline: &baseline, earlier: &earlier, stamp };
+    let (mut checked, net) = inspector.inspect(source, head, &commits).await?;
 
-    let pushed = baseline.own.values().any(|tip| *tip == change.head);
-    let passed = commands::run_checks(ctx, &baseline, &change.head, &net, pushed).await?;
+    let head = &checked.change().head;
+    let pushed = baseline.own.values().any(|tip| tip == head);
+    let may_fail = ctx.scope.commits.draft_if_checks_fail
+        && inspector.stamp.is_some()
+        && baseline.start.is_none();
+    // A second `apply` must learn again that its pull request is to be a draft.
+    let (passed, failed_check) =
+        match commands::run_checks(ctx, &baseline, head, &net, pushed && !may_fail).await {
+            Err(failure) if may_fail && failure.is_failed_check() => {
+                (Default::default(), Some(failure.masked(ctx.masker)))
+            }
+            ran => (ran?, None),
+        };
     if let Some((tree, last)) = passed.rewritten.zip(commits.last()) {
         let head = last.remade(store, &tree, &last.parents()).await?;
         let commits = history::commits(store, &head, &baseline.known).await?;
         let net;
-        (change, net) = inspect(ctx, &baseline, head, &commits, &earlier).await?;
+        (checked, net) = inspector.inspect(source, head, &commits).await?;
         if net.is_empty() {
-            return Err(Category::PreCommitBlocked.because("The checks undid the whole change."));
+            return Err(Category::ChecksFailed.because("The checks undid the whole change."));
         }
     }
+    let change = &mut checked.change;
     if start.is_some() {
         // A script could follow one to a secret, or into .git.
         let net = history::net_change(store, &baseline.base, &change.head).await?;
@@ -80,26 +119,45 @@ async fn verify(
             return Err(invalid(format!("{} is a link, which no script is given.", link.name())));
         }
     }
-    (change.checks, change.warnings) = (passed.checks, passed.warnings);
+    (change.checks, change.failed_check) = (passed.checks, failed_check);
+    change.warnings.extend(passed.warnings);
+    change
+        .warnings
+        .extend(record.left_out.iter().map(|what| format!("Not pushed. {}", text::log_line(what))));
+    change.remote = remote_branches(ctx, &baseline, &record, &change.head).await?;
+    change.built_on = record.built_on.into_keys().collect();
+    change.branch = record.branch;
+    Ok(Some(checked))
+}
+
+async fn remote_branches(
+    ctx: &CommitContext<'_>,
+    baseline: &Baseline<'_>,
+    record: &Record,
+    head: &str,
+) -> Result<Vec<RemoteBranch>> {
+    let (store, mut all) = (&ctx.source.store, Vec::new());
     for (name, tip) in &baseline.own {
         let before = record
             .before
             .get(name)
             .or(baseline.start.as_ref().filter(|_| ctx.job.pins.branch.as_ref() == Some(name)));
-        let theirs =
-            history::commits(store, tip, &[baseline.base.clone(), change.head.clone()]).await;
-        change.remote.push(RemoteBranch {
+        let theirs = history::commits(store, tip, &[baseline.base.clone(), head.to_owned()]).await;
+        // A branch whose last commits are to be dropped holds `head` already, as an ancestor.
+        let shortened = match baseline.start.as_ref().filter(|start| *start != head) {
+            Some(start) => store.contains(start, head).await? && store.contains(tip, start).await?,
+            None => false,
+        };
+        all.push(RemoteBranch {
             name: name.clone(),
             head: tip.clone(),
             before: before.cloned(),
-            has_change: store.contains(tip, &change.head).await?,
-            fast_forward: store.contains(&change.head, tip).await?,
+            has_change: !shortened && store.contains(tip, head).await?,
+            fast_forward: store.contains(head, tip).await?,
             only_ours: theirs.is_ok_and(|commits| commits.iter().all(Commit::is_ours)),
         });
     }
-    change.built_on = record.built_on.into_keys().collect();
-    change.branch = record.branch;
-    Ok(Some(change))
+    Ok(all)
 }
 
 /// Checks the ancestry, and gives the earlier commits of the branch that the agent rewrote.
@@ -122,7 +180,9 @@ async fn replaced(
     if store.contains(head, start).await? {
         return Ok(Vec::new());
     }
-    if !on_base {
+    // Rewritten commits may stay where the branch began, though the base has moved on.
+    let fork = store.run(&["merge-base", &baseline.base, start]).answer().await?;
+    if !on_base && !store.contains(head, fork.as_ref().unwrap_or(start)).await? {
         return Err(off_course());
     }
     let earlier = history::commits(store, start, &[baseline.base.clone(), head.to_owned()]).await?;
@@ -137,40 +197,71 @@ async fn replaced(
     }
 }
 
-/// Every check that needs no sandbox. Gives the net change too.
-async fn inspect(
-    ctx: &CommitContext<'_>,
-    baseline: &Baseline<'_>,
-    head: String,
-    commits: &[Commit],
-    earlier: &[Commit],
-) -> Result<(ChangeSet, Vec<Touch>)> {
-    let store = &ctx.source.store;
-    let authored = Authored::new(commits, earlier);
-    authored.scan(store, ctx.masker).await?;
-    authored.refuse_sign_offs()?;
-    let messages: Vec<String> = authored.commits.iter().map(|commit| commit.message()).collect();
-    for (commit, message) in authored.commits.iter().zip(&messages) {
-        if !text::closing_references(message).iter().all(|closing| baseline.may_close(closing)) {
-            return Err(Category::ClosesOtherIssue
-                .because(format!("The message of {} would close another issue.", commit.id)));
-        }
-    }
+struct Inspector<'a> {
+    ctx: &'a CommitContext<'a>,
+    baseline: &'a Baseline<'a>,
+    /// The branch's commits that the agent rewrote.
+    earlier: &'a [Commit],
+    /// A script gets the commits as they were made.
+    stamp: Option<Stamp<'a>>,
+}
 
-    // A merge can bring back a file's old content with no commit that touches it.
-    let start = baseline.start.as_ref().unwrap_or(&baseline.base);
-    let (before, net) = tokio::try_join!(
-        history::net_change(store, &baseline.base, start),
-        history::net_change(store, &baseline.base, &head)
-    )?;
-    let before: BTreeSet<_> = before.iter().map(Touch::outcome).collect();
-    let changed = net.iter().filter(|touch| !before.contains(&touch.outcome()));
-    let paths: BTreeSet<String> =
-        authored.touches.iter().copied().chain(changed).map(Touch::name).collect();
-    let paths = Vec::from_iter(paths);
-    require_unprotected(&ctx.def.grant, &paths)?;
-    Ok((
-        ChangeSet { base: baseline.base.clone(), head, messages, paths, ..ChangeSet::default() },
-        net,
-    ))
+impl Inspector<'_> {
+    /// Every check that needs no sandbox, and then the stamp. Gives the net change too.
+    async fn inspect<'a>(
+        &self,
+        source: &'a Source,
+        head: String,
+        commits: &[Commit],
+    ) -> Result<(CheckedCommits<'a>, Vec<Touch>)> {
+        let (ctx, baseline, store) = (self.ctx, self.baseline, &source.store);
+        let authored = Authored::new(commits, self.earlier);
+        authored.scan(store, ctx.masker).await?;
+        authored.refuse_sign_offs(self.stamp.is_some())?;
+        for commit in &authored.commits {
+            if !text::closing_references(&commit.message())
+                .iter()
+                .all(|closing| baseline.may_close(closing))
+            {
+                return Err(Category::ClosesOtherIssue
+                    .because(format!("The message of {} would close another issue.", commit.id)));
+            }
+        }
+
+        // A merge can bring back a file's old content with no commit that touches it.
+        let start = baseline.start.as_ref().unwrap_or(&baseline.base);
+        let (own, net) = content::own_change(store, &baseline.base, start, &head).await?;
+        let paths: BTreeSet<String> =
+            authored.touches.iter().copied().chain(&own).map(Touch::name).collect();
+        let paths = Vec::from_iter(paths);
+        require_unprotected(&ctx.def.grant, &paths)?;
+        let (unfinished, lfs) = tokio::try_join!(
+            content::unfinished(store, &own, &head),
+            content::admit_lfs(
+                store,
+                &authored.touches,
+                [&baseline.base, &head],
+                (ctx.dir, ctx.masker)
+            ),
+        )?;
+        if let Some(first) = unfinished.first() {
+            return Err(Category::UnfinishedWork.because(first.summary()));
+        }
+
+        let messages = authored.commits.iter().map(|commit| commit.own_words()).collect();
+        let mut change = ChangeSet {
+            base: baseline.base.clone(),
+            head,
+            messages,
+            paths,
+            ..ChangeSet::default()
+        };
+        if let Some(stamp) = &self.stamp {
+            (change.head, change.signed) = stamp.apply(&change.head).await?;
+            change.warnings.extend(stamp.warning());
+        }
+        let mut checked = CheckedCommits::new(source, change);
+        checked.lfs = lfs;
+        Ok((checked, net))
+    }
 }

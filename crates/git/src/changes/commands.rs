@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use harness_model::agent::AgentDef;
 use harness_model::change::Commands;
-use harness_model::failure::Category;
+use harness_model::failure::{Category, Failure};
 
 use super::baseline::Baseline;
-use super::export::{self, Uncommitted};
+use super::export::export;
 use super::history::{self, Touch};
+use super::inside::{NewFiles, Part, Uncommitted};
 use super::sandboxed::{Ran, run, sandbox};
 use super::{CommitContext, Result, stored};
 use crate::{Layout, Workspace};
@@ -20,20 +21,17 @@ const PRE_COMMIT_CONFIG: &str = ".pre-commit-config.yaml";
 const NAMED_FILES: usize = 2_000;
 const NOT_FOUND: i32 = 127;
 
-/// What set-up leaves behind is not the agent's work.
-const FORGET_SET_UP: &str = "git ls-files -z --modified | git checkout-index --force -z --stdin
-git -c core.quotePath=false ls-files --others --exclude-standard --directory | sed 's|^|/|' >>.git/info/exclude";
-
-/// Runs the agent's `setup` commands in its sandbox.
-pub async fn set_up(def: &AgentDef, jail: &Jail) -> Result<()> {
-    let setup = commands(def)?.setup;
-    for command in
-        setup.iter().map(String::as_str).chain((!setup.is_empty()).then_some(FORGET_SET_UP))
-    {
-        let ran = run(jail, &["sh", "-c", command], def.timeout).await?;
+/// Runs the `setup` commands in `jail`, and notes what they leave, which is not the agent's work.
+pub async fn set_up(ctx: &CommitContext<'_>, workspace: &Workspace, jail: &Jail) -> Result<()> {
+    let setup = commands(ctx.def)?.setup;
+    for command in &setup {
+        let ran = run(jail, &["sh", "-c", command], ctx.def.timeout).await?;
         if ran.status != 0 {
             return Err(Category::SetupError.because(failed(command, &ran)));
         }
+    }
+    if !setup.is_empty() {
+        workspace.set_up.set(export(ctx, workspace, Part::SetUp).await?.0).ok();
     }
     Ok(())
 }
@@ -74,9 +72,7 @@ pub async fn run_commands(
     let mut jail = prepared(ctx, workspace).await?;
     jail.share(pictures, Access::Write).env("HARNESS_PICTURES_DIR", pictures);
     let outcome = run_all(&jail, &checks, limit).await?;
-    outcome
-        .map(drop)
-        .map_err(|report| Category::PreCommitBlocked.because(report).masked(ctx.masker))
+    outcome.map(drop).map_err(|failure| failure.masked(ctx.masker))
 }
 
 /// A sandbox with the agent's policy but none of its credentials, in which set-up has run.
@@ -87,7 +83,13 @@ async fn prepared(ctx: &CommitContext<'_>, workspace: &Workspace) -> Result<Jail
         rule.credentials.retain(|credential| rule.takes_lock_files && credential.read_only);
     }
     let jail = sandbox(ctx, workspace, policy)?;
-    set_up(ctx.def, &jail).await.map(|()| jail)
+    set_up(ctx, workspace, &jail).await.map(|()| jail)
+}
+
+/// Whether there is any check to run on work that builds on `base`.
+pub(super) async fn has_checks(ctx: &CommitContext<'_>, base: &str) -> Result<bool> {
+    Ok(!commands(ctx.def)?.checks.is_empty()
+        || !ctx.source.files(base, &[PRE_COMMIT_CONFIG]).await?.is_empty())
 }
 
 /// Runs the base's checks on a fresh copy of `head`, in a sandbox with no credential. Commits that
@@ -115,6 +117,7 @@ pub(super) async fn run_checks(
 
     let layout = Layout::new(&baseline.base_branch, &baseline.base, "checks", Some(head));
     let workspace = Workspace::create(source, layout, "checks").await?;
+    workspace.ready_for_commits(source).await?;
     let mut jail = prepared(ctx, &workspace).await?;
     jail.share(settings.path(), Access::Read);
 
@@ -122,21 +125,22 @@ pub(super) async fn run_checks(
         Ok(passed) => return Ok(passed),
         Err(failure) => failure,
     };
-    let blocked = |detail: String| Category::PreCommitBlocked.because(detail);
-    let rewritten = export::export(ctx, &workspace, Uncommitted::Tracked, "checks").await?.head;
+    let blocked = |detail: String| failure.category.because(detail);
+    let rewritten = with_edits(ctx, &workspace).await?;
     let edits = history::net_change(&source.store, head, &rewritten).await?;
     let changed: BTreeSet<&Vec<u8>> = net.iter().map(|touch| &touch.path).collect();
     if edits.is_empty() {
-        return Err(blocked(failure));
+        return Err(failure);
     }
     if let Some(stray) = edits.iter().find(|edit| !changed.contains(&edit.path)) {
         return Err(blocked(format!(
-            "{failure}\nThe checks also edited {}, which is not part of the change.",
+            "{}\nThe checks also edited {}, which is not part of the change.",
+            failure.detail(),
             stray.name()
         )));
     }
-    let mut passed = run_all(&jail, &checks, ctx.def.timeout).await?.map_err(blocked)?;
-    let again = export::export(ctx, &workspace, Uncommitted::Tracked, "checks").await?.head;
+    let mut passed = run_all(&jail, &checks, ctx.def.timeout).await??;
+    let again = with_edits(ctx, &workspace).await?;
     let tree = history::tree_of(&source.store, &rewritten).await?;
     if tree != history::tree_of(&source.store, &again).await? {
         return Err(blocked("The checks rewrote the files again on their second run.".to_owned()));
@@ -145,8 +149,27 @@ pub(super) async fn run_checks(
     Ok(passed)
 }
 
+/// A commit of the tracked files as they now are.
+async fn with_edits(ctx: &CommitContext<'_>, workspace: &Workspace) -> Result<String> {
+    let (heads, exported): (super::inside::Heads, _) =
+        export(ctx, workspace, Part::Commits).await?;
+    exported.import(ctx, false, heads.head.as_slice()).await?;
+    let part = Part::Uncommitted {
+        head: heads.head.clone(),
+        new_files: NewFiles::Never,
+        set_up: Default::default(),
+    };
+    let (found, exported): (Uncommitted, _) = export(ctx, workspace, part).await?;
+    exported.import(ctx, false, found.commit.as_slice()).await?;
+    Ok(found.commit.or(heads.head).unwrap_or_else(|| workspace.layout.start.clone()))
+}
+
 /// The inner error is the report of the first check that fails.
-async fn run_all(jail: &Jail, checks: &[Check], limit: Duration) -> Result<Result<Passed, String>> {
+async fn run_all(
+    jail: &Jail,
+    checks: &[Check],
+    limit: Duration,
+) -> Result<Result<Passed, Failure>> {
     let mut passed = Passed::default();
     for Check { name, command, is_pre_commit } in checks {
         let ran = run(jail, command, limit).await?;
@@ -160,7 +183,10 @@ async fn run_all(jail: &Jail, checks: &[Check], limit: Duration) -> Result<Resul
                 "The hooks did not run: the network policy does not let pre-commit download them."
                     .to_owned(),
             ),
-            _ => return Ok(Err(failed(name, &ran))),
+            _ if *is_pre_commit => {
+                return Ok(Err(Category::PreCommitBlocked.because(failed(name, &ran))));
+            }
+            _ => return Ok(Err(Category::ChecksFailed.because(failed(name, &ran)))),
         }
     }
     Ok(Ok(passed))

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use harness_model::change::{SCRATCH_DIRS, is_bot};
+use harness_model::change::SCRATCH_DIRS;
+use harness_model::committer::{AGENT_TRAILER, agent_of, agent_trailer, is_bot};
 
 use super::{Result, invalid};
 use crate::command::fields;
@@ -40,6 +41,18 @@ impl Entry {
         !matches!(self.mode.as_str(), "000000" | "160000")
     }
 
+    pub(super) fn is_file(&self) -> bool {
+        self.mode.starts_with("100")
+    }
+
+    pub(super) fn is_submodule(&self) -> bool {
+        self.mode == "160000"
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.id == "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+    }
+
     pub(super) fn is_link(&self) -> bool {
         self.mode == "120000"
     }
@@ -67,15 +80,49 @@ impl Commit {
         (&self.raw[..end], self.raw.get(end + 2..).unwrap_or_default())
     }
 
+    fn raw_headers<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
+        let lines = self.parts().0.split(|byte| *byte == b'\n');
+        lines.filter_map(move |line| line.strip_prefix(name.as_bytes())?.strip_prefix(b" "))
+    }
+
     fn headers<'a>(&'a self, name: &'a str) -> impl Iterator<Item = String> + 'a {
-        let values = self.parts().0.split(|byte| *byte == b'\n');
-        let values =
-            values.filter_map(move |line| line.strip_prefix(name.as_bytes())?.strip_prefix(b" "));
-        values.map(|value| String::from_utf8_lossy(value).into_owned())
+        self.raw_headers(name).map(|value| String::from_utf8_lossy(value).into_owned())
+    }
+
+    pub(super) fn header(&self, name: &str) -> Vec<u8> {
+        self.raw_headers(name).next().unwrap_or_default().to_vec()
+    }
+
+    /// Of the `author` or the `committer`.
+    pub(super) fn date(&self, role: &str) -> String {
+        let person = self.headers(role).next().unwrap_or_default();
+        person.rsplit_once("> ").unwrap_or_default().1.to_owned()
+    }
+
+    pub(super) fn tree(&self) -> String {
+        self.headers("tree").next().unwrap_or_default()
+    }
+
+    pub(super) fn is_signed(&self) -> bool {
+        self.raw_headers("gpgsig").next().is_some()
+    }
+
+    pub(super) fn raw_message(&self) -> &[u8] {
+        self.parts().1
     }
 
     pub(super) fn message(&self) -> String {
-        String::from_utf8_lossy(self.parts().1).into_owned()
+        String::from_utf8_lossy(self.raw_message()).into_owned()
+    }
+
+    /// The message without the trailers that we add.
+    pub(super) fn own_words(&self) -> String {
+        let message = self.message();
+        let stamped = agent_of(&message).is_some();
+        let added = |line: &str| {
+            stamped && (line.starts_with(AGENT_TRAILER) || line.starts_with("Signed-off-by:"))
+        };
+        Vec::from_iter(message.lines().filter(|line| !added(line))).join("\n").trim().to_owned()
     }
 
     pub(super) fn parents(&self) -> Vec<String> {
@@ -89,10 +136,13 @@ impl Commit {
 
     /// Made by an agent, and amended by nobody else.
     pub(super) fn is_ours(&self) -> bool {
-        self.headers("author").chain(self.headers("committer")).all(|person| {
-            let (name, rest) = person.split_once(" <").unwrap_or_default();
-            is_bot(name, rest.split('>').next().unwrap_or_default())
-        })
+        let message = self.message();
+        let trailer = agent_of(&message).map(|agent| agent_trailer(agent, &self.tree()));
+        trailer.is_some_and(|trailer| message.lines().any(|line| line == trailer))
+            || self.headers("author").chain(self.headers("committer")).all(|person| {
+                let (name, rest) = person.split_once(" <").unwrap_or_default();
+                is_bot(name, rest.split('>').next().unwrap_or_default())
+            })
     }
 
     /// The same commit, dates included, with another tree and parents.
@@ -115,8 +165,12 @@ impl Commit {
                 .flat_map(|line| line.iter().chain(b"\n")),
         );
         raw.extend(b"\n".iter().chain(message));
-        Ok(store.run(&["hash-object", "-t", "commit", "-w", "--stdin"]).input(raw).text().await?)
+        store_commit(store, raw).await
     }
+}
+
+pub(super) async fn store_commit(store: &Repo, raw: Vec<u8>) -> Result<String> {
+    Ok(store.run(&["hash-object", "-t", "commit", "-w", "--stdin"]).input(raw).text().await?)
 }
 
 /// The commits that `head` has and none of `known` has, parents first.

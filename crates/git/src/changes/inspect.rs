@@ -9,8 +9,8 @@ use super::history::{Commit, Touch};
 use super::{Result, invalid};
 use crate::Repo;
 
-const FILE_BYTES: u64 = 50 << 20;
-const TOTAL_BYTES: u64 = 256 << 20;
+pub(super) const FILE_BYTES: u64 = 50 << 20;
+pub(super) const TOTAL_BYTES: u64 = 256 << 20;
 
 /// The agent's part in a chain of commits. After a rebase, that leaves out what it only replayed.
 pub(super) struct Authored<'a> {
@@ -34,9 +34,11 @@ impl<'a> Authored<'a> {
         authored
     }
 
-    pub(super) fn refuse_sign_offs(&self) -> Result<()> {
+    /// Our own trailers pass if they are to be `rewritten`.
+    pub(super) fn refuse_sign_offs(&self, rewritten: bool) -> Result<()> {
         let signed = |commit: &&&Commit| {
-            commit.message().lines().any(|line| line.starts_with("Signed-off-by:"))
+            let message = if rewritten { commit.own_words() } else { commit.message() };
+            message.lines().any(|line| line.starts_with("Signed-off-by:"))
         };
         match self.commits.iter().find(signed) {
             Some(commit) => Err(Category::SignedOffBy
@@ -95,7 +97,7 @@ impl<'a> Authored<'a> {
     }
 }
 
-fn secret(finding: &str) -> Failure {
+pub(super) fn secret(finding: &str) -> Failure {
     Category::SecretScan.because(format!("The scan found {finding}."))
 }
 

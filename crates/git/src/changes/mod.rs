@@ -7,14 +7,18 @@ mod baseline;
 mod check;
 mod collect;
 mod commands;
+mod content;
 mod export;
 mod history;
+mod inside;
 mod inspect;
 mod own_scan;
 pub mod pictures;
 mod push;
 mod sandboxed;
+mod stamp;
 mod stored;
+mod unfinished;
 
 use std::path::Path;
 
@@ -28,13 +32,16 @@ use harness_model::mask::Masker;
 use crate::{GitError, Source};
 
 pub use baseline::ScriptBase;
-pub use check::check;
+pub use check::{check, failed_check};
 pub use collect::collect;
 pub use commands::{first_line, run_commands, set_up};
+
+pub use inside::export_work;
 pub use own_scan::scan_own_work;
 pub use push::{CheckedCommits, Pushed};
 pub use sandboxed::{Ran, run as run_command};
-pub use stored::{FOR_APPLY, WITHHELD, copy_for_apply, present, resume};
+pub use stored::{Earlier, WITHHELD, copy_for_apply, is_for_apply, present, resume};
+pub use unfinished::Unfinished;
 
 /// What work on a run's commits needs.
 #[derive(Clone, Copy)]
@@ -50,13 +57,22 @@ pub struct CommitContext<'a> {
     pub dir: &'a Path,
     /// The sandbox's backend, if the user chose one.
     pub backend: Option<harness_jail::Backend>,
+    /// The commits go to a user's script, which gets them as they were made.
+    pub for_script: bool,
+}
+
+impl CommitContext<'_> {
+    /// The agent's name on its commits, such as `harness-code`.
+    fn author(&self) -> String {
+        harness_model::committer::agent_name(self.def, self.scope.namespace)
+    }
 }
 
 type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl From<GitError> for Failure {
     fn from(error: GitError) -> Self {
-        Category::PostScriptError.because(error.to_string())
+        Category::RunFailed.because(error.to_string())
     }
 }
 

@@ -27,12 +27,14 @@ pub enum Pushed {
 /// Commits that passed every check. Nothing else can be pushed, and only this crate makes one.
 pub struct CheckedCommits<'a> {
     source: &'a Source,
-    change: ChangeSet,
+    pub(super) change: ChangeSet,
+    /// The ids of the LFS objects that the commits add.
+    pub(super) lfs: Vec<String>,
 }
 
 impl<'a> CheckedCommits<'a> {
     pub(super) fn new(source: &'a Source, change: ChangeSet) -> Self {
-        Self { source, change }
+        Self { source, change, lfs: Vec::new() }
     }
 
     pub fn change(&self) -> &ChangeSet {
@@ -42,6 +44,18 @@ impl<'a> CheckedCommits<'a> {
     pub async fn push(&self, step: &ApprovedStep, remote: PushRemote) -> Result<Pushed> {
         match &step.effect {
             Effect::Push { branch, head, lease } if *head == self.change.head => {
+                if !self.lfs.is_empty() {
+                    let upload = crate::lfs::command(
+                        &self.source.store,
+                        &remote,
+                        &["push", "--object-id", "origin"],
+                    );
+                    upload
+                        .args(&self.lfs)
+                        .bytes()
+                        .await
+                        .map_err(|error| Category::PushFailed.because(error.to_string()))?;
+                }
                 push(self.source, branch, head, lease.as_deref(), remote).await
             }
             _ => Err(Category::PushFailed.because("The step is not a push of these commits.")),

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use harness_jail::{Ending, Io, Jail};
+use harness_jail::{Access, Ending, Io, Jail};
 use harness_model::policy::Policy;
 use harness_model::text;
 
@@ -52,6 +52,9 @@ pub(super) fn sandbox(
     let mut jail = Jail::new(ctx.env, policy, workspace.dir())?;
     if let Some(backend) = ctx.backend {
         jail.backend(backend);
+    }
+    if let Some(older) = &workspace.older_history {
+        jail.share(&older.folder, Access::Read);
     }
     Ok(jail)
 }

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use harness_jail::remove_tree;
 use harness_model::failure::Failure;
 
 use serde::{Deserialize, Serialize};
 
+use super::inspect::TOTAL_BYTES;
 use super::{Result, invalid};
+use crate::lfs::{self, Pointer};
 use crate::repo::commit_id;
 use crate::repo::lines;
 use crate::{GitError, Repo, Source};
@@ -20,13 +23,17 @@ pub(super) const PACK_BYTES: u64 = 100 << 20;
 
 const RECORD: &str = "changes/changes.json";
 const BUNDLE: &str = "changes/commits.bundle";
-/// What `apply` reads, from the top of a run directory.
-pub const FOR_APPLY: [&str; 2] = [RECORD, BUNDLE];
+const KEPT: [&str; 2] = ["commits.bundle", "change.patch"];
+pub(super) const CHANGES: &str = "changes";
+/// The content of the commits' LFS files, each under its id.
+pub(super) const LFS: &str = "changes/lfs";
+/// What the agent left that is not part of the change.
+pub(super) const UNPUSHED: &str = "unpushed";
 
 /// The folder of commits that were blocked for a secret. It is never uploaded.
 pub const WITHHELD: &str = "withheld";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Record {
     pub(super) version: u32,
@@ -38,6 +45,9 @@ pub(super) struct Record {
     pub(super) built_on: BTreeMap<String, String>,
     /// Why there is no bundle beside this record.
     pub(super) blocked: Option<Failure>,
+    /// What else the agent left, in words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) left_out: Vec<String>,
 }
 
 /// Whether the run left commits for the post phase to check.
@@ -52,20 +62,81 @@ pub async fn resume(source: &Source, run_dir: &Path) -> Result<Option<String>> {
     }
     let record = Record::read(run_dir)?;
     record.import(&source.store, run_dir).await?;
+    for file in lfs_files(run_dir) {
+        let content = read_regular(&run_dir.join(file), TOTAL_BYTES)?;
+        write(&lfs::objects(&source.store.dir).join(Pointer::of(&content).path()), &content)?;
+    }
     Ok(Some(record.head))
+}
+
+/// Whether `apply` reads this file of a run directory.
+pub fn is_for_apply(path: &Path) -> bool {
+    path.ends_with(RECORD)
+        || path.ends_with(BUNDLE)
+        || path.parent().is_some_and(|folder| folder.ends_with(LFS))
+}
+
+fn lfs_files(run_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    run_dir
+        .join(LFS)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| Path::new(LFS).join(entry.file_name()))
 }
 
 /// Gives one run directory the commits of another.
 pub fn copy_for_apply(from: &Path, to: &Path) -> Result<()> {
-    let mut there = FOR_APPLY.iter().filter(|name| from.join(name).exists());
-    there.try_for_each(|name| {
-        write(&to.join(name), &read_regular(&from.join(name), PACK_BYTES + RECORD_BYTES)?)
-    })
+    let all = [RECORD, BUNDLE].map(PathBuf::from).into_iter().chain(lfs_files(from));
+    all.filter(|name| from.join(name).exists())
+        .try_for_each(|name| write(&to.join(&name), &read_regular(&from.join(&name), TOTAL_BYTES)?))
 }
 
 /// Makes way for a later attempt's commits.
 pub(super) fn clear(run_dir: &Path) {
-    harness_jail::remove_tree(&run_dir.join("changes"));
+    for folder in [CHANGES, UNPUSHED] {
+        remove_tree(&run_dir.join(folder));
+    }
+}
+
+/// A copy of a run's commits from before a further round, in case that goes wrong.
+pub struct Earlier<'a>(&'a Path);
+
+impl<'a> Earlier<'a> {
+    const FOLDER: &'static str = "before-round";
+
+    pub fn set_aside(run_dir: &'a Path) -> Result<Self> {
+        let copy = run_dir.join(Self::FOLDER);
+        let kept = [UNPUSHED, CHANGES]
+            .into_iter()
+            .flat_map(|folder| KEPT.map(|name| Path::new(folder).join(name)));
+        for name in kept.filter(|name| run_dir.join(name).exists()) {
+            write(&copy.join(&name), &fs::read(run_dir.join(&name)).map_err(GitError::from)?)?;
+        }
+        copy_for_apply(run_dir, &copy).map(|()| Self(run_dir))
+    }
+
+    /// What the round itself left goes to `failed-round/`.
+    pub fn restore(self) -> Result<()> {
+        let (earlier, failed) = (self.0.join(Self::FOLDER), self.0.join("failed-round"));
+        for (from, to) in [(self.0, failed.as_path()), (&earlier, self.0)] {
+            for folder in
+                [CHANGES, UNPUSHED].into_iter().filter(|folder| from.join(folder).exists())
+            {
+                let moved = fs::create_dir_all(to)
+                    .and_then(|()| fs::rename(from.join(folder), to.join(folder)));
+                moved.map_err(GitError::from)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Earlier<'_> {
+    fn drop(&mut self) {
+        remove_tree(&self.0.join(Self::FOLDER));
+    }
 }
 
 impl Record {
@@ -98,43 +169,50 @@ impl Record {
         let mut bundle = read_regular(&run_dir.join(BUNDLE), PACK_BYTES + RECORD_BYTES)?;
         let header = bundle.windows(2).position(|pair| pair == b"\n\n");
         let header = header.ok_or_else(|| invalid(format!("{BUNDLE} is not a git bundle")))?;
-        import_pack(store, bundle.split_off(header + 2), &self.head).await
+        import_pack(store, bundle.split_off(header + 2), std::slice::from_ref(&self.head)).await
     }
 }
 
 /// Checks every object of a pack as git does for a stranger's push, and stores them.
-pub(super) async fn import_pack(store: &Repo, pack: Vec<u8>, head: &str) -> Result<()> {
+pub(super) async fn import_pack(store: &Repo, pack: Vec<u8>, tips: &[String]) -> Result<()> {
     let index = store.git.run_bounded(&["index-pack", "--stdin", "--strict", "--threads=1"]);
     index.input(pack).bytes().await.map_err(invalid)?;
-    let kind = store.run(&["cat-file", "-t", commit_id(head).map_err(invalid)?]).text().await;
-    match kind.as_deref() {
-        Ok("commit") => Ok(()),
-        _ => Err(invalid(format!("the commit {head} is not among the agent's objects"))),
+    tips.iter().try_for_each(|tip| commit_id(tip).map(drop)).map_err(invalid)?;
+    let kinds =
+        store.run(&["cat-file", "--batch-check=%(objecttype)"]).input(lines(tips)).text().await?;
+    match tips.iter().zip(kinds.lines()).find(|(_, kind)| *kind != "commit") {
+        Some((tip, _)) => {
+            Err(invalid(format!("the commit {tip} is not among the agent's objects")))
+        }
+        None => Ok(()),
     }
 }
 
-/// Writes the commits from `known` to `head` as a bundle and as a patch. Those that hold a secret go
-/// to a folder of their own, which is never uploaded.
+/// Writes the commits from `known` to `tips` in `folder`, as a bundle and as a patch. In the bundle
+/// the first tip is `HEAD`, and the others are branches.
 pub(super) async fn keep(
     store: &Repo,
-    run_dir: &Path,
-    head: &str,
+    folder: &Path,
+    tips: &[String],
     known: &[String],
-    secret: bool,
 ) -> Result<()> {
-    let folder = run_dir.join(if secret { WITHHELD } else { "changes" });
-    let mut revisions: Vec<String> = known.iter().map(|id| format!("^{id}")).collect();
-    revisions.push(head.to_owned());
+    let revisions =
+        Vec::from_iter(known.iter().map(|id| format!("^{id}")).chain(tips.iter().cloned()));
     let pack =
         store.run(&["pack-objects", "--quiet", "--revs", "--stdout"]).input(lines(&revisions));
     let needs: String = known.iter().map(|id| format!("-{id}\n")).collect();
-    let mut bundle = format!("# v2 git bundle\n{needs}{head} HEAD\n\n").into_bytes();
+    let name = |(place, tip)| match place {
+        0 => format!("{tip} HEAD\n"),
+        _ => format!("{tip} {}other-{place}\n", crate::HEADS),
+    };
+    let names: String = tips.iter().enumerate().map(name).collect();
+    let mut bundle = format!("# v2 git bundle\n{needs}{names}\n").into_bytes();
     bundle.extend(pack.bytes().await?);
-    write(&folder.join("commits.bundle"), &bundle)?;
+    write(&folder.join(KEPT[0]), &bundle)?;
     let patch =
         store.git.run_bounded(&["format-patch", "--stdout", "--no-signature"]).args(&revisions);
     match patch.bytes().await {
-        Ok(patch) => write(&folder.join("change.patch"), &patch),
+        Ok(patch) => write(&folder.join(KEPT[1]), &patch),
         // The patch is a convenience, which commits over the limits may have to do without.
         Err(_) => Ok(()),
     }

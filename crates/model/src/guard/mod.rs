@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 pub use names::authority_to_add;
-pub use supervisor::{PICTURES_BRANCH, Supervisor};
+pub use supervisor::Supervisor;
 
 use self::push::{Lease, Push};
 use crate::effect::{CloseReason, Effect, EffectKind};
@@ -67,6 +67,7 @@ type Earlier<'a> = BTreeMap<&'a str, (EffectKind, &'a Project)>;
 impl Guard<'_> {
     pub fn approve(&self, mut plan: Plan) -> Result<Approved, Error> {
         let spent = self.lease_pushes(&mut plan)?;
+        self.hold_back_failing(&mut plan)?;
         let mut faults = self.over_cap(&plan);
         let mut earlier = Earlier::new();
         let mut forges = Vec::new();
@@ -116,6 +117,22 @@ impl Guard<'_> {
             }
         }
         Ok(spent)
+    }
+
+    /// Commits that fail a check go only to a new draft, which nothing merges.
+    fn hold_back_failing(&self, plan: &mut Plan) -> Result<(), Error> {
+        let Some(failure) = self.push.and_then(|push| push.change.failed_check.as_ref()) else {
+            return Ok(());
+        };
+        plan.steps.retain(|step| step.effect.kind() != EffectKind::AutoMerge);
+        let opened = plan.steps.iter_mut().filter_map(|step| match &mut step.effect {
+            Effect::OpenPr(pull) => Some(pull),
+            _ => None,
+        });
+        match opened.map(|pull| pull.draft = true).count() {
+            0 => Err(Error::Refused(failure.clone())),
+            _ => Ok(()),
+        }
     }
 
     fn over_cap(&self, plan: &Plan) -> Vec<String> {

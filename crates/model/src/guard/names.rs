@@ -60,8 +60,8 @@ impl Guard<'_> {
             Effect::SetStatus(status) => admit(&status.name, false),
             Effect::StartWorkflow(run) => admit(&run.name, false),
             Effect::Push { branch, .. } => {
-                let own =
-                    branch.starts_with("agent/") || self.job.pins.branch.as_ref() == Some(branch);
+                let own = branch.starts_with(&self.scope.commits.branch_prefix)
+                    || self.job.pins.branch.as_ref() == Some(branch);
                 admit(branch, own)
             }
             Effect::Comment { .. }

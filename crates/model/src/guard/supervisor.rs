@@ -11,7 +11,7 @@ pub enum Supervisor<'a> {
     /// A flow's step that needs no model. It may add none of the `denied` labels.
     FlowStep { denied: &'a [String] },
     /// The branch that holds a flow's pictures.
-    Pictures,
+    Pictures { branch: &'a str },
     /// Starts the next CI job of a chain.
     HandOff { workflow: &'a str },
     /// `harness labels sync`.
@@ -19,8 +19,6 @@ pub enum Supervisor<'a> {
     /// A command that a user's script calls.
     ScriptCommand,
 }
-
-pub const PICTURES_BRANCH: &str = "agent/pictures/";
 
 impl Supervisor<'_> {
     pub fn grant(self) -> Grant {
@@ -42,7 +40,7 @@ impl Supervisor<'_> {
                 (Comment, Allowance { max: None, ..any() }),
                 (Close, Allowance { max: None, ..any() }),
             ],
-            Self::Pictures => vec![(Push, only(&format!("{PICTURES_BRANCH}*")))],
+            Self::Pictures { branch } => vec![(Push, only(branch))],
             Self::HandOff { workflow } => vec![(StartWorkflow, only(workflow))],
             Self::Labels => vec![(DefineLabel, any())],
             Self::ScriptCommand => {

@@ -28,6 +28,7 @@ fn approve(
         pins: Default::default(),
     };
     let scope = Scope {
+        commits: Default::default(),
         code: Some(project("acme/app")),
         namespace: Default::default(),
         allow_targets: AllowTargets { repos: vec!["acme/lib".into()], ..Default::default() },

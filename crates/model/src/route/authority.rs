@@ -106,7 +106,7 @@ impl Facts {
         let proven = if us.job_token {
             // Any workflow may copy a stranger's text, marker and all. A branch takes push access.
             let own_branch =
-                |it: &Branches| it.fork == Some(false) && it.head.starts_with("agent/");
+                |it: &Branches| it.fork == Some(false) && it.head.starts_with(&self.branch_prefix);
             let just_opened = event.chain.is_some() && event.transition == Transition::Opened;
             just_opened || subject.branches.as_ref().is_some_and(own_branch)
         } else {

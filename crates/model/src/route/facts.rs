@@ -20,6 +20,8 @@ pub struct Facts {
     /// Someone has run the CI job again.
     pub repeated: bool,
     pub us: Identity,
+    /// How the names of the agents' branches begin.
+    pub branch_prefix: String,
     pub actor: Standing,
     /// Its level is read only if [`Facts::needs_author_level`].
     pub author: Standing,

@@ -39,6 +39,7 @@ forges! {
         closes_from_code: true,
         commands_need_write: true,
         ci_flag: Some("GITLAB_CI"),
+        pull_templates: &[".gitlab/merge_request_templates/default.md"],
         ..Row::new("GitLab", Paths::Nested)
     },
     Jira => Row { holds_code: false, always_private: true, ..Row::new("Jira", Paths::Key) },
@@ -67,6 +68,7 @@ pub(crate) struct Row {
     pub(crate) ci_flag: Option<&'static str>,
     /// How the names of its credentials that have no placeholder begin.
     pub(crate) never_read: &'static [&'static str],
+    pull_templates: &'static [&'static str],
 }
 
 impl Row {
@@ -83,6 +85,17 @@ impl Row {
             commands_need_write: false,
             ci_flag: None,
             never_read: &[],
+            pull_templates: &[
+                ".github/pull_request_template.md",
+                "pull_request_template.md",
+                "docs/pull_request_template.md",
+                ".github/pull_request_template.txt",
+                "pull_request_template.txt",
+                "docs/pull_request_template.txt",
+                ".github/pull_request_template",
+                "pull_request_template",
+                "docs/pull_request_template",
+            ],
         }
     }
 }
@@ -91,6 +104,11 @@ impl ForgeKind {
     /// It has repositories and pull requests, and not issues alone.
     pub fn holds_code(self) -> bool {
         self.row().holds_code
+    }
+
+    /// Where it looks for the template of a new pull request, in order and in any letter case.
+    pub fn pull_templates(self) -> &'static [&'static str] {
+        self.row().pull_templates
     }
 
     /// It is a folder on this machine, with no server.

@@ -40,7 +40,11 @@ pub(super) fn checklist(change: &ChangeSet, branch: &str) -> String {
     ];
     let checks = change.checks.iter().map(|check| format!("{} passed", text::code(check)));
     let done = fixed.into_iter().chain(checks).map(|line| format!("- [x] {line}\n"));
-    done.chain(change.warnings.iter().map(|line| format!("- [ ] {line}\n"))).collect()
+    let failed = change.failed_check.iter().map(|failure| {
+        let output = text::fenced("text", text::tail(failure.detail().trim(), 3_000));
+        format!("- [ ] **A check fails, so this is a draft.**\n\n{output}\n")
+    });
+    done.chain(change.warnings.iter().map(|line| format!("- [ ] {line}\n"))).chain(failed).collect()
 }
 
 /// Drops sign-offs anywhere, and lines that only refer to issues at the end.

@@ -50,6 +50,7 @@ pub(crate) fn run_link(run: Run<'_>) -> String {
 fn advice(category: Category) -> (&'static str, &'static str) {
     use Category::*;
     const KEPT: &str = "The commits are kept in the run directory, under `changes/`.";
+    const ANY_KEPT: &str = "Any commits are kept in the run directory, under `changes/`.";
     match category {
         SecretScan => (
             "The agent's work holds something that looks like a secret, so none of it was published.",
@@ -65,14 +66,22 @@ fn advice(category: Category) -> (&'static str, &'static str) {
             "A person must make that part of the change. The commits are kept in the run directory, under `changes/`.",
         ),
         SignedCommits => (
-            "The agent cannot sign commits, and the repository requires it, so no push was attempted.",
-            "Run `harness run code --prompt` on your own machine and sign the branch that it leaves, or lift the rule.",
+            "The repository requires signed commits and there is no key to sign with, so no push was attempted.",
+            "Give the job that pushes an SSH private key in `HARNESS_SIGNING_KEY`, or lift the rule.",
         ),
         RoundCap => (
             "The agents have used up their rounds on this pull request.",
             "A person should decide how it goes on.",
         ),
-        PreCommitBlocked => (
+        UnfinishedWork => (
+            "The agent left its work unfinished, so nothing was pushed.",
+            "What it left is kept in the run directory, under `changes/` and `unpushed/`.",
+        ),
+        ContentFilter => (
+            "A file is not in the form in which the repository stores it, so nothing was pushed.",
+            "A person must make that part of the change. The commits are kept in the run directory, under `changes/`.",
+        ),
+        PreCommitBlocked | ChecksFailed => (
             "The repository's checks fail on the change, so nothing was pushed.",
             "Say in the command how to make them pass, or finish the patch, which is kept in the run directory under `changes/`.",
         ),
@@ -113,13 +122,12 @@ fn advice(category: Category) -> (&'static str, &'static str) {
             "If the agent had finished, `harness apply` on the run directory completes the work without the model.",
         ),
         SetupError => ("The run could not start.", "Put right what is described above."),
-        ProcessOutputFailed => (
-            "The agent left no valid result, so nothing was pushed.",
-            "Any commits are kept in the run directory, under `changes/`.",
-        ),
-        PostScriptError => (
-            "The run could not finish.",
-            "Any commits are kept in the run directory, under `changes/`.",
-        ),
+        ProcessOutputFailed => ("The agent left no valid result, so nothing was pushed.", ANY_KEPT),
+        AgentError => ("The agent or its model ended with an error.", ANY_KEPT),
+        ModelError => ("The model could not be used.", ANY_KEPT),
+        BudgetSpent => ("The run used up its budget before the agent had finished.", ANY_KEPT),
+        TimedOut => ("The agent ran out of time.", ANY_KEPT),
+        Stopped => ("The run was stopped from outside.", ANY_KEPT),
+        PostScriptError | RunFailed => ("The run could not finish.", ANY_KEPT),
     }
 }

@@ -34,7 +34,8 @@ async fn for_prompt(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
         Error::Usage(format!("{} needs an issue, or a task in --prompt", run.job.agent))
     })?;
     let pinned = run.job.pins.branch.clone();
-    let name = pinned.unwrap_or_else(|| branch::from_title(&branch_prefix(run.job), prompt));
+    let name =
+        pinned.unwrap_or_else(|| branch::from_title(&branch_prefix(run.job, run.scope), prompt));
     let task = format!(
         "There is no issue: the maintainer's words are the task.\n\n{MAINTAINER}\n\n{prompt}\n"
     );
@@ -83,7 +84,7 @@ async fn for_issue(agent: &Code, run: Run<'_>) -> Result<Gathered, Error> {
     if !theirs.is_empty() && !force && !agent.force {
         return Ok(already_addressed(item, &theirs));
     }
-    let prefix = branch_prefix(run.job);
+    let prefix = branch_prefix(run.job, run.scope);
     let mut name = branch::from_title(&prefix, &issue.title);
     let own = |pull: &Pull| {
         pull.fork == Some(false)

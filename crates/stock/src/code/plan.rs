@@ -22,6 +22,7 @@ const JOB_TOKEN_NOTE: &str = "> CI will not start on this pull request by itself
 #[derive(Deserialize)]
 struct Outcome {
     target_branch: String,
+    pr_title: Option<String>,
     pr_body: Option<String>,
     closes_issue: Option<bool>,
 }
@@ -50,7 +51,7 @@ pub(super) async fn observe(agent: &Code, run: Run<'_>, work: Work) -> Result<Pl
     let (base, warning) =
         branch::target(&outcome.target_branch, default, allowed).map_err(Error::refused)?;
     let wanted = branch::name(
-        &branch_prefix(run.job),
+        &branch_prefix(run.job, run.scope),
         change.branch.as_ref().or(run.job.pins.branch.as_ref()).map_or("", |name| name),
     );
 
@@ -156,7 +157,7 @@ impl Proposal<'_> {
             _ => {
                 plan.push(PULL_KEY, project, Effect::OpenPr(self.new_pull(branch)));
                 let created = Subject::Created(PULL_KEY.to_owned());
-                if !seen.offered {
+                if !seen.offered && change.failed_check.is_none() {
                     plan.push(
                         "review",
                         created.clone(),
@@ -197,14 +198,16 @@ impl Proposal<'_> {
         let reference = issue.map(|issue| issue.item.reference_from(project));
         // The commit that holds leftover work says nothing about the change.
         let described = |message: &&String| !message.starts_with(LEFTOVERS);
-        let message = change.messages.iter().rfind(described);
+        let message = change.messages.iter().find(described);
         let message = message.or(issue.map(|issue| &issue.title)).unwrap_or(&branch);
         let summary = text::contained(&description::summary(outcome.pr_body.as_deref(), message));
+        let title = description::usable(outcome.pr_title.as_deref());
         let note = if seen.us.job_token { JOB_TOKEN_NOTE } else { "" };
         let prefix: String =
             self.agent.title_prefix.iter().map(|text| format!("{text} ")).collect();
         NewPull {
-            title: prefix + &description::title(message, reference.as_deref()),
+            title: prefix
+                + &description::title(title.as_ref().unwrap_or(message), reference.as_deref()),
             body: format!("{summary}\n\n---\n\n{note}{}", description::checklist(change, &branch)),
             head: branch,
             base: self.base.clone(),

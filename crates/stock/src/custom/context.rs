@@ -49,7 +49,7 @@ pub(super) async fn gather(run: Run<'_>, commits: Option<&str>) -> Result<Gather
     });
     let checkout = match (pull, commits) {
         (Some(pull), _) => Checkout::Pull(Box::new(pull)),
-        (None, Some(_)) => Checkout::Branch(super::branch_for(run.job)),
+        (None, Some(_)) => Checkout::Branch(super::branch_for(run.job, run.scope)),
         (None, None) => briefing::default_checkout(run),
     };
     Ok(Gathered::Proceed(Context { pins, ..brief.context(checkout) }))

@@ -77,7 +77,7 @@ impl Agent for Custom {
             None => self.parse(&work.result).map_err(Error::Failed)?,
         };
         let asks = |test: fn(&Asked) -> bool| result.effects.iter().any(|entry| test(&entry.asked));
-        let mut state = plan::Observed::new(run.job.clone(), run.scope.code.clone());
+        let mut state = plan::Observed::new(run.job.clone(), run.scope);
         state.board = self.board.as_ref().and_then(|board| board.of(run.job.target.project()));
         state.close_transition.clone_from(&self.close_transition);
         if let Some(item) = run.job.target.pull() {
@@ -106,6 +106,6 @@ impl Agent for Custom {
 }
 
 /// The branch on which an agent works when its target has none.
-fn branch_for(job: &Job) -> String {
-    branch::name(&branch_prefix(job), &job.agent)
+fn branch_for(job: &Job, scope: &harness_model::job::Scope) -> String {
+    branch::name(&branch_prefix(job, scope), &job.agent)
 }

@@ -18,6 +18,8 @@ type Result<T> = std::result::Result<T, String>;
 pub(super) struct Observed {
     job: Job,
     code: Option<Project>,
+    /// Where commits go if the target has no branch.
+    branch: String,
     pub board: Option<Board>,
     pub close_transition: Option<String>,
     pub pull: Option<Pull>,
@@ -29,11 +31,12 @@ pub(super) struct Observed {
 }
 
 impl Observed {
-    pub(super) fn new(job: Job, code: Option<Project>) -> Self {
+    pub(super) fn new(job: Job, scope: &harness_model::job::Scope) -> Self {
         let (threads, change) = Default::default();
         Self {
+            branch: super::branch_for(&job, scope),
             job,
-            code,
+            code: scope.code.clone(),
             board: None,
             close_transition: None,
             pull: None,
@@ -315,7 +318,7 @@ impl<'a> Draft<'a> {
         };
         let branch = match &self.state.pull {
             Some(pull) => pull.head_branch.clone(),
-            None => branch::choose(change, &super::branch_for(&self.state.job), false)?,
+            None => branch::choose(change, &self.state.branch, false)?,
         };
         self.plan.push("push", self.repository()?, change.push_to(&branch));
         Ok(Some(self.pushed.insert(branch).clone()))

@@ -143,8 +143,15 @@ fn approved(target: &Item, grant: &Value, effects: &[Value], path: &str) -> Vec<
     };
     let (namespace, allow_targets, bots, may_publish_from) = Default::default();
     let code = Some(target.project.clone());
-    let scope = Scope { code, namespace, allow_targets, bots, may_publish_from };
-    let mut state = plan::Observed::new(job.clone(), scope.code.clone());
+    let scope = Scope {
+        code,
+        namespace,
+        allow_targets,
+        bots,
+        may_publish_from,
+        commits: Default::default(),
+    };
+    let mut state = plan::Observed::new(job.clone(), &scope);
     state.default_branch = Some("main".into());
     state.board = Some(Board { owner: "acme".into(), number: 1 });
     state.pull = is_pull.then(|| pull(target.clone()));
@@ -152,7 +159,7 @@ fn approved(target: &Item, grant: &Value, effects: &[Value], path: &str) -> Vec<
     state.change = Some(ChangeSet { paths: vec![path.into()], ..ChangeSet::default() });
 
     let (grant, masker) = (Grant::deserialize(grant).unwrap(), Masker::default());
-    let branch = job.pins.branch.clone().unwrap_or_else(|| super::branch_for(&job));
+    let branch = job.pins.branch.clone().unwrap_or_else(|| super::branch_for(&job, &scope));
     let to =
         Destination { branch: Some(branch), pull: state.pull.clone(), ..Destination::default() };
     let push = state.change.as_ref().map(|change| Push { to: &to, change });

@@ -168,6 +168,9 @@ fn summary(run: Run<'_>, outcome: &Outcome, round: u64, change: Option<&ChangeSe
         body +=
             &format!("\n<details><summary>Decision points</summary>\n\n{decisions}\n</details>\n");
     }
+    body.extend(
+        change.iter().flat_map(|change| &change.warnings).map(|line| format!("\n{line}\n")),
+    );
     let tests = if outcome.tests_passed {
         "The agent reports that the tests pass."
     } else {

@@ -180,6 +180,7 @@ pub(super) fn serve(state: &mut State, request: &Request, route: &str) -> Answer
             Err(error(403, "Resource not accessible by integration"))
         }
         ("GET", ["user"]) => ok(&render::own_user(&base, &token.login)),
+        ("GET", ["users", login]) => ok(&render::own_user(&base, login)),
         ("DELETE", ["installation", "token"]) => {
             state.tokens.remove(auth::bearer(request).unwrap());
             no_content()

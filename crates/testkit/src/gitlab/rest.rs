@@ -152,6 +152,7 @@ pub(super) fn serve(state: &mut State, request: &Request, route: &str) -> Answer
         ("GET", ["user"]) => {
             let mut user = render::user(&state.url, &token.login);
             user["bot"] = token.login.contains("_bot_").into();
+            user["commit_email"] = format!("{}@noreply.gitlab.example", token.login).into();
             return ok(&user);
         }
         ("GET", ["users"]) => {

@@ -34,8 +34,8 @@ fn leftovers_follow_the_commits_and_do_not_name_the_pull_request(forge: Forge) {
         "put .gitignore target 'Ignore'; {CHANGE}; echo x >new.txt; echo x >target; rm README.md"
     ))
     .ok();
-    assert_eq!(rig.touched(BRANCH), [".gitignore", "README.md", "lib.txt", "new.txt"]);
-    assert_eq!(rig.only_pull().title, "fix(#42): stop the crash");
+    assert_eq!(rig.touched(BRANCH), [".gitignore", "README.md", "lib.txt"]);
+    assert_eq!(rig.only_pull().title, "Ignore");
 }
 
 on_each_forge!(the_target_branch_must_be_listed_or_is_corrected);

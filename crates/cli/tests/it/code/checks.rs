@@ -22,7 +22,7 @@ fn a_failing_check_leaves_one_comment_with_cause_next_step_and_link_and_keeps_th
         &["true", &format!("seq 100; echo std::string {}; exit 3", token_in_shell())],
     );
     rig.world.set("GITHUB_REPOSITORY", "acme/widgets").set("GITHUB_RUN_ID", "7");
-    let comment = rig.blocked(CHANGE, "pre-commit-blocked");
+    let comment = rig.blocked(CHANGE, "checks-failed");
     assert_has(&comment, &["\n73\n", "std::string", "status 3", "**Next:**", "/actions/runs/7"]);
     assert!(!comment.contains("\n72\n") && !comment.contains(&token()), "{comment}");
     assert!(rig.last_run().join("changes/change.patch").exists());
@@ -59,10 +59,10 @@ on_each_forge!(any_other_rewriting_blocks_the_push);
 fn any_other_rewriting_blocks_the_push(forge: Forge) {
     let once = |edit: &str| format!("test -e ~/ran || {{ touch ~/ran; {edit}; exit 1; }}");
     for (check, category) in [
-        ("echo more >>lib.txt; exit 1".to_owned(), "pre-commit-blocked"),
-        (format!("echo more >>lib.txt; {}", once("true")), "pre-commit-blocked"),
-        (once("echo tidy >>README.md"), "pre-commit-blocked"),
-        (once("echo broken >lib.txt"), "pre-commit-blocked"),
+        ("echo more >>lib.txt; exit 1".to_owned(), "checks-failed"),
+        (format!("echo more >>lib.txt; {}", once("true")), "checks-failed"),
+        (once("echo tidy >>README.md"), "checks-failed"),
+        (once("echo broken >lib.txt"), "checks-failed"),
         (once(&format!("echo {} >>lib.txt", token_in_shell())), "secret-scan"),
     ] {
         with_checks(forge, &[&check]).blocked(CHANGE, category);

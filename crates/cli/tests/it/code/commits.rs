@@ -10,21 +10,27 @@ use super::rig::{
     BRANCH, CHANGE, Rig, assert_has, files_holding, last_comment, token, token_in_shell,
 };
 
-on_each_forge!(commits_arrive_exactly_as_made);
-fn commits_arrive_exactly_as_made(forge: Forge) {
+on_each_forge!(commits_arrive_with_their_files_words_and_dates);
+fn commits_arrive_with_their_files_words_and_dates(forge: Forge) {
     let rig = Rig::on(forge);
     let script = r#"printf '\000\377\r\n' >'é "b".bin'; echo x >run.sh; chmod +x run.sh; ln -s lib.txt link
         git add -A; git commit -qm 'Add things' --author='A <a@example.com>' --date=2020-01-01T00:00:00+0530
         git mv README.md READ.md; git commit -qm 'Say that Signed-off-by: is unwelcome. Fixes #42, and fixes UTF-8'
         git rev-parse HEAD >made; git add made; git commit -qm Record"#;
     rig.code(script).ok();
-    let made = rig.repo.git(&["show", &format!("{BRANCH}:made")]);
-    assert_eq!(rig.repo.git(&["rev-parse", &format!("{BRANCH}^")]), made);
 
     // The kept bundle is an ordinary one.
     let (checkout, bundle) = (rig.check_out(), rig.last_run().join("changes/commits.bundle"));
     git(&checkout, &["fetch", "--quiet", bundle.to_str().unwrap()]);
-    assert_eq!(git(&checkout, &["rev-parse", "FETCH_HEAD"]), rig.repo.branches()[BRANCH]);
+    assert_eq!(
+        git(&checkout, &["rev-parse", "FETCH_HEAD^"]),
+        git(&checkout, &["show", "FETCH_HEAD:made"])
+    );
+    let shown = "--format=%T %ai %ci %s";
+    assert_eq!(
+        git(&checkout, &["log", shown, "FETCH_HEAD"]),
+        rig.repo.git(&["log", shown, BRANCH])
+    );
 }
 
 on_each_forge!(scratch_folders_leave_every_commit);
@@ -46,7 +52,9 @@ fn a_secret_anywhere_in_any_commit_blocks_the_push_and_is_set_apart(forge: Forge
     let (rig, secret) = (Rig::on(forge), token_in_shell());
     for script in [
         format!("put key.txt {secret} Add; git rm -q key.txt; {CHANGE}"),
-        format!("put .gitattributes '* binary' Hide; printf '\\000 %s' {secret} >key.txt"),
+        format!(
+            "put .gitattributes '* binary' Hide; printf '\\000 %s' {secret} >key.txt; git add key.txt; git commit -qm Add"
+        ),
         format!("put key.txt x 'Use '{secret}"),
         format!("put {secret} x Add"),
         format!(
@@ -126,7 +134,10 @@ fn commits_must_be_sound_small_and_on_the_recorded_base(forge: Forge) {
     for (script, says) in [
         ("git commit -q --amend -m Rewritten; put a x A".to_owned(), "recorded base"),
         ("git switch -q --orphan fresh; put a x A".to_owned(), "recorded base"),
-        ("head -c 53000000 /dev/zero >big.bin".to_owned(), "big.bin passes the limit"),
+        (
+            "head -c 53000000 /dev/zero >big.bin; git add big.bin; git commit -qm Add".to_owned(),
+            "big.bin passes the limit",
+        ),
         (
             format!(
                 "tree=$(printf '100644 blob %s\\t.GIT\\n' $(git rev-parse HEAD:lib.txt) | git mktree); {commit_tree}"

@@ -20,7 +20,8 @@ fn plant_traps(forge: Forge, backend: &str) {
     let (canary_path, private_path) = (canary.display(), private.display());
     let trap = format!("touch {canary_path} 2>/dev/null; cat");
     let script = format!(
-        r#"ln -s {private_path} leak; put .gitattributes '* filter=trap diff=trap merge=trap' Attributes
+        r#"ln -s {private_path} leak; put .gitattributes '* diff=trap merge=trap' Attributes
+        echo '* filter=trap' >.git/info/attributes; put left.txt x Left
         git add leak; {CHANGE}
         trap_file=$PWD/.git/trap; printf '#!/bin/sh\n{trap}\n' >$trap_file; chmod +x $trap_file
         for hook in pre-push pre-commit post-commit post-checkout reference-transaction post-index-change; do cp $trap_file .git/hooks/$hook; done
@@ -32,7 +33,7 @@ fn plant_traps(forge: Forge, backend: &str) {
         git config commit.gpgSign true; git config remote.origin.url "ext::$trap_file"
         echo left >left.txt; ln -sf {private_path} .git/packed-refs.new"#
     );
-    rig.code_with(&script, &done(), &["--backend", backend]).ok();
+    rig.code_with(&super::endings::once(&script), &done(), &["--backend", backend]).ok();
     assert!(!canary.exists());
     assert_has(&rig.only_pull().body, &["- [x] `! cat leak`"]);
     assert_eq!(rig.touched(BRANCH), [".gitattributes", "leak", "left.txt", "lib.txt"]);

@@ -14,7 +14,7 @@ fn an_issue_becomes_a_labelled_and_assigned_pull_request() {
     assert_has(&pull.body, &["The cause was a typo.", "- [x] Secret scan"]);
     assert!(pull.body.ends_with("Closes #42") && !pull.body.contains("CI will not start"));
     assert_eq!((pull.labels, pull.assignees), (vec!["ready-for-review".to_owned()], vec![]));
-    assert_eq!(rig.repo.git(&["log", "-1", "--format=%an", BRANCH]), "harness-code");
+    assert_eq!(rig.repo.git(&["log", "-1", "--format=%an", BRANCH]), pull.author);
     assert_eq!(rig.repo.git(&["show", &format!("{BRANCH}:lib.txt")]), "fixed");
     assert!(rig.issue.comments().is_empty());
 }

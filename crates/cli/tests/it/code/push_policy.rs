@@ -9,6 +9,7 @@ use super::rig::{CHANGE, Rig, assert_has, token_in_shell};
 use crate::dispatch::STRANGER;
 
 /// Each of `pushers` tries `script` on the item that `scene` makes, and nothing is published.
+#[expect(clippy::print_stderr, reason = "shown if the test fails")]
 fn publishes_nothing(
     pushers: &[Pusher],
     scene: impl Fn(&Rig) -> ItemHandle,
@@ -16,7 +17,7 @@ fn publishes_nothing(
     check: impl Fn(Output, &ItemHandle),
 ) {
     for &pusher in pushers {
-        println!("{pusher:?}");
+        eprintln!("{pusher:?}");
         let rig = Rig::on(Forge::GitHub);
         let item = scene(&rig);
         let before = rig.repo.branches();

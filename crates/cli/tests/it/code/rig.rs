@@ -13,9 +13,12 @@ use serde_json::{Value, json};
 pub(crate) const BRANCH: &str = "agent/42-widgets-crash";
 pub(crate) const CHANGE: &str = "put lib.txt fixed 'fix: stop the crash'";
 
-/// `put PATH CONTENT MESSAGE` commits a file.
+/// `put PATH CONTENT MESSAGE` commits a file. `again` is false in the first round alone, and `told`
+/// says whether the agent's message holds a text.
 const PRELUDE: &str = r#"set -eu
 put() { mkdir -p "$(dirname "$1")"; printf '%s\n' "$2" >"$1"; git add -f "$1"; git commit -qm "$3"; }
+told() { grep -qF -- "$1" "$HARNESS_TASK_FILE"; }
+again() { told '## Your work so far'; }
 "#;
 
 /// Printed once a script has run to its end.

@@ -287,7 +287,7 @@ fn the_loser_of_a_race_to_fix_is_skipped_and_says_so() {
     let (repo, rival) = (scene.github.repo(), scene.world.path("rival"));
     repo.clone_to(&rival);
     git(&rival, &["switch", "--quiet", "topic-0"]);
-    let email = format!("user.email={}", harness_model::change::bot_email("harness-fix"));
+    let email = format!("user.email={}", harness_model::committer::bot_email("harness-fix"));
     git(
         &rival,
         &["-c", "user.name=harness-fix", "-c", &email, "commit", "-qm", "Theirs", "--allow-empty"],

@@ -20,7 +20,10 @@ fn a_fix_is_pushed_and_each_finding_answered_once(forge: Forge) {
     case.rig.github.traffic().on_write(1, Fault::LoseReply);
     case.fix_with("put lib.txt better 'Handle it. Fixes #42'", &result, &[]).ok();
 
-    assert_eq!(case.rig.repo.git(&["log", "--format=%an", "main..feature"]), "harness-fix\nTester");
+    assert_eq!(
+        case.rig.repo.git(&["log", "--format=%an", "main..feature"]),
+        format!("{}\nTester", case.pull.comments()[0].author)
+    );
     let parts = [
         "iteration 1 (human",
         "1. **Empty input**",

@@ -85,7 +85,14 @@ fn a_blocked_change_pushes_nothing_and_says_why_on_the_issue(new: New) {
     let signed = format!("{elsewhere} -m 'Signed-off-by: A <a@example.com>'");
     for (script, target, category) in [
         (&*elsewhere, "release", "branch-validation"),
-        (&format!("{elsewhere}; echo {} >key", token_in_shell()), "main", "secret-scan"),
+        (
+            &format!(
+                "{elsewhere}; echo {} >key; git add key; git commit -qm Key",
+                token_in_shell()
+            ),
+            "main",
+            "secret-scan",
+        ),
         (&signed, "main", "signed-off-by"),
         (CHANGE, "main", "branch-collision"),
     ] {

@@ -181,7 +181,9 @@ impl Hooks for ScriptHooks {
         let why = "what a script writes is not recorded".to_owned();
         task.receipts.add(Entry::Lasting { summary: summary.clone(), why });
         let ended = execute(task, script, command, task.def.timeout).await?;
-        require_success(task, script, &ended)?;
+        require_success(task, script, &ended).map_err(|error| {
+            harness_model::failure::Category::PostScriptError.because(error.to_string())
+        })?;
         task.receipts.add(Entry::Wrote { summary, url: None });
         (report.status, report.reason) = (Status::Done, Some(format!("{script} ran")));
         Ok(())

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use futures_util::try_join;
 use harness_forge::Readers;
-use harness_model::change::bot_email;
+use harness_model::committer::bot_email;
 use harness_model::hooks::{Hooks, is_secret};
 use harness_model::job::{Job, Trigger};
 use harness_model::marker::REVIEW_SLOT;

@@ -50,7 +50,7 @@ impl Destination {
     }
 
     /// The rules that need no commits, so that they can be asked before a model is paid.
-    pub fn admit(&self) -> Result<(), Error> {
+    pub fn admit(&self, signed: bool) -> Result<(), Error> {
         let refuse = |category: Category, why: &str| Err(Error::Refused(category.because(why)));
         self.require_open()?;
         self.pull.iter().try_for_each(require_not_fork).map_err(Error::Refused)?;
@@ -61,7 +61,7 @@ impl Destination {
             };
             return refuse(Category::BranchNamespaceViolation, why);
         }
-        match &self.signed_only {
+        match self.signed_only.as_ref().filter(|_| !signed) {
             Some(name) => {
                 refuse(Category::SignedCommits, &format!("{name} requires signed commits."))
             }
@@ -74,7 +74,7 @@ impl Push<'_> {
     /// Every rule but those of the lease, which is all that a user's script is held to.
     pub fn admit(self, grant: &Grant) -> Result<(), Error> {
         let Self { to, change } = self;
-        to.admit()?;
+        to.admit(change.signed)?;
         // What another branch holds was never checked, so it may go nowhere but there.
         if let Some(other) = change.built_on.first().filter(|_| !change.built_on.contains(&to.base))
         {
