@@ -2,7 +2,7 @@
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-tools
 HARNESS = target/release/harness
 
-.PHONY: build demo dist test lint faults conformance kernels  bench
+.PHONY: build demo dist test lint faults conformance model-servers kernels  bench
 
 build:
 	cargo build --locked --release -p harness
@@ -33,6 +33,11 @@ faults: build
 conformance:
 	scripts/install-tools.sh conformance
 	cargo test --locked --workspace --test conformance
+
+# Triage and review through real model servers. `make model-servers ONLY=ollama` runs one of them.
+model-servers: build
+	scripts/install-tools.sh model-servers
+	scripts/model-servers/run.sh $(HARNESS) $(ONLY)
 
 # The sandbox's tests on two of Debian 12's kernels, emulated.
 kernels: build
