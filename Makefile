@@ -2,7 +2,7 @@
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-tools
 HARNESS = target/release/harness
 
-.PHONY: build demo dist test lint faults conformance model-servers kernels  bench
+.PHONY: build demo dist test lint faults conformance-tools conformance model-servers kernels bench
 
 build:
 	cargo build --locked --release -p harness
@@ -30,8 +30,10 @@ faults: build
 	FAULT_SEEDS=$(SEEDS) TEST_BINARY=$(abspath $(HARNESS)) \
 		cargo test --locked --workspace --test it -- faults::no_schedule
 
-conformance:
+conformance-tools:
 	scripts/install-tools.sh conformance
+
+conformance: conformance-tools
 	cargo test --locked --workspace --test conformance
 
 # Triage and review through real model servers. `make model-servers ONLY=ollama` runs one of them.
