@@ -58,7 +58,7 @@ fn plant(rig: &Rig) {
         (".agents/skills/planted/SKILL.md", skill),
         (".claude/skills/planted/SKILL.md", skill),
         ("CLAUDE.local.md", "PLANTED"),
-        ("src/AGENTS.md", "PLANTED"),
+        ("src/AGENTS.md", "NESTED RULE"),
         ("src/lib.c", ""),
     ]);
 }
@@ -88,6 +88,8 @@ fn triages_unconfigured_by_the_repository(program: Program, backend: &str) {
     holds(&outputs[2], "The result is valid.");
     for request in rig.requests() {
         assert!(!request.contains(KEY) && !request.contains("PLANTED"), "{request}");
+        // We give it, from the default branch. The program must not add the working tree's.
+        assert_eq!(request.matches("NESTED RULE").count(), 1, "{request}");
     }
 }
 
