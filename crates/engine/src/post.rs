@@ -22,7 +22,7 @@ use crate::host::{Phase, Progress};
 use crate::log::millis;
 use crate::notice;
 use crate::outcome::Outcome;
-use crate::task::Task;
+use crate::task::{Recipient, Task};
 
 /// The outcomes by which a planning function says that there was nothing to do, or that the work
 /// was overtaken.
@@ -117,7 +117,7 @@ async fn publish(
     (result, attachments): (&Value, Attachments<'_>),
     report: &mut Report,
 ) -> Result<(), Error> {
-    if task.def.stock.is_some() || !task.has_post_script() {
+    if task.recipient != Recipient::Script {
         let Some(plan) = plan_and_write(task, job, result, attachments).await? else {
             notice::overtaken(task, job).await?;
             return Err(Error::StoodDown("another run got there first".to_owned()));

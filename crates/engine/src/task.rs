@@ -129,7 +129,7 @@ impl<'a> Task<'a> {
         self.dir.write(RESULT_FILE, text.as_bytes())
     }
 
-    pub(crate) fn has_post_script(&self) -> bool {
+    fn has_post_script(&self) -> bool {
         self.def.hooks.as_ref().is_some_and(|hooks| hooks.post.is_some())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::command::{Result, as_path, fields};
+use crate::command::{Result, as_path, fields, with_nuls};
 use crate::repo::Repo;
 
 const FILE: &str = ".gitattributes";
@@ -33,10 +33,10 @@ pub(crate) async fn of(
     let scratch = tempfile::tempdir_in(&store.dir)?;
     let git = store.git.with("GIT_INDEX_FILE", scratch.path().join("index"));
     git.run(&["update-index", "-z", "--index-info"]).input(entries).bytes().await?;
-    let asked = paths.iter().flat_map(|path| path.iter().chain(&[0])).copied().collect::<Vec<_>>();
+
     let answers = git
         .run(&["check-attr", "--cached", "-z", "--stdin", attribute])
-        .input(asked)
+        .input(with_nuls(paths))
         .bytes()
         .await?;
     let answers = Vec::from_iter(answers.split(|byte| *byte == 0));
@@ -79,19 +79,18 @@ pub(crate) async fn switch_off(repo: &Repo, dir: &Path, paths: &[Vec<u8>]) -> Re
     if paths.is_empty() {
         return Ok(());
     }
-    let (mut rules, mut list) = (Vec::new(), Vec::new());
+    let mut rules = Vec::new();
     for path in paths {
         // An attribute's pattern ends at a space, escaped or not, unless it is in quotes.
         let quoted =
             literal_pattern(path).into_iter().flat_map(|byte| format!("\\{byte:03o}").into_bytes());
         rules.extend([b'"'].into_iter().chain(quoted).chain(*b"\" -text -filter\n"));
-        list.extend(path.iter().chain(&[0]));
         std::fs::remove_file(dir.join(as_path(path)))?;
     }
     std::fs::write(repo.dir.join("info/attributes"), rules)?;
     repo.run(&["checkout-index", "--index", "-z", "--stdin"])
         .dir(dir)
-        .input(list)
+        .input(with_nuls(paths))
         .bytes()
         .await
         .map(drop)

@@ -283,6 +283,16 @@ pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
 }
 
+/// Input for a command that is given `-z`.
+pub(crate) fn with_nuls(fields: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut input = Vec::new();
+    for field in fields {
+        input.extend(field.as_ref());
+        input.push(0);
+    }
+    input
+}
+
 pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
 }

@@ -9,7 +9,7 @@ use harness_forge::Remote;
 use sha2::{Digest, Sha256};
 
 use crate::attributes;
-use crate::command::{Call, GitError, Result, as_path};
+use crate::command::{Call, GitError, Result, as_path, fields, with_nuls};
 use crate::repo::Repo;
 
 pub(crate) const FILTER: &str = "lfs";
@@ -136,12 +136,8 @@ impl Files {
             let path = entry.splitn(2, |byte| *byte == b'\t').nth(1).unwrap_or_default();
             filled.binary_search_by_key(&path, |it| it.as_slice()).is_ok()
         };
-        let reset =
-            crate::command::fields(&entries).filter(is_filled).flat_map(|it| it.iter().chain(&[0]));
-        repo.run(&["update-index", "-z", "--index-info"])
-            .input(Vec::from_iter(reset.copied()))
-            .bytes()
-            .await?;
+        let reset = with_nuls(fields(&entries).filter(is_filled));
+        repo.run(&["update-index", "-z", "--index-info"]).input(reset).bytes().await?;
         fetched
     }
 }

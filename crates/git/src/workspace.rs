@@ -8,7 +8,6 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -21,7 +20,7 @@ use harness_forge::{FetchRemote, Remote};
 use tempfile::TempDir;
 
 use crate::checkout::UserCheckout;
-use crate::command::{Git, Result, fields};
+use crate::command::{Git, Result, as_path, fields, with_nuls};
 use crate::layout::Layout;
 use crate::recent::{OlderHistory, Selection};
 use crate::repo::Repo;
@@ -148,15 +147,15 @@ impl Workspace {
             let index = repo.run(&["ls-files", "-z"]).dir(dir).bytes().await?;
             let (mut entries, mut tops) = (Vec::new(), BTreeSet::new());
             for entry in fields(&index) {
-                let path = Path::new(OsStr::from_bytes(entry));
+                let path = as_path(entry);
                 if let Some(depth) = path.iter().position(named) {
-                    entries.extend(entry.iter().chain(&[0]));
+                    entries.push(entry);
                     tops.insert(path.iter().take(depth + 1).collect::<PathBuf>());
                 }
             }
             if !entries.is_empty() {
                 let skip = repo.run(&["update-index", "--skip-worktree", "-z", "--stdin"]);
-                skip.dir(dir).input(entries).bytes().await?;
+                skip.dir(dir).input(with_nuls(entries)).bytes().await?;
                 tops.iter().try_for_each(|top| remove(&dir.join(top)))?;
             }
         }

@@ -133,13 +133,6 @@ impl Commands {
         };
         Ok(Self { setup: list("setup")?, checks: list("checks")? })
     }
-
-    /// How often a failing check goes back to the agent.
-    pub fn retries(settings: &Settings, env: &crate::Env) -> u64 {
-        let set = settings.get("max_retries").map(|it| it.value.to_string());
-        let text = env.get("MAX_RETRIES").or(set.as_deref());
-        text.and_then(|text| text.trim_matches('"').trim().parse().ok()).unwrap_or(1)
-    }
 }
 
 /// How the names of all branches made for a job's issue begin. A task with no issue gets a number

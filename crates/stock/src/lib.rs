@@ -22,6 +22,7 @@ mod traits;
 mod triage;
 
 pub use agent::{Agent, Context, Error, Gathered, Machine, Pushing, Run, Work};
+pub use code::check_retries;
 pub use custom::effects_schema;
 pub use diff::comment as inline_comment;
 use harness_model::Env;

@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use bytes::Bytes;
 use harness_model::agent::RuntimeConfig;
+use harness_model::failure::{Category, Failure};
 use harness_model::inference::{
     IS_RECORDED_HEADER, Inference, Model, ModelAccess, PLACEHOLDER_KEY, Rates, Script, Wire,
 };
@@ -110,9 +111,7 @@ struct Shared {
     source: Source,
     ledger: Ledger,
     input_counts: InputCounts,
-    halted: watch::Sender<Option<String>>,
-    /// It halted for a limit of the budget.
-    spent: std::sync::OnceLock<()>,
+    halted: watch::Sender<Option<Failure>>,
 }
 
 enum Source {
@@ -151,7 +150,6 @@ impl Gateway {
             ledger: Ledger::new(caller.budget),
             input_counts: InputCounts::default(),
             halted: watch::Sender::new(None),
-            spent: Default::default(),
         };
         Ok(Self { shared: Arc::new(shared), exchanges: Mutex::default() })
     }
@@ -246,14 +244,10 @@ impl Gateway {
     }
 
     /// Waits until a request is refused for a reason that no retry can mend, and gives the reason.
-    pub async fn halted(&self) -> String {
+    pub async fn halted(&self) -> Failure {
         let mut halted = self.shared.halted.subscribe();
         let reason = halted.wait_for(Option::is_some).await;
-        reason.ok().and_then(|reason| reason.clone()).unwrap_or_default()
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.shared.spent.get().is_some()
+        reason.ok().and_then(|reason| reason.clone()).unwrap_or(Category::ModelError.because(""))
     }
 
     async fn serve(&self, request: Request<Bytes>) -> Result<Response<Body>, Refusal> {
@@ -322,7 +316,7 @@ impl Shared {
 
     async fn ask(&self, request: &Screened) -> Result<Answer, Refusal> {
         if let Some(reason) = self.halted.borrow().clone() {
-            return Err(Refusal::Halt(reason));
+            return Err(Refusal::Halt(reason.detail().to_owned()));
         }
         match &self.source {
             Source::Live(upstream, _) => upstream.ask(request).await,
@@ -332,18 +326,17 @@ impl Shared {
     }
 
     fn refuse(&self, refusal: &Refusal) -> Response<Body> {
-        if matches!(refusal, Refusal::Spent(_)) {
-            self.spent.get_or_init(|| ());
-        }
-        if matches!(refusal, Refusal::Spent(_) | Refusal::Halt(_)) {
-            self.halt(refusal.to_string());
+        match refusal {
+            Refusal::Spent(_) => self.halt(Category::BudgetSpent, refusal),
+            Refusal::Halt(_) => self.halt(Category::ModelError, refusal),
+            _ => {}
         }
         refusal.response()
     }
 
-    fn halt(&self, reason: String) {
+    fn halt(&self, category: Category, reason: &impl ToString) {
         self.halted.send_modify(|first| {
-            first.get_or_insert(reason);
+            first.get_or_insert(category.because(reason.to_string()));
         });
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
+use harness_model::failure::Category;
 use harness_model::inference::{TURNS_LEFT_HEADER, is_out_of_credit};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
@@ -111,7 +112,7 @@ impl<'a> Relay<'a> {
             if let Err(refusal) = checked {
                 let reason = refusal.to_string();
                 let data = error_body("invalid_request_error", &reason);
-                self.gateway.halt(reason);
+                self.gateway.halt(Category::ModelError, &reason);
                 break Some(Ok(Event { name: Some("error".to_owned()), data }.encode()));
             } else if is_last {
                 break Some(Ok(bytes));
@@ -151,7 +152,7 @@ impl<'a> Relay<'a> {
         let Source::Live(upstream, Some(recorder)) = &self.gateway.source else { return };
         let answer = answer().masked(upstream.masker());
         if let Err(error) = recorder.add(&self.gateway.agent, self.request, answer) {
-            self.gateway.halt(error.to_string());
+            self.gateway.halt(Category::ModelError, &error);
         }
     }
 }

@@ -2,7 +2,6 @@
 //! repository's checks. What it had before stands unless a round ends well.
 
 use harness_git::changes::{self, Earlier, Unfinished};
-use harness_model::change::Commands;
 use harness_model::{Error, text};
 use harness_record::Transcript;
 use serde_json::Value;
@@ -23,7 +22,7 @@ impl Session<'_> {
         let mut retries = match task.recipient {
             Recipient::Script => return Ok(result),
             Recipient::CheckingFlow => 0,
-            Recipient::Forge => Commands::retries(&task.def.settings, &task.host().env),
+            Recipient::Forge => harness_stock::check_retries(&task.def, &task.host().env),
         };
         let mut told = false;
         while self.building.is_some() && !self.is_halted() {
@@ -46,12 +45,11 @@ impl Session<'_> {
                 "{first}\n## Your work so far\nYou have already done this task, and the repository is as you left it. Do not \
                  redo the work.\n\n{news}\nThen submit your result again, corrected where it no longer holds. It was:\n{quoted}\n"
             );
-            let (earlier, left) = (Earlier::set_aside(task.dir.path())?, self.unfinished.clone());
+            let earlier = Earlier::set_aside(task.dir.path())?;
             match self.round(&message, transcript).await {
                 Ok(better) => result = better,
                 Err(error) => {
                     earlier.restore()?;
-                    self.unfinished = left;
                     if task.host().is_stopping() {
                         return Err(error);
                     }

@@ -97,12 +97,8 @@ impl Models {
 
     /// Resolves once the gateway will answer no more, with the reason.
     pub(super) async fn halted(&self) -> harness_model::failure::Failure {
-        use harness_model::failure::Category::{BudgetSpent, ModelError};
         match &self.0 {
-            Some(gateway) => {
-                let reason = gateway.halted().await;
-                if gateway.is_spent() { BudgetSpent } else { ModelError }.because(reason)
-            }
+            Some(gateway) => gateway.halted().await,
             None => std::future::pending().await,
         }
     }

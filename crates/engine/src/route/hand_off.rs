@@ -144,10 +144,9 @@ impl Router<'_> {
                     "{item} still shows the head from before our push; comment `/fs-review` once it has caught up"
                 ))
             };
-            tokio::select! {
-                () = tokio::time::sleep(pauses.next().ok_or_else(late)?) => self.ctx.host.forges.forget(),
-                () = self.ctx.host.stopping() => return Err(Error::stopped()),
-            }
+            let pause = tokio::time::sleep(pauses.next().ok_or_else(late)?);
+            self.ctx.host.unless_stopped(pause).await?;
+            self.ctx.host.forges.forget();
         }
     }
 

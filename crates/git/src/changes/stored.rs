@@ -111,7 +111,7 @@ impl<'a> Earlier<'a> {
         let kept = [UNPUSHED, CHANGES]
             .into_iter()
             .flat_map(|folder| KEPT.map(|name| Path::new(folder).join(name)));
-        for name in kept.filter(|name| run_dir.join(name).exists()) {
+        for name in kept.filter(|name| !is_for_apply(name) && run_dir.join(name).exists()) {
             write(&copy.join(&name), &fs::read(run_dir.join(&name)).map_err(GitError::from)?)?;
         }
         copy_for_apply(run_dir, &copy).map(|()| Self(run_dir))

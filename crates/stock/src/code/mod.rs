@@ -60,6 +60,15 @@ fn build(def: &AgentDef, knobs: &mut Knobs) -> Box<dyn Agent> {
     })
 }
 
+fn retries(knobs: &mut Knobs) -> u64 {
+    knobs.count("max_retries", "MAX_RETRIES").unwrap_or(1)
+}
+
+/// How often a failing check goes back to the agent.
+pub fn check_retries(def: &AgentDef, env: &harness_model::Env) -> u64 {
+    retries(&mut Knobs::new(&def.settings, env))
+}
+
 /// What an agent that commits is told about its time and about the checks that await its work.
 pub(crate) fn briefing(def: &AgentDef, knobs: &mut Knobs) -> String {
     // The engine runs these, and reads them whole: a command may hold commas.
@@ -68,10 +77,7 @@ pub(crate) fn briefing(def: &AgentDef, knobs: &mut Knobs) -> String {
         knobs.refuse(problem);
         Commands::default()
     });
-    let (minutes, retries) = (
-        def.timeout.as_secs().div_ceil(60),
-        knobs.count("max_retries", "MAX_RETRIES").unwrap_or(1),
-    );
+    let (minutes, retries) = (def.timeout.as_secs().div_ceil(60), retries(knobs));
     let mut text = format!("You have {minutes} minutes. Retries of a failing check: {retries}.\n");
     for (what, commands) in [
         ("Already run for you", commands.setup),

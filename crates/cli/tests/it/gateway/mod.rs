@@ -157,7 +157,10 @@ impl Client {
 
     /// Why the run must end, if it must.
     async fn halted(&self) -> Option<String> {
-        tokio::time::timeout(Duration::ZERO, self.gateway.halted()).await.ok()
+        tokio::time::timeout(Duration::ZERO, self.gateway.halted())
+            .await
+            .ok()
+            .map(|failure| failure.detail().to_owned())
     }
 
     /// Turns, input tokens and output tokens.

@@ -137,10 +137,6 @@ impl Tree<'_> {
     }
 }
 
-fn with_nuls(paths: &[FilePath]) -> Vec<u8> {
-    paths.iter().flat_map(|path| path.iter().chain(&[0])).copied().collect()
-}
-
 fn names(paths: &[FilePath]) -> Vec<String> {
     paths.iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect()
 }

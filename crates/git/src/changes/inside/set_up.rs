@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use super::{Tree, with_nuls};
+use super::Tree;
 use crate::attributes::literal_pattern;
-use crate::command::Result;
+use crate::command::{Result, with_nuls};
 use crate::set_up::SetUp;
 
 /// A new folder with more files than this is a build product, and is passed over whole.

@@ -7,9 +7,9 @@ use std::path::Path;
 use harness_model::change::LEFTOVERS;
 use serde::{Deserialize, Serialize};
 
-use super::{FilePath, NewFiles, PACKS, SetUp, Tree, heads, names, with_nuls};
+use super::{FilePath, NewFiles, PACKS, SetUp, Tree, heads, names};
 use crate::changes::inspect::FILE_BYTES;
-use crate::command::{Git, Result, as_path};
+use crate::command::{Git, Result, as_path, with_nuls};
 
 /// Of the files that are only kept.
 const KEPT_FILES: usize = 1_000;
