@@ -29,6 +29,9 @@ pub(super) const CHANGES: &str = "changes";
 pub(super) const LFS: &str = "changes/lfs";
 /// What the agent left that is not part of the change.
 pub(super) const UNPUSHED: &str = "unpushed";
+/// Each holds the two folders above, as they were before a further round or after one that failed.
+const BEFORE_ROUND: &str = "before-round";
+const FAILED_ROUND: &str = "failed-round";
 
 /// The folder of commits that were blocked for a secret. It is never uploaded.
 pub const WITHHELD: &str = "withheld";
@@ -71,9 +74,12 @@ pub async fn resume(source: &Source, run_dir: &Path) -> Result<Option<String>> {
 
 /// Whether `apply` reads this file of a run directory.
 pub fn is_for_apply(path: &Path) -> bool {
-    path.ends_with(RECORD)
+    let of_round = |folder: &Path| folder.ends_with(BEFORE_ROUND) || folder.ends_with(FAILED_ROUND);
+    let named = path.ends_with(RECORD)
         || path.ends_with(BUNDLE)
-        || path.parent().is_some_and(|folder| folder.ends_with(LFS))
+        || path.parent().is_some_and(|folder| folder.ends_with(LFS));
+    let changes = path.ancestors().find(|folder| folder.ends_with(CHANGES));
+    named && !changes.and_then(Path::parent).is_some_and(of_round)
 }
 
 fn lfs_files(run_dir: &Path) -> impl Iterator<Item = PathBuf> {
@@ -104,10 +110,8 @@ pub(super) fn clear(run_dir: &Path) {
 pub struct Earlier<'a>(&'a Path);
 
 impl<'a> Earlier<'a> {
-    const FOLDER: &'static str = "before-round";
-
     pub fn set_aside(run_dir: &'a Path) -> Result<Self> {
-        let copy = run_dir.join(Self::FOLDER);
+        let copy = run_dir.join(BEFORE_ROUND);
         let kept = [UNPUSHED, CHANGES]
             .into_iter()
             .flat_map(|folder| KEPT.map(|name| Path::new(folder).join(name)));
@@ -119,7 +123,7 @@ impl<'a> Earlier<'a> {
 
     /// What the round itself left goes to `failed-round/`.
     pub fn restore(self) -> Result<()> {
-        let (earlier, failed) = (self.0.join(Self::FOLDER), self.0.join("failed-round"));
+        let (earlier, failed) = (self.0.join(BEFORE_ROUND), self.0.join(FAILED_ROUND));
         for (from, to) in [(self.0, failed.as_path()), (&earlier, self.0)] {
             for folder in
                 [CHANGES, UNPUSHED].into_iter().filter(|folder| from.join(folder).exists())
@@ -135,7 +139,7 @@ impl<'a> Earlier<'a> {
 
 impl Drop for Earlier<'_> {
     fn drop(&mut self) {
-        remove_tree(&self.0.join(Self::FOLDER));
+        remove_tree(&self.0.join(BEFORE_ROUND));
     }
 }
 

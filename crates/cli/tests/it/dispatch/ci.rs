@@ -370,6 +370,21 @@ fn no_artifact_holds_withheld_commits_or_on_a_public_repository_the_notes() {
 }
 
 #[test]
+fn a_public_artifact_holds_no_commit_of_a_round_that_failed() {
+    let scene = Scene::new(Auth::Job);
+    scene.repo.with(|repo| repo.visibility = "public".into());
+    let work =
+        "echo x >>work; git add work; git commit -qsm Work; test ! -e stray || exit 1; touch stray";
+    scene.play("code", &format!("{work}\n{}", super::submit(&json!({"target_branch": "main"}))));
+    let event = scene.comment(MAINTAINER, &scene.issue(MAINTAINER), "/fs-code");
+    scene.dispatch(&event, &["--out", "runs", "--artifact", "kept"]).exits(1).says("signed-off-by");
+    let bundles = |dir| files_holding(&scene.world.path(dir), "# v2 git bundle");
+    assert!(bundles("runs").iter().any(|path| path.contains("/failed-round/changes/")));
+    let kept = bundles("kept");
+    assert!(kept.len() == 1 && !kept[0].contains("round"), "{kept:?}");
+}
+
+#[test]
 fn the_apply_job_too_keeps_a_low_run_from_adding_the_label_of_a_higher_rule() {
     let mut scene = Scene::new(Auth::Job);
     let label = "deploy[prod]";
