@@ -1,6 +1,9 @@
 //! Compiles the library that programs inside load, once for each backend. See `src/preload.rs`.
 #![allow(clippy::print_stdout, reason = "this is how a build script talks to cargo")]
 
+#[path = "src/marks.rs"]
+mod marks;
+
 use std::path::PathBuf;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -16,6 +19,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         // Few imports and few pages: every program pays for them, whichever C library it has.
         command.args(["-shared", "-nostartfiles", "-s", "-fvisibility=hidden", "-fno-builtin"]);
         command.args(["-U_FORTIFY_SOURCE", "-Wl,-z,noseparate-code,--as-needed"]);
+        command.arg(format!("-DOWN_SOCKET={}", marks::OWN_SOCKET));
+        command.arg(format!("-DHANDOVER={}", marks::HANDOVER));
+        command.arg(format!("-DPATH_LENGTH={}", marks::PATH_LENGTH));
         command.current_dir("preload").args(sources).args(["-ldl", "-o"]).arg(folder.join(name));
         if !command.status()?.success() {
             return Err(format!("cannot compile {name}").into());

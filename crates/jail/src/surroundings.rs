@@ -23,7 +23,8 @@ impl Jail {
             }
             Backend::Landlock => &[
                 "a statically linked or Go program cannot use /tmp, /var/tmp or /dev/shm by name \
-                 (TMPDIR works), and sends datagrams only with `sendto`",
+                 (TMPDIR works), sends datagrams only with `sendto`, and cannot connect or listen \
+                 with an inherited local socket",
                 "a local datagram carries no descriptors and no sender's name",
                 "POSIX message queues, multicast, and extended attributes outside `user.` fail",
             ],

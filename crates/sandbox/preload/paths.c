@@ -84,7 +84,7 @@ PLAIN(utimensat, B | BROKERED) PLAIN(futimesat, B | BROKERED) AND_64(truncate, A
 PLAIN(setxattr, A | BROKERED) PLAIN(lsetxattr, A | BROKERED) PLAIN(fsetxattr, BROKERED)
 PLAIN(removexattr, A | BROKERED) PLAIN(lremovexattr, A | BROKERED) PLAIN(fremovexattr, BROKERED)
 PLAIN(fchmod, BROKERED) PLAIN(fchown, BROKERED) PLAIN(futimens, BROKERED) PLAIN(futimes, BROKERED)
-PLAIN(socket, BROKERED) PLAIN(listen, BROKERED) PLAIN(setsockopt, BROKERED) PLAIN(getifaddrs, BROKERED)
+PLAIN(setsockopt, BROKERED) PLAIN(getifaddrs, BROKERED)
 PLAIN(kill, BROKERED) PLAIN(killpg, BROKERED) PLAIN(sigqueue, BROKERED) AND_64(prlimit, BROKERED)
 PLAIN(setpriority, BROKERED) PLAIN(sched_setaffinity, BROKERED) PLAIN(sched_setscheduler, BROKERED)
 PLAIN(shmget, BROKERED) PLAIN(shmat, BROKERED) PLAIN(shmctl, BROKERED) PLAIN(semget, BROKERED)

@@ -1,29 +1,72 @@
-/* Sockets in the temporary folders, and datagrams.
+/* Local stream sockets, sockets in the temporary folders, and datagrams.
  *
  * The kernel fails every send on a datagram socket with EPIPE. The keeper sends in its place, but
- * is asked only about a `sendto` that has an address, so the other ways are turned into that. */
+ * is asked only about a `sendto` that has an address, so the other ways are turned into that.
+ * OWN_SOCKET, HANDOVER and PATH_LENGTH come from `src/marks.rs`. */
 #include "hook.h"
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 
-static long with_address(struct original *original, long *a, int at) {
+static int option(int fd, int name) {
+    int value = -1, before = errno;
+    getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
+    return errno = before, value;
+}
+
+static int is_stream(int type) { return (type & 0xf) == SOCK_STREAM || (type & 0xf) == SOCK_SEQPACKET; }
+
+static long create(struct original *original, long *a) {
+    if ((int)a[0] == AF_UNIX && is_stream(a[1]) && !(int)a[2]) a[2] = OWN_SOCKET;
+    return call_to_the_end(original, a);
+}
+HOOK(socket, create)
+
+/* The keeper needs a copy of a socket that it did not make. */
+static int hand_over(int fd) {
+    if (option(fd, SO_DOMAIN) != AF_UNIX || !is_stream(option(fd, SO_TYPE))) return 0;
+    struct {
+        struct cmsghdr header;
+        int fd;
+    } rights = {{.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}, fd};
+    struct msghdr message = {.msg_control = &rights, .msg_controllen = sizeof rights};
+    long keeper, sent;
+    while (FAILED(keeper = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET, HANDOVER), EINTR)) {}
+    if (keeper < 0) return -1;
+    while (FAILED(sent = syscall(SYS_sendmsg, keeper, &message, MSG_NOSIGNAL), EINTR)) {}
+    syscall(SYS_close, keeper);
+    return sent;
+}
+
+enum { BIND, OTHER };
+
+static long with_address(struct original *original, long *a, int at, int use) {
     const struct sockaddr_un *given = (const void *)a[at];
     struct sockaddr_un moved = {.sun_family = AF_UNIX};
     char path[sizeof moved.sun_path + 1] = "";
     size_t length = (socklen_t)a[at + 1], start = offsetof(struct sockaddr_un, sun_path);
     if (given && length > start && length <= sizeof moved && given->sun_family == AF_UNIX)
         memcpy(path, given->sun_path, length - start);
+    if (!*path) return call_to_the_end(original, a);
     size_t size = redirected_size(path);
-    if (size && size <= sizeof moved.sun_path) {
-        redirect_into(moved.sun_path, path);
-        a[at] = (long)&moved, a[at + 1] = sizeof moved;
-    }
+    if (size && size <= sizeof moved.sun_path) redirect_into(moved.sun_path, path);
+    else memcpy(moved.sun_path, path, strlen(path));
+    a[at] = (long)&moved;
+    a[at + 1] = use == BIND && !moved.sun_path[PATH_LENGTH - start] ? PATH_LENGTH : sizeof moved;
     return call_to_the_end(original, a);
 }
-HOOK(bind, with_address, 1) HOOK(connect, with_address, 1)
+HOOK(bind, with_address, 1, BIND)
+
+static long connect_to(struct original *original, long *a) {
+    return hand_over(a[0]) ? -1 : with_address(original, a, 1, OTHER);
+}
+HOOK(connect, connect_to)
+
+static long serve(struct original *original, long *a) { return hand_over(a[0]) ? -1 : call_to_the_end(original, a); }
+HOOK(listen, serve)
 
 /* A pair of this type keeps messages apart too, and can reach nothing but its other end. */
 static long pair(struct original *original, long *a) {
@@ -33,11 +76,7 @@ static long pair(struct original *original, long *a) {
 HOOK(socketpair, pair)
 
 static int needs_keeper(long result, int fd) {
-    int type = 0;
-    if (result != -1 || errno != EPIPE) return 0;
-    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
-    errno = EPIPE;
-    return type == SOCK_DGRAM;
+    return result == -1 && errno == EPIPE && option(fd, SO_TYPE) == SOCK_DGRAM;
 }
 
 static long send_again(int fd, const struct msghdr *message, int flags) {
@@ -77,7 +116,7 @@ HOOK(write, send_data, BYTES) HOOK(send, send_data, BYTES_AND_FLAGS)
 HOOK(writev, send_data, PARTS) HOOK(sendmsg, send_data, MESSAGE)
 
 static long send_to(struct original *original, long *a) {
-    return a[4] && (socklen_t)a[5] ? with_address(original, a, 4) : send_data(original, a, BYTES_AND_FLAGS);
+    return a[4] && (socklen_t)a[5] ? with_address(original, a, 4, OTHER) : send_data(original, a, BYTES_AND_FLAGS);
 }
 HOOK(sendto, send_to)
 

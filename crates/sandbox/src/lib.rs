@@ -19,6 +19,7 @@ mod error;
 mod filter;
 mod keeper;
 mod limits;
+mod marks;
 mod mounts;
 mod namespaces;
 mod preload;

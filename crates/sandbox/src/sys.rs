@@ -45,6 +45,23 @@ pub(crate) unsafe fn new_descriptor(result: libc::c_long) -> nix::Result<OwnedFd
     Errno::result(result).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as i32) })
 }
 
+/// The first descriptor of a message that is waiting. The kernel closes any others, where `nix`
+/// would either take them all or lose track of this one.
+pub(crate) fn receive_descriptor(socket: &OwnedFd) -> Option<OwnedFd> {
+    #[repr(C)]
+    struct Rights(libc::cmsghdr, libc::c_int);
+    // SAFETY: both hold only numbers and pointers, for which zero is valid.
+    let (mut rights, mut message): (Rights, libc::msghdr) = unsafe { std::mem::zeroed() };
+    message.msg_control = (&raw mut rights).cast();
+    message.msg_controllen = (size_of_val(&rights.0) + size_of_val(&rights.1)) as _;
+    let flags = libc::MSG_DONTWAIT | libc::MSG_CMSG_CLOEXEC;
+    // SAFETY: `message` and `rights` outlive the call, which writes no more than they hold.
+    unsafe { libc::recvmsg(socket.as_raw_fd(), &raw mut message, flags) };
+    let has_one = (rights.0.cmsg_level, rights.0.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+    // SAFETY: the kernel writes that header only once it has installed a new descriptor.
+    has_one.then(|| unsafe { OwnedFd::from_raw_fd(rights.1) })
+}
+
 /// A detached copy of the mounts at and below `source`, with `attributes` added to each.
 pub(crate) fn copy_mounts(source: &OwnedFd, attributes: u64) -> nix::Result<OwnedFd> {
     let whole = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE) as u32;

@@ -9,7 +9,7 @@ use libc::*;
 use self::bpf::Action::{Allow, Broker, Fail, Ignore};
 use self::bpf::{Program, has, is, masked};
 use crate::error::{Result, Step};
-use crate::{Backend, Spec, broker};
+use crate::{Backend, Spec, broker, marks};
 
 const SYS_SETXATTRAT: c_long = 463;
 const SYS_REMOVEXATTRAT: c_long = 466;
@@ -103,10 +103,13 @@ fn no_set_user_id(program: &mut Program) {
     program.rule(&[SYS_openat2], &[], Fail(ENOSYS));
 }
 
-/// The keeper makes each socket and each connection, and sends each datagram.
+/// The keeper makes each connection, and sends each datagram.
 fn on_the_hosts_network(program: &mut Program) {
     for kind in [SOCK_STREAM, SOCK_SEQPACKET] {
         program.rule(&[SYS_socketpair], &[is(0, AF_UNIX), masked(1, SOCKET_TYPE, kind)], Allow);
+        // Such a socket reaches nothing until it connects.
+        let own = [is(0, AF_UNIX), masked(1, SOCKET_TYPE, kind), is(2, marks::OWN_SOCKET)];
+        program.rule(&[SYS_socket], &own, Allow);
     }
     program.rule(&[SYS_socket], &[is(0, AF_UNIX), masked(1, SOCKET_TYPE, SOCK_SEQPACKET)], Broker);
     for family in [AF_UNIX, AF_INET, AF_INET6] {
@@ -114,6 +117,8 @@ fn on_the_hosts_network(program: &mut Program) {
             program.rule(&[SYS_socket], &[is(0, family), masked(1, SOCKET_TYPE, kind)], Broker);
         }
     }
+    // The keeper refuses no `bind`, and only lets go of the name first.
+    program.rule(&[SYS_bind], &[is(2, marks::PATH_LENGTH)], Allow);
     program.rule(&[SYS_connect, SYS_bind, SYS_listen], &[], Broker);
     program.rule(&[SYS_setsockopt], &[is(1, SOL_SOCKET), is(2, SO_REUSEPORT)], Broker);
     // TCP Fast Open connects without `connect`.

@@ -10,12 +10,7 @@ use std::process::{Child, Stdio};
 
 use harness_testkit::Output;
 
-use super::runner::{Runner, on, on_both_backends, on_every_runner};
-
-/// With the sandbox's library and, as a hostile program would, without.
-fn both_ways(probes: &[String]) -> Vec<String> {
-    probes.iter().flat_map(|probe| [probe.clone(), format!("LD_PRELOAD= {probe}")]).collect()
-}
+use super::runner::{Runner, both_ways, on, on_both_backends, on_every_runner};
 
 /// A command outside that prints a line, and then keeps what it made until its input closes.
 fn holder(runner: &Runner, script: &str) -> (Child, String) {

@@ -1,13 +1,14 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::process::Stdio;
 
 use harness_testkit::Output;
 use harness_testkit::server::{Reply, Server};
 
-use super::runner::{Runner, on, on_both_backends, on_every_runner};
+use super::runner::{Runner, both_ways, on, on_both_backends, on_every_runner};
 
 #[test]
 fn no_socket_of_the_host_can_be_reached() {
@@ -29,7 +30,7 @@ fn no_socket_of_the_host_can_be_reached() {
             format!("probe connect @{name}"),
             format!("probe datagram {}", runner.path("shared/log")),
         ]);
-        runner.denies(&probes);
+        runner.denies(&both_ways(&probes));
     });
 }
 
@@ -50,8 +51,32 @@ fn no_datagram_leaves_so_neither_does_dns() {
 #[test]
 fn its_own_servers_work() {
     on_every_runner(|runner| {
-        let names = format!("0 '*0' ./socket $TMPDIR/socket @{}", runner.path("own"));
-        runner.inside(&format!("set -e; for name in {names}; do probe serve \"$name\"; done")).ok();
+        let own = format!("@{}", runner.path("own"));
+        let local = ["./socket", "$TMPDIR/socket", &own];
+        let probes = ["serve", "local-stream", "local-packets"]
+            .iter()
+            .flat_map(|how| local.map(|name| format!("probe {how} {name} && rm -f {name}")))
+            .chain(["probe serve 0".into(), "probe serve '*0'".into()]);
+        runner.inside(&both_ways(&Vec::from_iter(probes)).join(" && ")).ok();
+    });
+}
+
+#[test]
+fn a_socket_that_it_was_given_does_not_make_the_hosts_server_its_own() {
+    on_every_runner(|runner| {
+        let name = runner.path("abstract");
+        let address = SocketAddr::from_abstract_name(&name).unwrap();
+        let server = UnixListener::bind_addr(&address).unwrap();
+        let _client = UnixStream::connect_addr(&address).unwrap();
+        // Both have the server's name.
+        let given: [OwnedFd; 2] =
+            [server.accept().unwrap().0.into(), server.try_clone().unwrap().into()];
+        let probe = format!("probe pass-off-input @{name}");
+        for input in given {
+            Output::of(runner.sandbox(&[], &probe).stdin(input.try_clone().unwrap())).exits(1);
+            Output::of(runner.unconfined(&probe).stdin(input)).ok();
+            server.accept().unwrap();
+        }
     });
 }
 

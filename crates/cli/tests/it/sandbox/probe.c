@@ -2,6 +2,7 @@
  * Exits with 0 if it worked and 1 if not. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -128,6 +129,62 @@ static int share_port(const char *kind, const char *port) {
         /* Were ours to stay, the kernel would prefer it. */
         if (count == 15) close(own);
         if (!connect(fd, address, length)) send(fd, "x", 1, MSG_NOSIGNAL);
+    }
+    return 1;
+}
+
+/* A client that tries before its server is up, calls that are repeated, and the end of the stream. */
+static int local_stream(const char *name, int type) {
+    char byte;
+    int server = socket_for(name, type), client = socket(AF_UNIX, type, 0), on = 1;
+    if (setsockopt(client, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) || bind(server, address, length)) return 0;
+    if (!connect(client, address, length) || errno != ECONNREFUSED) return 0;
+    if (listen(server, 1) || listen(server, 2) || connect(client, address, length)) return 0;
+    if (!connect(client, address, length) || errno != EISCONN) return 0;
+    if (getsockopt(client, SOL_SOCKET, SO_PASSCRED, &on, &(socklen_t){sizeof on}) || !on) return 0;
+    int accepted = accept(server, 0, 0);
+    return !close(client) && arrives(accepted, 9000) && !read(accepted, &byte, 1);
+}
+
+static int pass(int through, const int *fds, int count) {
+    struct {
+        struct cmsghdr header;
+        int fds[2];
+    } rights = {{.cmsg_len = CMSG_LEN(count * sizeof *fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(rights.fds, fds, count * sizeof *fds);
+    struct msghdr message = {.msg_iov = &(struct iovec){"x", 1}, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
+    return sendmsg(through, &message, 0) == 1;
+}
+
+/* A connection with data that is never read, whose last close waits for ten minutes. */
+static int lingering(void) {
+    static char filling[1 << 16];
+    int server = socket_for("0", SOCK_STREAM), client = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(server, address, length) || getsockname(server, address, &length) || listen(server, 1)) return -1;
+    if (connect(client, address, length)) return -1;
+    while (send(client, filling, sizeof filling, MSG_DONTWAIT) > 0) {}
+    return setsockopt(client, SOL_SOCKET, SO_LINGER, &(struct linger){1, 600}, sizeof(struct linger)) ? -1 : client;
+}
+
+/* Leaves that close to the keeper: alone, behind another descriptor, and queued in a socket. */
+static int hand_over_lingering(const char *protocol) {
+    int fds[] = {lingering(), 0, lingering(), lingering()}, ends[2];
+    int keeper = socket(AF_UNIX, SOCK_SEQPACKET, atoi(protocol));
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) || !pass(ends[0], fds + 3, 1)) return 0;
+    if (!pass(keeper, fds, 1) || !pass(keeper, fds + 1, 2) || !pass(keeper, ends + 1, 1)) return 0;
+    if (close(fds[0]) || close(fds[2]) || close(fds[3]) || close(ends[1])) return 0;
+    /* The servers stay, or the connections would be reset. */
+    if (!fork()) _exit(sleep(60));
+    return 1;
+}
+
+/* Three processes hold as many sockets as they can get. */
+static int hoard_sockets(void) {
+    for (int count = 0; count < 3; count++) {
+        int first = socket(AF_INET, SOCK_STREAM, 0), last = first, next;
+        while ((next = socket(AF_INET, SOCK_STREAM, 0)) >= 0) last = next;
+        if (!fork()) _exit(sleep(60));
+        while (first >= 0 && first <= last) close(first++);
     }
     return 1;
 }
@@ -270,6 +327,11 @@ static int attempt(const char *what, const char *a, char **rest) {
     CASE("attribute", !setxattr(a, "user.probe", "x", 1, 0) && getxattr(a, "user.probe", zeroes, 9) == 1 && !removexattr(a, "user.probe"));
     CASE("interrupted", interrupted(a));
     CASE("serve", serve_self(a));
+    CASE("local-stream", local_stream(a, SOCK_STREAM));
+    CASE("local-packets", local_stream(a, SOCK_SEQPACKET));
+    CASE("pass-off-input", (listen(0, 1), fd = socket_for(a, SOCK_STREAM), !connect(fd, address, length)));
+    CASE("hand-over-lingering", hand_over_lingering(a));
+    CASE("hoard-sockets", hoard_sockets());
     CASE("get", get(a, rest[0], rest[1]));
     CASE("signal", !kill(atoi(a), SIGCONT));
     CASE("signal-thread", !syscall(SYS_tgkill, atoi(a), atoi(a), SIGCONT));

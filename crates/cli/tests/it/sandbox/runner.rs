@@ -75,6 +75,11 @@ pub(super) fn on(traits: &'static str, backend: &'static str, test: impl Fn(&mut
     test(&mut Runner::new(traits, backend));
 }
 
+/// With the sandbox's library and, as a hostile program would, without.
+pub(super) fn both_ways(probes: &[String]) -> Vec<String> {
+    probes.iter().flat_map(|probe| [probe.clone(), format!("LD_PRELOAD= {probe}")]).collect()
+}
+
 fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }

@@ -1,9 +1,11 @@
 //! Sockets on the host's network: they reach the doors and the sandbox's own servers, and no more.
 //!
-//! The keeper makes each socket and holds a copy, of a stream until it connects or listens, because
-//! Docker's default profile forbids `pidfd_getfd`, the only way to borrow one later.
+//! The keeper makes each socket, or is handed it, and holds a copy, of a stream until it connects or
+//! listens. It cannot borrow one later, because Docker's default profile forbids `pidfd_getfd`.
 
 mod datagrams;
+mod handover;
+mod held;
 mod names;
 
 use std::collections::HashMap;
@@ -20,11 +22,13 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::socket::{AddressFamily, MsgFlags, SockType, SockaddrStorage, UnixAddr};
 use nix::sys::socket::{connect, getsockname, getsockopt, sendto, setsockopt, sockopt};
 
+use self::handover::Handover;
+use self::held::Held;
 use self::names::{Destination, LocalName};
 use super::call::{Answer, Call, Reply};
 use crate::processes::{open_sockets, socket_inode};
 use crate::socket_table::{Protocol, SocketTable, diagnostic_socket};
-use crate::{Spec, sys};
+use crate::{Spec, marks, sys};
 
 /// When this many more sockets are known, those that the sandbox has closed are let go.
 const SWEEP_AFTER: usize = 256;
@@ -37,9 +41,11 @@ pub(super) struct Sockets<'a> {
     started: SystemTime,
     table: SocketTable,
     /// By inode, as are the next two. Streams that neither connect nor listen yet.
-    streams: HashMap<u64, Arc<OwnedFd>>,
-    datagrams: HashMap<u64, Arc<OwnedFd>>,
+    streams: HashMap<u64, Arc<Held>>,
+    datagrams: HashMap<u64, Arc<Held>>,
     servers: HashMap<u64, Server>,
+    /// Made when it is first asked for.
+    handover: Option<Handover>,
     sweep_at: usize,
     /// Some socket has SO_REUSEPORT, without which no two listeners share an address.
     shares_ports: bool,
@@ -61,6 +67,7 @@ impl<'a> Sockets<'a> {
             streams: HashMap::new(),
             datagrams: HashMap::new(),
             servers: HashMap::new(),
+            handover: None,
             sweep_at: SWEEP_AFTER,
             shares_ports: false,
         }
@@ -76,8 +83,14 @@ impl<'a> Sockets<'a> {
         if self.known() >= self.sweep_at {
             self.sweep();
         }
+        if protocol == marks::HANDOVER {
+            self.take_over();
+            let handover = self.handover.take().map_or_else(Handover::new, Ok)?;
+            return call.reply_with(&self.handover.insert(handover).theirs, true);
+        }
         // SAFETY: `socket` takes plain numbers and returns a new descriptor.
         let socket = unsafe { sys::new_descriptor(libc::socket(family, kind, protocol).into()) }?;
+        let socket = Held::new(socket)?;
         if family != libc::AF_UNIX {
             tie_to_loopback(&socket)?;
         }
@@ -89,6 +102,14 @@ impl<'a> Sockets<'a> {
         let held = if is_datagram { &mut self.datagrams } else { &mut self.streams };
         held.insert(inode, socket.into());
         Ok(reply)
+    }
+
+    fn take_over(&mut self) {
+        for socket in self.handover.iter().flat_map(Handover::take) {
+            if let Ok(about) = nix::sys::stat::fstat(&socket) {
+                self.streams.insert(about.st_ino, socket.into());
+            }
+        }
     }
 
     /// Any address may be bound: Landlock judges a path, and a port is on loopback.
@@ -109,6 +130,7 @@ impl<'a> Sockets<'a> {
     }
 
     pub(super) fn listen(&mut self, call: &Call) -> Answer {
+        self.take_over();
         if let Some((inode, socket)) = self.streams.remove_entry(&inode_of(call)?) {
             let name = LocalName::bound(call, &socket, &self.spec.shares, self.started);
             self.servers.insert(inode, Server { name, descriptor: call.descriptor(call.int(0)) });
@@ -122,6 +144,7 @@ impl<'a> Sockets<'a> {
     }
 
     pub(super) fn connect(&mut self, call: &Call) -> Answer {
+        self.take_over();
         let (inode, address) = (inode_of(call)?, names::address(call, 1)?);
         if let Some(socket) = self.datagrams.get(&inode) {
             return self.set_peer(call, socket, &address);
@@ -205,7 +228,7 @@ impl<'a> Sockets<'a> {
     fn own_local_receiver(&self, call: &Call, address: &UnixAddr) -> io::Result<Destination> {
         let (name, to) = LocalName::meant(call, address, SockType::Datagram)?;
         let bound =
-            |socket: &Arc<OwnedFd>| LocalName::bound(call, socket, &self.spec.shares, self.started);
+            |socket: &Arc<Held>| LocalName::bound(call, socket, &self.spec.shares, self.started);
         let is_ours = self.datagrams.values().filter_map(bound).any(|ours| ours == name);
         if is_ours { Ok(to) } else { Err(Errno::ECONNREFUSED.into()) }
     }
