@@ -129,7 +129,7 @@ impl Layout {
     }
 
     pub(super) fn share(&mut self, path: &Path, access: Access) {
-        let source = self.resolve_and_link(path);
+        let source = self.resolve_and_link(path, &KnownPaths::default());
         self.shares.push(Share { at: source.clone(), source, access });
     }
 
@@ -137,22 +137,22 @@ impl Layout {
         self.shares.push(Share { source: resolved(path), at: at.into(), access });
     }
 
-    pub(super) fn offer(&mut self, path: &Path) {
+    pub(super) fn offer(&mut self, path: &Path, known: &KnownPaths) {
         if path.exists() {
-            let source = self.resolve_and_link(path);
+            let source = self.resolve_and_link(path, known);
             self.offered.push(source);
         }
     }
 
     /// The name that was given keeps working inside, as a link.
-    fn resolve_and_link(&mut self, path: &Path) -> PathBuf {
-        let target = resolved(path);
+    fn resolve_and_link(&mut self, path: &Path, known: &KnownPaths) -> PathBuf {
+        let target = known.resolved(path);
         if let (true, Some(parent), Some(name)) =
             (path.is_absolute(), path.parent(), path.file_name())
             && target != path
         {
-            let link = self.resolve_and_link(parent).join(name);
-            if link != target {
+            let link = self.resolve_and_link(parent, known).join(name);
+            if link != target && !self.links.iter().any(|(other, _)| *other == link) {
                 self.links.push((link, target.clone()));
             }
         }

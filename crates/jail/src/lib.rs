@@ -30,7 +30,7 @@ use harness_model::policy::Policy;
 pub use harness_sandbox::{Access, Backend, Enforcement, Limit};
 use harness_sandbox::{Keeper, Limits, Spec};
 
-use self::layout::Layout;
+use self::layout::{KnownPaths, Layout};
 pub use self::output::{Io, Stream};
 pub use self::run::OPTION_LISTS;
 use self::scratch::Scratch;
@@ -164,11 +164,12 @@ impl Jail {
         layout.share(workdir, if policy.include_workdir { Access::Write } else { Access::Read });
         layout.share(&scratch.home, Access::Write);
         layout.share(&scratch.tmp, Access::Write);
-        let toolchains = toolchains::discover(host, &layout);
-        layout.secrets = secrets::find(host, &toolchains.prefixes, &scratch.blank_xml());
-        layout.offer(Path::new(PROCESSORS));
+        let known = KnownPaths::default();
+        let toolchains = toolchains::discover(host, &layout, &known);
+        layout.secrets = secrets::find(host, &toolchains.prefixes, &scratch.blank_xml(), &known);
+        layout.offer(Path::new(PROCESSORS), &known);
         for folder in toolchains.folders.iter().chain([&scratch.support, &scratch.own_binary]) {
-            layout.offer(folder);
+            layout.offer(folder, &known);
         }
         let path = format!("{}:{}", scratch.support.display(), toolchains.path);
         let mut fixed_host = host.clone();
@@ -281,7 +282,7 @@ impl Jail {
 
     /// Shares a program, and adds it to `process.binaries` if the policy has that list.
     pub fn allow_program(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.layout.offer(path.as_ref());
+        self.layout.offer(path.as_ref(), &KnownPaths::default());
         self.programs.push(layout::resolved(path.as_ref()));
         self
     }

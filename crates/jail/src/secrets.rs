@@ -8,7 +8,7 @@ use harness_model::Env;
 use harness_sandbox::Hidden;
 use nix::unistd::{AccessFlags, access};
 
-use crate::layout::{expand, resolved};
+use crate::layout::{KnownPaths, expand};
 
 /// Policies share /etc whole, and root reads these with no capability.
 const SYSTEM: [&str; 11] = [
@@ -77,19 +77,24 @@ pub(crate) const BLANK_XML: &str = "<settings/>\n";
 
 /// Each that this user can read, whether or not it is shared. Settings read as empty, and
 /// `blank_xml` is a file that holds `BLANK_XML`.
-pub(crate) fn find(host: &Env, installed: &BTreeSet<PathBuf>, blank_xml: &Path) -> Vec<Hidden> {
+pub(crate) fn find(
+    host: &Env,
+    installed: &BTreeSet<PathBuf>,
+    blank_xml: &Path,
+    known: &KnownPaths,
+) -> Vec<Hidden> {
     let is_readable = |path: &PathBuf| access(path, AccessFlags::R_OK).is_ok();
     let cargo = host.get("CARGO_HOME").map(PathBuf::from);
     let cargo =
         cargo.into_iter().chain(host.get("HOME").map(|home| Path::new(home).join(".cargo")));
     let cargo = cargo.flat_map(|home| ["credentials.toml", "credentials"].map(|it| home.join(it)));
     let secrets = SYSTEM.into_iter().map(PathBuf::from).chain(cargo).filter(is_readable);
-    let secrets = secrets.map(|path| Hidden { path: resolved(&path), shown: None });
+    let secrets = secrets.map(|path| Hidden { path: known.resolved(&path), shown: None });
     let settings = settings(host, installed).into_iter().filter(is_readable);
     let settings = settings.filter(|path| path.is_file()).map(|path| {
         let is_xml = path.extension().is_some_and(|ending| ending == "xml");
         let shown = if is_xml { blank_xml } else { Path::new("/dev/null") };
-        Hidden { path: resolved(&path), shown: Some(shown.into()) }
+        Hidden { path: known.resolved(&path), shown: Some(shown.into()) }
     });
     let mut all: Vec<Hidden> = secrets.chain(settings).collect();
     all.sort();

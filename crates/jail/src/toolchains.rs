@@ -72,10 +72,9 @@ pub(super) struct Toolchains {
 
 /// Nothing is shared for the sake of a folder that a command can write, such as a project's
 /// `.venv/bin`: a link there could lead anywhere.
-pub(super) fn discover(host: &Env, layout: &Layout) -> Toolchains {
-    let known = KnownPaths::default();
+pub(super) fn discover(host: &Env, layout: &Layout, known: &KnownPaths) -> Toolchains {
     let home = host.get("HOME").map(|home| known.resolved(Path::new(home)));
-    let can_redirect = |path: &Path| layout.can_redirect(path, &known);
+    let can_redirect = |path: &Path| layout.can_redirect(path, known);
     // A relative entry would run the repository's files, and the home itself holds secrets.
     let is_safe = |folder: &Path| {
         folder.is_absolute()
@@ -96,7 +95,7 @@ pub(super) fn discover(host: &Env, layout: &Layout) -> Toolchains {
         found.add_installation(folder);
         // A system's own folders hold thousands of links, which lead to its own files.
         if !is_system(folder) || folder.starts_with("/usr/local") {
-            found.follow_links(folder, can_redirect, is_safe);
+            found.follow_links(folder, known, can_redirect, is_safe);
         }
     }
     for (variable, default, parts) in MANAGERS {
@@ -147,6 +146,7 @@ impl Toolchains {
     fn follow_links(
         &mut self,
         folder: &Path,
+        known: &KnownPaths,
         can_redirect: impl Fn(&Path) -> bool,
         is_safe: impl Fn(&Path) -> bool,
     ) {
@@ -158,7 +158,7 @@ impl Toolchains {
             if steps.iter().all(|step| step.parent() == Some(folder)) {
                 continue;
             }
-            let Ok(program) = link.path().canonicalize() else { continue };
+            let program = known.resolved(steps.last().unwrap_or(&link.path()));
             let runs = program.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
             if !runs || steps.iter().any(|step| can_redirect(step)) {
                 continue;
