@@ -21,13 +21,12 @@ const PROXY_VARIABLES: [&str; 6] = [
     "YARN_HTTPS_PROXY",
     "YARN_HTTP_PROXY",
 ];
-const CA_VARIABLES: [&str; 11] = [
+const CA_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
     "CARGO_HTTP_CAINFO",
-    "NODE_EXTRA_CA_CERTS",
-    // A `cafile` in the repository's `.npmrc` would replace the one above.
+    // A `cafile` in the repository's `.npmrc` would replace Node's.
     "npm_config_cafile",
     "REQUESTS_CA_BUNDLE",
     "PIP_CERT",
@@ -76,6 +75,10 @@ pub(super) fn prepare(
     set(&PROXY_VARIABLES, &format!("http://{address}"));
     set(&["NO_PROXY", "no_proxy"], direct);
     set(&CA_VARIABLES, &bundle);
+    // With this, Node 20 reads all its roots at each start. With no rule, no host is ever shown.
+    if !shared.rules.is_empty() {
+        set(&["NODE_EXTRA_CA_CERTS"], &bundle);
+    }
     set(&[REFUSALS_VARIABLE], &refusals.to_string_lossy());
     let containers = Vec::from_iter(shared.service_containers().map(|to| to.host));
     if !containers.is_empty() {
