@@ -1,4 +1,4 @@
-//! Packs the binary's relocations, where the C library can read them.
+//! Links the binary so that it starts sooner.
 
 use std::env::var;
 
@@ -9,6 +9,10 @@ fn main() {
     // Unpacked relocations are a megabyte that every start reads. glibc 2.36 reads packed ones.
     if var("HOST") == var("TARGET") && glibc_version().is_some_and(|version| version >= (2, 36)) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    }
+    // Then no start loads libgcc_s.
+    if var("CARGO_CFG_TARGET_ENV").is_ok_and(|library| library == "gnu") {
+        println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     }
 }
 

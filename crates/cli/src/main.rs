@@ -25,6 +25,9 @@ use harness_config::read_env_file;
 use harness_model::{Env, Error};
 use harness_record::Report;
 
+/// The commands that nearly always build a sandbox.
+const SANDBOXED: [&str; 4] = ["run", "prove", "sandbox", "doctor"];
+
 /// Run coding agents on issues and pull requests without trusting them.
 #[derive(Parser)]
 #[command(name = "harness", version)]
@@ -66,6 +69,9 @@ enum Command {
 fn main() -> ExitCode {
     if let Some(status) = sandbox::enter_if_requested() {
         return status;
+    }
+    if std::env::args_os().nth(1).is_some_and(|name| SANDBOXED.iter().any(|it| name == *it)) {
+        sandbox::fork_first_keeper();
     }
     let text = |value: std::ffi::OsString| value.into_string().ok();
     let mut env: Env =

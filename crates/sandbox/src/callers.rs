@@ -18,8 +18,8 @@ pub struct Callers {
 }
 
 impl Callers {
-    pub(crate) fn new(keeper: u32, diagnostic: Option<OwnedFd>) -> Self {
-        Self { keeper: Pid::from_raw(keeper as i32), table: Mutex::new(SocketTable(diagnostic)) }
+    pub(crate) fn new(keeper: Pid, diagnostic: Option<OwnedFd>) -> Self {
+        Self { keeper, table: Mutex::new(SocketTable(diagnostic)) }
     }
 
     /// The distinct executables, as named inside, of the sandbox's processes that hold the `client`

@@ -39,7 +39,7 @@ pub fn enter_if_requested() -> Option<ExitCode> {
     (arguments.next()? == crate::RESIDENT).then(|| status(crate::resident::serve()))
 }
 
-fn serve() -> io::Result<()> {
+pub(crate) fn serve() -> io::Result<()> {
     // SAFETY: this is the start of `main`, and nothing has been opened.
     unsafe { sys::close_inherited() }?;
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);

@@ -5,8 +5,8 @@
 //!                        └── command              landlock
 //! ```
 //!
-//! The keeper is this binary run again, so that set-up happens on a single thread with no
-//! inherited environment. It stays outside the sandbox, answers the system calls that seccomp
+//! The keeper is this binary from its start again, so that set-up happens on a single thread with
+//! no inherited environment. It stays outside the sandbox, answers the system calls that seccomp
 //! hands it, watches the limits, and ends every process inside once the supervisor's socket closes.
 #![allow(unsafe_code, reason = "this crate is the boundary with the kernel")]
 
@@ -15,6 +15,7 @@ mod callers;
 mod cgroup;
 mod channel;
 mod command;
+mod early;
 mod error;
 mod filter;
 mod keeper;
@@ -32,6 +33,7 @@ mod supervisor;
 mod sys;
 
 pub use callers::Callers;
+pub use early::fork_first_keeper;
 pub use error::Error;
 pub use keeper::enter_if_requested;
 pub use preload::can_preload_from;

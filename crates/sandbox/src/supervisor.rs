@@ -4,21 +4,22 @@ use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use nix::errno::Errno;
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
 use crate::callers::Callers;
 use crate::error::{Result, Step};
 use crate::keeper::PROCESS_NAME;
-use crate::{Enforcement, Exit, Spec, channel};
+use crate::{Enforcement, Exit, Spec, channel, early};
 
 /// Dropping it ends every process in the sandbox, and waits until they are gone.
 pub struct Keeper {
     control: UnixStream,
-    process: Child,
+    process: Pid,
     is_empty: AtomicBool,
 }
 
@@ -32,6 +33,11 @@ pub struct Started {
 impl Keeper {
     /// Call it early: the new process loads while the supervisor does other work.
     pub fn spawn() -> Result<Self> {
+        let (control, process) = early::take().map_or_else(Self::load, Ok)?;
+        Ok(Self { control, process, is_empty: false.into() })
+    }
+
+    fn load() -> Result<(UnixStream, Pid)> {
         let (control, theirs) = UnixStream::pair().step("make a socket pair")?;
         let process = Command::new("/proc/self/exe")
             .arg0(PROCESS_NAME)
@@ -40,7 +46,7 @@ impl Keeper {
             .stdout(Stdio::null())
             .spawn()
             .step("start the sandbox's keeper from /proc/self/exe")?;
-        Ok(Self { control, process, is_empty: false.into() })
+        Ok((control, Pid::from_raw(process.id().cast_signed())))
     }
 
     /// Starts to build `spec`, whose command gets `stdio` as its input, output and error.
@@ -59,7 +65,7 @@ impl Keeper {
             channel::receive(&self.control).step("hear from the sandbox's keeper")?;
         let enforcement = outcome?;
         let mut descriptors = descriptors.into_iter();
-        let callers = Callers::new(self.process.id(), descriptors.next());
+        let callers = Callers::new(self.process, descriptors.next());
         Ok(Started { enforcement, listeners: descriptors.map(Into::into).collect(), callers })
     }
 
@@ -81,10 +87,11 @@ impl Drop for Keeper {
     fn drop(&mut self) {
         self.stop();
         // After `exit`, the keeper only waits for the kernel to tidy up, and nobody else need.
-        let keeper = Pid::from_raw(self.process.id().cast_signed());
-        let reap_later = || std::thread::Builder::new().spawn(move || waitpid(keeper, None));
+        let keeper = self.process;
+        let reap = move || while waitpid(keeper, None) == Err(Errno::EINTR) {};
+        let reap_later = || std::thread::Builder::new().spawn(reap);
         if !*self.is_empty.get_mut() || reap_later().is_err() {
-            let _ = self.process.wait();
+            reap();
         }
     }
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use harness_jail::{Backend, Ending, Finished, Io, Jail};
 use harness_model::Env;
 use harness_model::policy::Policy;
-pub(crate) use harness_sandbox::enter_if_requested;
+pub(crate) use harness_sandbox::{enter_if_requested, fork_first_keeper};
 use tokio::signal::unix::{SignalKind, signal};
 
 const BAD_USAGE: u8 = 2;

@@ -51,11 +51,9 @@ pub(super) fn cache(policy: &Policy, env: &Env, workdir: &Path) -> Option<PathBu
     }
     let folder = root.join("harness/sandbox").join(name);
     // A command that can write on the way there could make it a link to any other folder.
-    let is_writable = |path: PathBuf| {
-        let listed = policy.read_write.iter().filter(|listed| *listed != Path::new("/tmp"));
-        listed.flat_map(|it| it.canonicalize()).any(|it| path.starts_with(it))
-            || path.starts_with(workdir)
-    };
+    let listed = policy.read_write.iter().filter(|listed| *listed != Path::new("/tmp"));
+    let writable = Vec::from_iter(listed.flat_map(|it| it.canonicalize()).chain([workdir.into()]));
+    let is_writable = |path: PathBuf| writable.iter().any(|it| path.starts_with(it));
     if !root.is_absolute() || folder.ancestors().flat_map(Path::canonicalize).any(is_writable) {
         return None;
     }

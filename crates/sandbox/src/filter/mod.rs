@@ -67,6 +67,8 @@ pub(crate) fn install(spec: &Spec, landlock_abi: Option<u32>) -> Result<Option<O
     // Programs list the network's interfaces this way.
     program.rule(&[SYS_socket], &[is(0, AF_NETLINK), is(2, NETLINK_ROUTE)], Allow);
     program.rule(&[SYS_socket, SYS_socketpair], &[], Fail(EAFNOSUPPORT));
+    // Last, since a call whose arguments are tested passes each earlier rule every time.
+    program.rule(NEEDLESS, &[], Fail(EPERM));
     program.install(is_brokered(spec)).step(match is_brokered(spec) {
         true => "install a seccomp filter with user notification",
         false => "install a seccomp filter",
@@ -74,7 +76,6 @@ pub(crate) fn install(spec: &Spec, landlock_abi: Option<u32>) -> Result<Option<O
 }
 
 fn everywhere(program: &mut Program) {
-    program.rule(NEEDLESS, &[], Fail(EPERM));
     // Libraries fall back when these are absent. A filter cannot read the flags of `clone3`.
     let unseen = [SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register, SYS_clone3];
     program.rule(&unseen, &[], Fail(ENOSYS));

@@ -1,7 +1,7 @@
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::stat::Mode;
 use nix::unistd::{Pid, mkfifo};
 
-use super::runner::{Runner, on_both_backends, on_every_runner};
+use super::runner::{Runner, on, on_both_backends, on_every_runner};
 
 #[test]
 fn the_hosts_environment_and_descriptors_stay_outside() {
@@ -28,6 +28,36 @@ fn the_hosts_environment_and_descriptors_stay_outside() {
         let none = "for fd in $(seq 3 40); do ! probe descriptor $fd || exit 1; done";
         run(&format!("harness sandbox -- sh -c '{none}'")).ok();
     });
+}
+
+#[test]
+fn the_keeper_has_no_copy_of_the_supervisors_environment_or_arguments() {
+    on("", "namespaces", |runner| {
+        runner.world.set("SERVICE_ACCOUNT", "canary-4711");
+        let log = runner.path("outside/canary-0815");
+        let mut command = runner.sandbox(&["--audit-log", &log], "echo ready; read line");
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0; 6]).unwrap();
+        let supervisor = child.id().to_string();
+        let keeper = fs::read_to_string(format!("/proc/{supervisor}/task/{supervisor}/children"));
+        assert_eq!(canaries_in(&supervisor), [true; 2]);
+        assert_eq!(canaries_in(keeper.unwrap().trim()), [false; 2]);
+        child.wait().unwrap();
+    });
+}
+
+fn canaries_in(pid: &str) -> [bool; 2] {
+    let memory = File::open(format!("/proc/{pid}/mem")).unwrap();
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    let mut text = String::new();
+    for (range, _) in maps.lines().filter_map(|line| line.split_once(" rw")) {
+        let (start, end) = range.split_once('-').unwrap();
+        let [start, end] = [start, end].map(|it| u64::from_str_radix(it, 16).unwrap());
+        let mut bytes = vec![0; (end - start) as usize];
+        memory.read_exact_at(&mut bytes, start).unwrap();
+        text += &String::from_utf8_lossy(&bytes);
+    }
+    ["canary-4711", "canary-0815"].map(|canary| text.contains(canary))
 }
 
 #[test]
