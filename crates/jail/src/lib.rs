@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, io};
 
 use harness_egress::Service;
@@ -33,7 +33,7 @@ use harness_sandbox::{Keeper, Limits, Spec};
 use self::layout::{KnownPaths, Layout};
 pub use self::output::{Io, Stream};
 pub use self::run::OPTION_LISTS;
-use self::scratch::Scratch;
+use self::scratch::{NAMED_CACHES, Scratch, link_caches};
 pub use self::temp::{discard, private_dir, remove_abandoned, remove_tree, scratch_dir, temp_root};
 
 /// Variables that say how to show text and time, and nothing about the host.
@@ -124,6 +124,8 @@ pub struct Finished {
     pub started_server: bool,
 }
 
+type Chore = Box<dyn FnOnce() -> Result<(), JailError> + Send>;
+
 /// Setters record what is wanted; `run` checks it. The private folders go when this is dropped.
 pub struct Jail {
     /// First, so that its processes end before their folders go.
@@ -138,6 +140,8 @@ pub struct Jail {
     backend: OnceLock<Backend>,
     /// For the first start, which need not then wait for it to load.
     spare_keeper: Mutex<Option<Keeper>>,
+    /// To do before the first command, while its sandbox is being built.
+    chores: Mutex<Vec<Chore>>,
     layout: Layout,
     env: BTreeMap<OsString, OsString>,
     programs: Vec<PathBuf>,
@@ -184,6 +188,7 @@ impl Jail {
             address,
             backend: OnceLock::new(),
             spare_keeper,
+            chores: Mutex::default(),
             layout,
             env: BTreeMap::new(),
             aliases: Vec::new(),
@@ -225,11 +230,23 @@ impl Jail {
     }
 
     /// Keeps package managers' downloads in `folder`. Call it before the first command.
-    pub fn cache(&mut self, folder: &Path) -> Result<&mut Self, JailError> {
+    pub fn cache(&mut self, folder: &Path) -> &mut Self {
         let step = format!("use the cache in {}", folder.display());
-        let named = self.scratch.link_caches(&layout::resolved(folder)).map_err(failed(step))?;
-        self.env.extend(named.map(|(variable, path)| (variable.into(), path.into())));
-        Ok(self.share(folder, Access::Write))
+        let (home, cache) = (self.home().to_owned(), layout::resolved(folder));
+        self.env.extend(
+            NAMED_CACHES.map(|(variable, name)| (variable.into(), cache.join(name).into())),
+        );
+        self.before_first_command(move || link_caches(&home, &cache).map_err(failed(step)));
+        self.share(folder, Access::Write)
+    }
+
+    /// If `work` fails, so does that command, which then has not begun.
+    pub fn before_first_command(
+        &mut self,
+        work: impl FnOnce() -> Result<(), JailError> + Send + 'static,
+    ) -> &mut Self {
+        self.chores.get_mut().unwrap_or_else(PoisonError::into_inner).push(Box::new(work));
+        self
     }
 
     /// Rules out the other backend.

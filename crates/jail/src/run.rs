@@ -5,7 +5,7 @@ use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::Duration;
 
 use harness_egress::proxy::{Caller, CallerLookup, Defaults, Proxy};
@@ -75,8 +75,7 @@ impl Jail {
         // A new folder each time, so that nothing from an earlier command is written through.
         let settings = tempfile::tempdir_in(&self.scratch.support)
             .map_err(failed("make a temporary folder"))?;
-        let for_proxy = (proxy.sandbox_env(self.address, settings.path(), self.home()))
-            .map_err(failed("write the proxy's settings"))?;
+        let for_proxy = proxy.sandbox_env(self.address, settings.path(), self.home());
         // The JVM does not read TMPDIR.
         let java = format!(r#""-Djava.io.tmpdir={}""#, self.tmp().display());
         // The proxy's come last, so that a placeholder replaces any real value of that name.
@@ -96,7 +95,14 @@ impl Jail {
         let (doors, on_host) = self.doors(&proxy).map_err(failed("listen on 127.0.0.1"))?;
         spec.doors = doors;
 
-        let (keeper, started) = self.start(&spec, settings.path(), stdio).await?;
+        let meanwhile = || {
+            let chores =
+                std::mem::take(&mut *self.chores.lock().unwrap_or_else(PoisonError::into_inner));
+            chores.into_iter().try_for_each(|chore| chore())?;
+            let written = proxy.write_files(settings.path(), self.home());
+            written.map_err(failed("write the proxy's settings"))
+        };
+        let (keeper, started) = self.start(&spec, settings.path(), stdio, meanwhile).await?;
         callers.get_or_init(|| started.callers);
         let listeners = if started.listeners.is_empty() { on_host } else { started.listeners };
         let _serving = serve(&proxy, &spec.doors, listeners).map_err(failed("start the proxy"))?;
@@ -146,20 +152,24 @@ impl Jail {
         Ok((doors, listeners))
     }
 
-    /// A backend is chosen by building it: a version or a setting proves nothing.
+    /// A backend is chosen by building it: a version or a setting proves nothing. The command
+    /// waits for `meanwhile`, which is done while the kernel builds the first.
     async fn start(
         &self,
         spec: &Spec,
         settings: &Path,
         stdio: [OwnedFd; 3],
+        meanwhile: impl FnOnce() -> Result<(), JailError>,
     ) -> Result<(Keeper, Started), JailError> {
-        let mut failures = Vec::new();
+        let (mut failures, mut meanwhile) = (Vec::new(), Some(meanwhile));
         for backend in self.candidates() {
             let mut spec = Spec { backend, ..spec.clone() };
             spec.env.push((LIMITS_VARIABLE.into(), self.limits_in_words(backend).into()));
             spec.preload(settings, &self.scratch.root)
                 .map_err(failed("write the sandbox's library"))?;
             let keeper = self.keeper()?.build(&spec, &stdio)?;
+            meanwhile.take().map_or(Ok(()), |work| work())?;
+            keeper.release();
             has_news(&keeper).await?;
             match keeper.started() {
                 Ok(started) => {

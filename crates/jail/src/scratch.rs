@@ -26,7 +26,7 @@ const LINKED_CACHES: [&str; 7] = [
     ".gradle/wrapper",
 ];
 /// Those that a variable can name, which costs a start less than folders to make and remove.
-const NAMED_CACHES: [(&str, &str); 4] = [
+pub(super) const NAMED_CACHES: [(&str, &str); 4] = [
     ("PNPM_HOME", "pnpm"),
     ("YARN_GLOBAL_FOLDER", "yarn"),
     ("GOMODCACHE", "go"),
@@ -59,30 +59,29 @@ impl Scratch {
     pub(super) fn blank_xml(&self) -> PathBuf {
         self.support.join("blank.xml")
     }
-
-    /// For a home that no command has used. Nothing in `cache` is followed, since one may have.
-    /// Gives the variables that the command needs.
-    pub(super) fn link_caches(&self, cache: &Path) -> io::Result<[(&'static str, PathBuf); 4]> {
-        symlink(cache, self.home.join(DOWNLOADS))?;
-        for name in LINKED_CACHES {
-            let kept = name.trim_matches('.').replace('/', "-");
-            if cache.join(&kept).symlink_metadata().is_err() {
-                // Another command of this project may be starting too.
-                fs::create_dir_all(cache.join(&kept))?;
-            }
-            let mut to_home = "";
-            if let Some((folder, _)) = name.split_once('/') {
-                fs::create_dir_all(self.home.join(folder))?;
-                to_home = "../";
-            }
-            symlink(format!("{to_home}{DOWNLOADS}/{kept}"), self.home.join(name))?;
-        }
-        Ok(NAMED_CACHES.map(|(variable, name)| (variable, cache.join(name))))
-    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         discard(&self.root);
     }
+}
+
+/// For a home that no command has used. Nothing in `cache` is followed, since one may have.
+pub(super) fn link_caches(home: &Path, cache: &Path) -> io::Result<()> {
+    symlink(cache, home.join(DOWNLOADS))?;
+    for name in LINKED_CACHES {
+        let kept = name.trim_matches('.').replace('/', "-");
+        if cache.join(&kept).symlink_metadata().is_err() {
+            // Another command of this project may be starting too.
+            fs::create_dir_all(cache.join(&kept))?;
+        }
+        let mut to_home = "";
+        if let Some((folder, _)) = name.split_once('/') {
+            fs::create_dir_all(home.join(folder))?;
+            to_home = "../";
+        }
+        symlink(format!("{to_home}{DOWNLOADS}/{kept}"), home.join(name))?;
+    }
+    Ok(())
 }

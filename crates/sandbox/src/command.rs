@@ -18,6 +18,8 @@ use crate::{Spec, channel, filter, ruleset};
 pub(crate) struct Launch<'a> {
     pub(crate) spec: &'a Spec,
     pub(crate) stdio: Vec<OwnedFd>,
+    /// From the supervisor, which says when the command may begin.
+    pub(crate) control: &'a UnixStream,
     /// To the keeper.
     pub(crate) report: UnixStream,
     pub(crate) landlock_abi: Option<u32>,
@@ -32,6 +34,9 @@ impl Launch<'_> {
             return self.fail(error);
         }
         let Some((program, arguments)) = self.spec.command.split_first() else { return 0 };
+        if let Err(error) = channel::receive::<()>(self.control).step("hear from the supervisor") {
+            return self.fail(error);
+        }
         let env = self.spec.env.iter().cloned();
         let cause = Command::new(program).args(arguments).env_clear().envs(env).exec();
         let hint = match (cause.kind(), &self.spec.programs) {

@@ -85,6 +85,7 @@ fn keep(
     let launch = Launch {
         spec,
         stdio,
+        control,
         report,
         landlock_abi,
         task_ceiling: watchdog.ceiling(),

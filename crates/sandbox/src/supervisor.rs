@@ -55,6 +55,12 @@ impl Keeper {
         Ok(self)
     }
 
+    /// Lets the command begin once its sandbox is built. Until then the supervisor can prepare more.
+    pub fn release(&self) {
+        // This fails only when the keeper has gone, and `started` then says why.
+        let _ = channel::send(&self.control, &(), &[]);
+    }
+
     /// It becomes readable when `started`, or after that `exit`, will not block.
     pub fn news(&self) -> Result<OwnedFd> {
         Ok(self.control.try_clone().step("wait for the sandbox's keeper")?.into())

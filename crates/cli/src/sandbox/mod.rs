@@ -121,9 +121,16 @@ impl Arguments {
         let writes = policy.include_workdir
             || policy.read_write.iter().any(|it| it != "/tmp" && self.workdir.starts_with(it));
         let mut jail = Jail::new(env, policy, &self.workdir)?;
-        let repositories = writes.then(|| git::Repositories::below(&self.workdir));
+        let (note, repositories) = std::sync::mpsc::channel();
+        if writes {
+            let workdir = self.workdir.clone();
+            jail.before_first_command(move || {
+                note.send(git::Repositories::below(&workdir)).ok();
+                Ok(())
+            });
+        }
         if let Some(folder) = cache {
-            jail.cache(&folder)?;
+            jail.cache(&folder);
         }
         if let Some(backend) = self.backend.pinned() {
             jail.backend(backend);
@@ -145,7 +152,9 @@ impl Arguments {
                 };
             };
             let finished = jail.run_until(&self.command, self.timeout, Io::Inherit, cancel).await;
-            for line in repositories.iter().flat_map(|before| before.take_back(jail.fixed_path())) {
+            for line in
+                repositories.try_iter().flat_map(|before| before.take_back(jail.fixed_path()))
+            {
                 eprintln!("harness: {line}");
             }
             Ok(report(&finished?, caught))

@@ -1,7 +1,7 @@
 //! A CA that lives for one sandbox, and whose key never leaves memory.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
@@ -19,22 +19,26 @@ const VALID_DAYS: i64 = 90;
 /// A wildcard lets a client ask for any number of hosts.
 const MAX_KEPT: usize = 256;
 
+#[derive(Default)]
 pub(super) struct Certificates {
-    ca: CertifiedIssuer<'static, KeyPair>,
+    ca: OnceLock<CertifiedIssuer<'static, KeyPair>>,
     servers: Mutex<HashMap<String, Arc<ServerConfig>>>,
 }
 
 impl Certificates {
-    pub(super) fn new() -> Result<Self, ProxyError> {
+    fn issuer(&self) -> Result<&CertifiedIssuer<'static, KeyPair>, ProxyError> {
+        if let Some(ca) = self.ca.get() {
+            return Ok(ca);
+        }
         let mut params = parameters("harness sandbox CA", &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let ca = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
-        Ok(Self { ca, servers: Mutex::default() })
+        Ok(self.ca.get_or_init(|| ca))
     }
 
-    pub(super) fn ca(&self) -> &CertificateDer<'static> {
-        self.ca.der()
+    pub(super) fn ca(&self) -> Result<&CertificateDer<'static>, ProxyError> {
+        Ok(self.issuer()?.der())
     }
 
     pub(super) fn server(&self, hosts: &[&str]) -> Result<Arc<ServerConfig>, ProxyError> {
@@ -59,7 +63,7 @@ impl Certificates {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
-        let leaf = params.signed_by(&key, &self.ca)?.der().clone();
+        let leaf = params.signed_by(&key, self.issuer()?)?.der().clone();
         let mut config = ServerConfig::builder_with_provider(crate::client::crypto())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

@@ -35,27 +35,32 @@ const CA_VARIABLES: [&str; 10] = [
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
 
-pub(super) fn prepare(
+const BUNDLE: &str = "ca.pem";
+const TRUST_STORE: &str = "ca.jks";
+const NODE_PRELOAD: &str = "fetch-proxy.cjs";
+const REFUSALS: &str = "refusals.txt";
+
+pub(super) fn write_files(shared: &Shared, dir: &Path, home: &Path) -> io::Result<()> {
+    let mut roots = vec![shared.certificates.ca().map_err(io::Error::other)?.clone()];
+    if shared.endpoints().any(|endpoint| endpoint.inspection.is_none()) {
+        roots.extend(shared.upstream.outbound.roots().map_err(io::Error::other)?);
+    }
+    fs::write(dir.join(BUNDLE), roots.iter().map(pem).collect::<String>())?;
+    fs::write(dir.join(TRUST_STORE), java_key_store(&roots))?;
+    fs::write(dir.join(NODE_PRELOAD), include_bytes!("fetch-proxy.cjs"))?;
+    shared.audit.leave_notes_in(&dir.join(REFUSALS))?;
+    let mut home_files = shared.rules.iter().flat_map(|rule| &rule.home_files);
+    home_files.try_for_each(|(name, content)| write_once(home, name, content))
+}
+
+pub(super) fn variables(
     shared: &Shared,
     address: SocketAddr,
     dir: &Path,
     home: &Path,
-) -> io::Result<Vec<(String, String)>> {
-    let mut roots = vec![shared.certificates.ca().clone()];
-    if shared.endpoints().any(|endpoint| endpoint.inspection.is_none()) {
-        roots.extend(shared.upstream.outbound.roots().map_err(io::Error::other)?);
-    }
-    let write = |name: &str, content: &[u8]| {
-        let path = dir.join(name);
-        fs::write(&path, content).map(|()| path.display().to_string())
-    };
-    let bundle = write("ca.pem", roots.iter().map(pem).collect::<String>().as_bytes())?;
-    let trust_store = write("ca.jks", &java_key_store(&roots))?;
-    let preload = write("fetch-proxy.cjs", include_bytes!("fetch-proxy.cjs"))?;
-
-    let refusals = dir.join("refusals.txt");
-    shared.audit.leave_notes_in(&refusals)?;
-
+) -> Vec<(String, String)> {
+    let [bundle, trust_store, preload, refusals] = [BUNDLE, TRUST_STORE, NODE_PRELOAD, REFUSALS]
+        .map(|name| dir.join(name).display().to_string());
     // Only `127.0.0.1` has stand-ins, so a rule for `::1` is served through the proxy variables.
     let direct = match shared.named().any(|to| to.host == "::1") {
         true => "localhost,127.0.0.1,0.0.0.0",
@@ -79,7 +84,7 @@ pub(super) fn prepare(
     if !shared.rules.is_empty() {
         set(&["NODE_EXTRA_CA_CERTS"], &bundle);
     }
-    set(&[REFUSALS_VARIABLE], &refusals.to_string_lossy());
+    set(&[REFUSALS_VARIABLE], &refusals);
     let containers = Vec::from_iter(shared.service_containers().map(|to| to.host));
     if !containers.is_empty() {
         set(&["HARNESS_SERVICE_HOSTS"], &containers.join(" "));
@@ -87,13 +92,8 @@ pub(super) fn prepare(
     set(&["NODE_USE_ENV_PROXY"], "1");
     set(&["NODE_OPTIONS"], &format!("--require \"{preload}\""));
     set(&["JAVA_TOOL_OPTIONS"], &java);
-    for rule in &shared.rules {
-        variables.extend(rule.variables.iter().cloned());
-        for (name, content) in &rule.home_files {
-            write_once(home, name, content)?;
-        }
-    }
-    Ok(variables)
+    variables.extend(shared.rules.iter().flat_map(|rule| &rule.variables).cloned());
+    variables
 }
 
 /// A command may have run in this home already, so nothing that is there is written through.

@@ -126,21 +126,25 @@ impl Proxy {
             services,
             buffers: Semaphore::new(MAX_BUFFERED),
             lookup,
-            certificates: Certificates::new()?,
+            certificates: Certificates::default(),
             upstream: Upstream::new(outbound),
             audit: Audit::open(audit_log)?,
         })))
     }
 
-    /// Writes the CA files to `dir` and tools' settings to `home`, and returns the variables
-    /// that lead tools to the proxy at `address`.
+    /// The variables that lead tools to the proxy at `address`, and to what `write_files` writes.
     pub fn sandbox_env(
         &self,
         address: SocketAddr,
         dir: &Path,
         home: &Path,
-    ) -> io::Result<Vec<(String, String)>> {
-        environment::prepare(&self.0, address, dir, home)
+    ) -> Vec<(String, String)> {
+        environment::variables(&self.0, address, dir, home)
+    }
+
+    /// Writes the CA files to `dir`, and tools' settings to `home`.
+    pub fn write_files(&self, dir: &Path, home: &Path) -> io::Result<()> {
+        environment::write_files(&self.0, dir, home)
     }
 
     /// Ports of the host's loopback that a rule opens. Clients bypass the proxy variables for

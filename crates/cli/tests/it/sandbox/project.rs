@@ -152,3 +152,20 @@ fn everyday_git_is_left_alone() {
     let output = world().run(&["sandbox", "--", "sh", "-ec", script]).ok();
     assert_eq!(output.stderr, "");
 }
+
+#[test]
+fn the_command_waits_until_each_repository_of_a_wide_tree_has_been_seen() {
+    on_both_backends(|runner| {
+        let folders = (0..3000).map(|index| runner.path(&format!("work/{index}")));
+        folders.for_each(|folder| fs::create_dir(folder).unwrap());
+        let repositories = ["7/.git", "1500/.git", "2999/.git"];
+        for part in ["objects/kept", "refs/kept", "hooks/kept.sample"] {
+            repositories
+                .iter()
+                .for_each(|git| drop(runner.write(&format!("work/{git}/{part}"), "")));
+        }
+        let hooks = repositories.map(|git| format!("{git}/hooks/pre-commit"));
+        runner.inside(&format!(": >{}", hooks.join(" >"))).ok().says("took back");
+        assert!(hooks.iter().all(|hook| !runner.world.root().join("work").join(hook).exists()));
+    });
+}
