@@ -240,7 +240,9 @@ pub(crate) fn suites(binary: &Path) {
         assert!(expected.contains("passed"), "{suite:?}: {expected}");
         println!("{}", Vec::from_iter(expected.split_whitespace()).join(" "));
         let sample = |sandbox: &Sandbox| timed(|| assert_eq!(counts(sandbox), expected));
-        let times = in_turn(&[&outside, &namespaces, &landlock], 3, sample);
+        // A short suite is run more often, since one slow moment of the machine weighs more.
+        let runs = (Duration::from_secs(20).div_duration_f64(sample(&outside)) as usize).max(3);
+        let times = in_turn(&[&outside, &namespaces, &landlock], runs, sample);
         let name = suite.file_name();
         report(&format!("the tests of {}: outside", name.display()), times[0], "ms", Goal::None);
         report("  namespaces against outside", times[1] / times[0], "x", Goal::AtMost(1.1));
