@@ -193,10 +193,10 @@ impl Source {
     ) -> Result<BTreeMap<String, String>> {
         let all = [format!("{HEADS}*")];
         if !self.upstream.is_cut() {
-            return self.fetch(Fetch::All, &all).await;
+            return self.fetch(Fetch::Diverged, &all).await;
         }
         let in_use = Vec::from_iter(in_use.iter().map(|start| format!("{HEADS}{start}*")));
-        self.fetch(Fetch::All, &in_use).await?;
+        self.fetch(Fetch::Diverged, &in_use).await?;
         // It fails if a branch has just gone. The next fetch then brings more than is needed.
         self.upstream.bring_tips().await.ok();
         self.fetch(Fetch::Some, &all).await
@@ -207,7 +207,7 @@ impl Source {
         let mut specs = Vec::from_iter(refs.iter().map(|name| format!("+{name}:{FETCHED}{name}")));
         // Git would write a file for each of thousands of tags. So it starts from the user's list,
         // from which this fetch prunes those that the forge lacks.
-        let lender = self.checkout.as_ref().filter(|_| kind == Fetch::All);
+        let lender = self.checkout.as_ref().filter(|_| kind == Fetch::Diverged);
         let borrowed = lender.and_then(|lender| self.store.borrow_tags(&lender.common));
         specs.extend(borrowed.iter().map(|_| format!("+{TAGS}*:{TAGS}*")));
         self.upstream.fetch(kind, &specs).await?;
@@ -241,7 +241,7 @@ impl Source {
     /// The tips of some branches, by name. A name may end in `*`.
     pub async fn fetch_branches(&self, names: &[&str]) -> Result<BTreeMap<String, String>> {
         let refs: Vec<String> = names.iter().map(|name| format!("{HEADS}{name}")).collect();
-        let kind = if names.contains(&"*") { Fetch::All } else { Fetch::Some };
+        let kind = if names.contains(&"*") { Fetch::Diverged } else { Fetch::Some };
         let tips = self.fetch(kind, &refs).await?.into_iter();
         Ok(tips.map(|(name, tip)| (name[HEADS.len()..].to_owned(), tip)).collect())
     }

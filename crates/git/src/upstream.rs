@@ -24,9 +24,19 @@ pub(crate) enum Fetch {
     /// The default branch, into an empty store. It is on every run's path.
     First,
     /// Branches that may have forked long ago.
-    All,
+    Diverged,
     /// What a few refs add to the store.
     Some,
+}
+
+/// How far back a fetch goes.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    /// To what the store has.
+    Missing,
+    Generations(usize),
+    /// Past where the store's history is cut.
+    Whole,
 }
 
 pub(crate) struct Upstream {
@@ -66,13 +76,15 @@ impl Upstream {
     pub(crate) async fn fetch(&self, kind: Fetch, specs: &[String]) -> Result<()> {
         let remote = self.remote().await;
         let extent = match self.depth.load(Ordering::Relaxed) {
-            0 => self.store.is_shallow().then(|| "--unshallow".to_owned()),
-            depth if kind == Fetch::First || kind == Fetch::All && self.store.is_shallow() => {
-                Some(format!("--depth={depth}"))
+            0 if self.store.is_shallow() => Extent::Whole,
+            0 => Extent::Missing,
+            depth if kind == Fetch::First || kind == Fetch::Diverged && self.store.is_shallow() => {
+                Extent::Generations(depth)
             }
-            _ => None,
+            _ => Extent::Missing,
         };
-        let is_whole = kind == Fetch::All && extent.is_none() && !self.store.is_shallow();
+        let is_whole =
+            kind == Fetch::Diverged && extent == Extent::Missing && !self.store.is_shallow();
         self.run(&*remote, kind, extent, specs).await?;
         self.has_tags.fetch_or(is_whole, Ordering::Relaxed);
         Ok(())
@@ -90,7 +102,7 @@ impl Upstream {
         if absent.is_empty() {
             return Ok(());
         }
-        self.run(&*remote, Fetch::All, Some("--depth=1".to_owned()), &absent).await
+        self.run(&*remote, Fetch::Diverged, Extent::Generations(1), &absent).await
     }
 
     /// Fetches the latest commits of `tip`, which the forge has. With `needs_tag`, also the tags on
@@ -109,11 +121,11 @@ impl Upstream {
             // Guessed from how many commits a generation has held so far. `--deepen` would do
             // the same to every other branch.
             let depth = count(Some("--first-parent")).await? * COMMITS / commits + 1;
-            self.run(&*remote, Fetch::Some, Some(format!("--depth={depth}")), &spec).await?;
+            self.run(&*remote, Fetch::Some, Extent::Generations(depth), &spec).await?;
             self.depth.fetch_max(depth, Ordering::Relaxed);
         }
         if needs_tag {
-            self.run(&*remote, Fetch::Some, None, &spec).await?;
+            self.run(&*remote, Fetch::Some, Extent::Missing, &spec).await?;
         }
         let nearest = store.run(&["describe", "--tags", "--abbrev=0", tip]);
         if !needs_tag || !store.is_shallow() || nearest.bytes().await.is_ok() {
@@ -138,7 +150,7 @@ impl Upstream {
         let mut loose = ends().await;
         // Most branches forked lately.
         if let Some(some) = loose.as_ref().filter(|ends| !ends.is_empty())
-            && self.fetch(Fetch::All, some).await.is_ok()
+            && self.fetch(Fetch::Diverged, some).await.is_ok()
         {
             loose = ends().await;
         }
@@ -154,8 +166,7 @@ impl Upstream {
         if !self.store.is_shallow() {
             return Ok(false);
         }
-        let (extent, spec) = (Some("--unshallow".to_owned()), format!("+HEAD:{ANCHOR}"));
-        self.run(&*remote, Fetch::Some, extent, &[spec]).await?;
+        self.run(&*remote, Fetch::Some, Extent::Whole, &[format!("+HEAD:{ANCHOR}")]).await?;
         self.depth.store(0, Ordering::Relaxed);
         Ok(true)
     }
@@ -164,16 +175,20 @@ impl Upstream {
         &self,
         remote: &dyn Remote,
         kind: Fetch,
-        extent: Option<String>,
+        extent: Extent,
         specs: &[String],
     ) -> Result<()> {
         let call = self.store.run(&["fetch", "--quiet", "--prune"]);
         // Most runs have no use for tags, and with a depth git would fetch that much below each.
-        let has_depth = extent.as_ref().is_some_and(|it| it.starts_with("--depth"));
+        let has_depth = matches!(extent, Extent::Generations(_));
         let has_tags = kind == Fetch::Some && self.has_tags.load(Ordering::Relaxed);
         call.args((kind == Fetch::First || has_depth || has_tags).then_some("--no-tags"))
             .args(["--no-recurse-submodules", "--no-auto-maintenance", "--no-write-fetch-head"])
-            .args(extent)
+            .args(match extent {
+                Extent::Missing => None,
+                Extent::Generations(count) => Some(format!("--depth={count}")),
+                Extent::Whole => Some("--unshallow".to_owned()),
+            })
             // The first protocol takes one round trip fewer.
             .setting("protocol.version", if kind == Fetch::First { "0" } else { "2" })
             .setting("fetch.unpackLimit", "1")
