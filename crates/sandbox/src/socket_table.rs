@@ -127,6 +127,16 @@ pub(crate) fn rows(pid: Pid, protocol: Protocol) -> impl Iterator<Item = Row> {
     })
 }
 
+/// Whether this is a local stream socket that neither listens nor is connected. A socket's name can
+/// forge a line of the table, so nothing may be allowed on this ground.
+pub(crate) fn is_unused_local(inode: u64) -> bool {
+    let (table, inode) = (fs::read("/proc/net/unix").unwrap_or_default(), inode.to_string());
+    String::from_utf8_lossy(&table).lines().any(|line| {
+        let columns = Vec::from_iter(line.split_whitespace().skip(3).take(4));
+        matches!(columns[..], ["00000000", "0001" | "0005", "01", it] if it == inode)
+    })
+}
+
 fn row(line: &str) -> Option<Row> {
     let columns: Vec<&str> = line.split_whitespace().collect();
     let inode = columns.get(9)?.parse().ok()?;

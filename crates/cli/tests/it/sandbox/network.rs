@@ -28,6 +28,8 @@ fn no_socket_of_the_host_can_be_reached() {
             format!("probe serve 0 && probe connect {port}"),
             format!("probe fast-open {port}"),
             format!("probe connect @{name}"),
+            format!("probe bare-connect @{name}"),
+            format!("probe bare-connect {}", runner.path("work/socket")),
             format!("probe datagram {}", runner.path("shared/log")),
         ]);
         runner.denies(&both_ways(&probes));
@@ -58,6 +60,18 @@ fn its_own_servers_work() {
             .flat_map(|how| local.map(|name| format!("probe {how} {name} && rm -f {name}")))
             .chain(["probe serve 0".into(), "probe serve '*0'".into()]);
         runner.inside(&both_ways(&Vec::from_iter(probes)).join(" && ")).ok();
+    });
+}
+
+#[test]
+fn a_socket_that_was_not_handed_over_is_refused_in_words_that_say_so() {
+    on("stranger container", "landlock", |runner| {
+        for how in ["bare-listen", "bare-connect"] {
+            runner
+                .inside(&format!("probe {how} ./socket"))
+                .exits(1)
+                .says("Operation not permitted");
+        }
     });
 }
 

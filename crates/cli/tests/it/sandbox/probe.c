@@ -329,6 +329,8 @@ static int attempt(const char *what, const char *a, char **rest) {
     CASE("serve", serve_self(a));
     CASE("local-stream", local_stream(a, SOCK_STREAM));
     CASE("local-packets", local_stream(a, SOCK_SEQPACKET));
+    CASE("bare-listen", (fd = socket_for(a, SOCK_STREAM), !bind(fd, address, length) && !syscall(SYS_listen, fd, 1)));
+    CASE("bare-connect", (fd = socket_for(a, SOCK_STREAM), !syscall(SYS_connect, fd, address, length)));
     CASE("pass-off-input", (listen(0, 1), fd = socket_for(a, SOCK_STREAM), !connect(fd, address, length)));
     CASE("hand-over-lingering", hand_over_lingering(a));
     CASE("hoard-sockets", hoard_sockets());

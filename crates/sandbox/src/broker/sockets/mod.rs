@@ -27,7 +27,7 @@ use self::held::Held;
 use self::names::{Destination, LocalName};
 use super::call::{Answer, Call, Reply};
 use crate::processes::{open_sockets, socket_inode};
-use crate::socket_table::{Protocol, SocketTable, diagnostic_socket};
+use crate::socket_table::{Protocol, SocketTable, diagnostic_socket, is_unused_local};
 use crate::{Spec, marks, sys};
 
 /// When this many more sockets are known, those that the sandbox has closed are let go.
@@ -35,6 +35,8 @@ const SWEEP_AFTER: usize = 256;
 const SERVERS_KEPT: usize = 4096;
 /// More than a socket's buffer takes by default.
 const LARGEST_DATAGRAM: usize = 256 << 10;
+/// For a program without the library, which has inherited a socket that one with it made.
+const NOT_HANDED_OVER: Errno = Errno::EPERM;
 
 pub(super) struct Sockets<'a> {
     spec: &'a Spec,
@@ -131,9 +133,12 @@ impl<'a> Sockets<'a> {
 
     pub(super) fn listen(&mut self, call: &Call) -> Answer {
         self.take_over();
-        if let Some((inode, socket)) = self.streams.remove_entry(&inode_of(call)?) {
+        let inode = inode_of(call)?;
+        if let Some(socket) = self.streams.remove(&inode) {
             let name = LocalName::bound(call, &socket, &self.spec.shares, self.started);
             self.servers.insert(inode, Server { name, descriptor: call.descriptor(call.int(0)) });
+        } else if !self.servers.contains_key(&inode) && is_unused_local(inode) {
+            return Err(NOT_HANDED_OVER.into());
         }
         Ok(Reply::Proceed)
     }
@@ -149,7 +154,10 @@ impl<'a> Sockets<'a> {
         if let Some(socket) = self.datagrams.get(&inode) {
             return self.set_peer(call, socket, &address);
         }
-        let socket = Arc::clone(self.streams.get(&inode).ok_or(Errno::EISCONN)?);
+        let Some(socket) = self.streams.get(&inode).cloned() else {
+            let is_unused = address.as_unix_addr().is_some() && is_unused_local(inode);
+            return Err(if is_unused { NOT_HANDED_OVER } else { Errno::EISCONN }.into());
+        };
         let to = match address.as_unix_addr() {
             Some(local) => self.own_local_server(call, &socket, local)?,
             None => self.route(names::on_loopback(&address)?)?.into(),
