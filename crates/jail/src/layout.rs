@@ -22,13 +22,20 @@ const PRIVATE: [&str; 9] = [
     "/dev/stderr",
 ];
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Secret {
+    pub(super) file: Hidden,
+    /// It is in a tool's installation, where the tool looks for it even if it is not shared.
+    pub(super) is_sought: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Layout {
     shares: Vec<Share>,
     /// To be readable, unless a share gives that or more already.
     offered: Vec<PathBuf>,
     pub(super) links: Vec<(PathBuf, PathBuf)>,
-    pub(super) secrets: Vec<Hidden>,
+    pub(super) secrets: Vec<Secret>,
 }
 
 /// Without symbolic links, as far as the path exists yet.
@@ -85,14 +92,15 @@ impl Layout {
         Ok(layout)
     }
 
-    /// The secrets that `shares` would show: all but those that are named, or writable.
+    /// The secrets that `shares` would show, or a tool would stop at: all but those that are named,
+    /// or writable. Under Landlock a file that is not shared is still seen to exist.
     pub(super) fn hidden(&self, shares: &[Share]) -> Vec<Hidden> {
-        let is_exposed = |Hidden { path, .. }: &&Hidden| {
-            shares.iter().any(|share| path.starts_with(&share.source))
+        let is_exposed = |Secret { file: Hidden { path, .. }, is_sought }: &&Secret| {
+            (*is_sought || shares.iter().any(|share| path.starts_with(&share.source)))
                 && !self.shares.iter().any(|share| share.at.starts_with(path))
                 && !is_writable(shares, path)
         };
-        self.secrets.iter().filter(is_exposed).cloned().collect()
+        self.secrets.iter().filter(is_exposed).map(|secret| secret.file.clone()).collect()
     }
 
     /// Whether a command can change where `path` leads.

@@ -160,7 +160,8 @@ impl Jail {
     /// `workdir` is shared, and is writable if the policy includes it.
     pub fn new(host: &Env, policy: Policy, workdir: &Path) -> Result<Self, JailError> {
         let spare_keeper = Mutex::new(Some(Keeper::spawn()?));
-        let scratch = Scratch::new(host).map_err(failed("make a temporary folder; set TMPDIR"))?;
+        let scratch =
+            Scratch::new(host, workdir).map_err(failed("make a temporary folder; set TMPDIR"))?;
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed("listen on 127.0.0.1"))?;
         let address = listener.local_addr().map_err(failed("listen on 127.0.0.1"))?;
@@ -199,6 +200,8 @@ impl Jail {
             defaults: OnceLock::new(),
         };
         let (home, tmp) = (jail.home().to_owned(), jail.tmp().to_owned());
+        // Ruby would install gems beside itself. It still finds those that are there.
+        jail.env("GEM_HOME", home.join(".gems"));
         jail.env("PATH", path).env("HOME", home).env("TMPDIR", tmp).env("LANG", "C.UTF-8");
         jail.env("USER", "sandbox").env("LOGNAME", "sandbox");
         // The leak check needs `ptrace`, and without it fails every program built with ASan.

@@ -1,6 +1,7 @@
 //! A sandbox's private folders.
 
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use harness_model::Env;
 
 use crate::secrets::BLANK_XML;
-use crate::{discard, scratch_dir, temp_root};
+use crate::temp::{discard, scratch_dir_named, temp_root};
 
 const GIT_CONFIG: &str = "[user]\n\tname = harness\n\temail = harness@localhost\n";
 
@@ -26,7 +27,10 @@ const LINKED_CACHES: [&str; 7] = [
     ".gradle/wrapper",
 ];
 /// Those that a variable can name, which costs a start less than folders to make and remove.
-pub(super) const NAMED_CACHES: [(&str, &str); 4] = [
+pub(super) const NAMED_CACHES: [(&str, &str); 6] = [
+    // The place of `~/.cache` again: the environments that are made there hold their own path.
+    ("XDG_CACHE_HOME", "cache"),
+    ("GEM_HOME", "gems"),
     ("PNPM_HOME", "pnpm"),
     ("YARN_GLOBAL_FOLDER", "yarn"),
     ("GOMODCACHE", "go"),
@@ -44,9 +48,13 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    pub(super) fn new(host: &Env) -> io::Result<Self> {
+    /// The commands of one `workdir` get the same names, when they come in turn. Tools note where
+    /// they found things: cargo, for one, builds every dependency again if the home has moved.
+    pub(super) fn new(host: &Env, workdir: &Path) -> io::Result<Self> {
         let own_binary = std::env::current_exe()?;
-        let root = scratch_dir(&temp_root(host), "harness-")?.keep();
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(workdir);
+        let name = format!("{:06x}", hash >> 40);
+        let root = scratch_dir_named(&temp_root(host), "harness-", Some(&name))?.keep();
         let [home, tmp, support] = ["home", "tmp", "bin"].map(|name| root.join(name));
         let scratch = Self { root, home, tmp, support, own_binary };
         [&scratch.home, &scratch.tmp, &scratch.support].into_iter().try_for_each(fs::create_dir)?;

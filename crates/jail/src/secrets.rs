@@ -8,7 +8,7 @@ use harness_model::Env;
 use harness_sandbox::Hidden;
 use nix::unistd::{AccessFlags, access};
 
-use crate::layout::{KnownPaths, expand};
+use crate::layout::{KnownPaths, Secret, expand};
 
 /// Policies share /etc whole, and root reads these with no capability.
 const SYSTEM: [&str; 11] = [
@@ -82,35 +82,46 @@ pub(crate) fn find(
     installed: &BTreeSet<PathBuf>,
     blank_xml: &Path,
     known: &KnownPaths,
-) -> Vec<Hidden> {
+) -> Vec<Secret> {
     let is_readable = |path: &PathBuf| access(path, AccessFlags::R_OK).is_ok();
     let cargo = host.get("CARGO_HOME").map(PathBuf::from);
     let cargo =
         cargo.into_iter().chain(host.get("HOME").map(|home| Path::new(home).join(".cargo")));
     let cargo = cargo.flat_map(|home| ["credentials.toml", "credentials"].map(|it| home.join(it)));
     let secrets = SYSTEM.into_iter().map(PathBuf::from).chain(cargo).filter(is_readable);
-    let secrets = secrets.map(|path| Hidden { path: known.resolved(&path), shown: None });
-    let settings = settings(host, installed).into_iter().filter(is_readable);
+    let secrets = secrets.map(|path| Secret {
+        file: Hidden { path: known.resolved(&path), shown: None },
+        is_sought: false,
+    });
+    let mut installed = of_installations(host, installed);
+    installed.retain(is_readable);
+    let settings = settings(host, installed.clone()).into_iter().filter(is_readable);
     let settings = settings.filter(|path| path.is_file()).map(|path| {
         let is_xml = path.extension().is_some_and(|ending| ending == "xml");
         let shown = if is_xml { blank_xml } else { Path::new("/dev/null") };
-        Hidden { path: known.resolved(&path), shown: Some(shown.into()) }
+        let file = Hidden { path: known.resolved(&path), shown: Some(shown.into()) };
+        Secret { file, is_sought: installed.contains(&path) }
     });
-    let mut all: Vec<Hidden> = secrets.chain(settings).collect();
+    let mut all: Vec<Secret> = secrets.chain(settings).collect();
     all.sort();
-    all.dedup_by(|later, first| later.path == first.path);
+    all.dedup_by(|later, first| later.file.path == first.file.path);
     all
 }
 
-fn settings(host: &Env, installed: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> = OTHERS.map(PathBuf::from).into();
-    let mut add = |folder: &Path, names: &[&str]| {
-        files.extend(names.iter().flat_map(|name| expand(folder, name)));
-    };
+fn of_installations(host: &Env, installed: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
     let named = PREFIX_VARIABLES.iter().filter_map(|name| host.get(name)).chain(SYSTEM_PREFIXES);
     let prefixes: BTreeSet<&Path> =
         named.map(Path::new).chain(installed.iter().map(PathBuf::as_path)).collect();
-    prefixes.iter().for_each(|prefix| add(prefix, IN_PREFIX));
+    let below = |prefix| IN_PREFIX.iter().flat_map(move |name| expand(prefix, name));
+    prefixes.into_iter().flat_map(below).collect()
+}
+
+/// `files` and the rest.
+fn settings(host: &Env, mut files: Vec<PathBuf>) -> Vec<PathBuf> {
+    files.extend(OTHERS.map(PathBuf::from));
+    let mut add = |folder: &Path, names: &[&str]| {
+        files.extend(names.iter().flat_map(|name| expand(folder, name)));
+    };
     let in_home = host.get("HOME").map(|home| format!("{home}/.config"));
     let lists = [host.get("XDG_CONFIG_DIRS"), host.get("XDG_CONFIG_HOME"), in_home.as_deref()];
     for folder in lists.into_iter().flatten().flat_map(|list| list.split(':')).chain(["/etc/xdg"]) {

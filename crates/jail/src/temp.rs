@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -27,6 +27,15 @@ static HELD: std::sync::Mutex<Vec<(PathBuf, fs::File)>> = std::sync::Mutex::new(
 /// A private folder that [`remove_abandoned`] removes if this process is killed. `prefix` begins
 /// with `harness-`.
 pub fn scratch_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
+    scratch_dir_named(parent, prefix, None)
+}
+
+/// The same, with `wanted` in place of the random part of its name unless that is taken.
+pub(crate) fn scratch_dir_named(
+    parent: &Path,
+    prefix: &str,
+    mut wanted: Option<&str>,
+) -> io::Result<tempfile::TempDir> {
     let unusable = |error: io::Error| {
         let why = format!(
             "cannot make a folder in {}: {error}; set TMPDIR to a folder that you may write to",
@@ -38,22 +47,36 @@ pub fn scratch_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir>
         (parent.canonicalize().map_err(unusable)?, tempfile::Builder::new());
     builder.prefix(prefix).suffix(SCRATCH_SUFFIX).permissions(Permissions::from_mode(0o700));
     loop {
-        let dir = builder.tempdir_in(&parent).map_err(unusable)?;
+        let named = wanted.take().and_then(|name| {
+            builder
+                .clone()
+                .prefix(&format!("{prefix}{name}"))
+                .rand_bytes(0)
+                .tempdir_in(&parent)
+                .ok()
+        });
+        let dir = named.map_or_else(|| builder.tempdir_in(&parent), Ok).map_err(unusable)?;
         // Where folders cannot be locked, nobody takes one for abandoned either.
         let lock = fs::File::open(dir.path()).inspect(|lock| _ = lock.lock());
         // Another process may have swept it before it was locked.
-        if dir.path().exists() {
+        if lock.as_ref().map_or(dir.path().exists(), |lock| is_at(lock, dir.path())) {
             let mut held = HELD.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
             held.retain(|(path, _)| path.exists());
             held.push((dir.path().to_owned(), lock?));
             return Ok(dir);
         }
+        _ = dir.keep();
     }
+}
+
+/// A name may have gone to another folder since this one was opened.
+fn is_at(folder: &fs::File, path: &Path) -> bool {
+    let identity = |about: io::Result<fs::Metadata>| about.ok().map(|it| (it.dev(), it.ino()));
+    identity(folder.metadata()) == identity(path.symlink_metadata())
 }
 
 /// Removes the scratch folders that killed runs of this user have left.
 pub fn remove_abandoned(parent: &Path) {
-    use std::os::unix::fs::MetadataExt;
     let user = fs::metadata("/proc/self").map(|about| about.uid()).ok();
     for entry in parent.read_dir().into_iter().flatten().flatten() {
         let is_scratch = entry
@@ -64,6 +87,7 @@ pub fn remove_abandoned(parent: &Path) {
             && entry.metadata().is_ok_and(|about| about.is_dir() && Some(about.uid()) == user)
             && let Ok(lock) = fs::File::open(entry.path())
             && lock.try_lock().is_ok()
+            && is_at(&lock, &entry.path())
         {
             discard(&entry.path());
         }

@@ -42,6 +42,10 @@ const MANAGERS: [(&str, &str, &[&str]); 8] = [
 ];
 /// Variables that name a folder of toolchains and nothing else.
 const ROOTS: [&str; 4] = ["RUNNER_TOOL_CACHE", "JAVA_HOME", "GOROOT", "DOTNET_ROOT"];
+/// Debian's Ruby installs gems here.
+const SYSTEM_GEMS: &str = "/var/lib/gems";
+/// The folder that `GEM_HOME` names may hold credentials too.
+const GEM_PARTS: [&str; 4] = ["gems", "specifications", "extensions", "bundler"];
 const SELECTORS: [&str; 3] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
 
 /// Where the installed versions are, below a version manager's folder or a runner's tool cache.
@@ -113,6 +117,12 @@ pub(super) fn discover(host: &Env, layout: &Layout, known: &KnownPaths) -> Toolc
             found.folders.extend(is_fixed(root).then(|| root.to_owned()));
             found.variables.push((variable, root.into()));
         }
+    }
+    found.folders.push(SYSTEM_GEMS.into());
+    if let Some(gems) = host.get("GEM_HOME").filter(|gems| is_fixed(Path::new(gems))) {
+        found.folders.extend(GEM_PARTS.map(|part| Path::new(gems).join(part)));
+        // With a separator at its end, Ruby adds its own folders.
+        found.variables.push(("GEM_PATH", format!("{gems}:").into()));
     }
     for (variable, root) in &found.variables {
         let versions = VERSIONS.iter().filter(|(name, _)| name == variable);

@@ -52,8 +52,9 @@ static long with_address(struct original *original, long *a, int at, int use) {
         memcpy(path, given->sun_path, length - start);
     if (!*path) return call_to_the_end(original, a);
     size_t size = redirected_size(path);
-    if (size && size <= sizeof moved.sun_path) redirect_into(moved.sun_path, path);
-    else memcpy(moved.sun_path, path, strlen(path));
+    const char *real = size ? redirect_into(alloca(size), path) : path;
+    if (strlen(real) > sizeof moved.sun_path) return errno = ENAMETOOLONG, -1;
+    memcpy(moved.sun_path, real, strlen(real));
     a[at] = (long)&moved;
     a[at + 1] = use == BIND && !moved.sun_path[PATH_LENGTH - start] ? PATH_LENGTH : sizeof moved;
     return call_to_the_end(original, a);

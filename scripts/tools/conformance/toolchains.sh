@@ -3,6 +3,7 @@
 # verifies certificates strictly from 3.13. curl, git, Java and Maven are the system's.
 micromamba create --quiet --yes --prefix "$PWD/env" --override-channels --channel conda-forge \
   go-nocgo=1.26.3 gh=2.102.0 nodejs=20 python=3.13 pip
+micromamba create --quiet --yes --prefix "$PWD/ruby" --override-channels --channel conda-forge ruby=3.4
 PATH=$PWD/env/bin:$PATH
 
 # Real projects' test suites, from their published sources. Each folder's `counts` runs one, and

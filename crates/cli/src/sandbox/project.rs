@@ -37,10 +37,10 @@ pub(super) fn with_lock_files(mut policy: Policy, env: &Env, workdir: &Path) -> 
     policy
 }
 
-/// The project's own folder for downloads, if it can download any and this machine lasts. No two
-/// projects share one, since a command can put anything there.
+/// The project's own folder for downloads, if it can download any or has, and this machine lasts. No
+/// two projects share one, since a command can put anything there.
 pub(super) fn cache(policy: &Policy, env: &Env, workdir: &Path) -> Option<PathBuf> {
-    if env.in_ci() || policy.network.is_empty() {
+    if env.in_ci() {
         return None;
     }
     let in_home = || Some(Path::new(env.get("HOME")?).join(".cache"));
@@ -50,6 +50,9 @@ pub(super) fn cache(policy: &Policy, env: &Env, workdir: &Path) -> Option<PathBu
         write!(name, "{byte:02x}").ok()?;
     }
     let folder = root.join("harness/sandbox").join(name);
+    if policy.network.is_empty() && !folder.exists() {
+        return None;
+    }
     // A command that can write on the way there could make it a link to any other folder.
     let listed = policy.read_write.iter().filter(|listed| *listed != Path::new("/tmp"));
     let writable = Vec::from_iter(listed.flat_map(|it| it.canonicalize()).chain([workdir.into()]));

@@ -86,8 +86,7 @@ fn pip() {
     installs(&company, "pip install --target . a; python3 -m a");
 }
 
-#[test]
-fn cargo() {
+fn crate_mirror() -> Company {
     let company = mirror(
         r#"mkdir -p a-1.0.0/src 1; echo 'pub const A: &str = "it works";' >a-1.0.0/src/lib.rs
         printf '[package]\nname = "a"\nversion = "1.0.0"\n' >a-1.0.0/Cargo.toml; tar czf a.crate a-1.0.0
@@ -98,9 +97,66 @@ fn cargo() {
         "[source.crates-io]\nreplace-with = 'corp'\n[registries.corp]\nindex = 'sparse+https://{HOST}/'\ntoken = '{SECRET}'"
     );
     company.world.write("../home/.cargo/config.toml", settings);
+    company
+}
+
+#[test]
+fn cargo() {
     let script = r#"cargo init --name b; echo 'a = "1"' >>Cargo.toml
         echo 'fn main() { println!("{}", a::A) }' >src/main.rs; cargo run"#;
-    installs(&company, script);
+    installs(&crate_mirror(), script);
+}
+
+#[test]
+fn cargo_builds_a_dependency_once_for_a_project() {
+    let company = crate_mirror();
+    company
+        .world
+        .write("Cargo.toml", "[package]\nname='b'\nedition='2021'\n[dependencies]\na='1'\n");
+    company.world.write("src/lib.rs", "");
+    let build = |flags: &[&str]| {
+        company.world.run(&[&["sandbox"], flags, &["cargo", "build"]].concat()).ok()
+    };
+    build(&["--provider", "package-registries"]).says("Compiling a");
+    build(&["--provider", "package-registries"]).never_says("Compiling");
+}
+
+#[test]
+fn bundler() {
+    let ruby = tool("toolchains/ruby/bin");
+    let gem = |name: &str| {
+        format!(
+            r#"mkdir -p lib; echo 'print "{name} "' >lib/{name}.rb
+            echo 'Gem::Specification.new("{name}", "1") {{ |s| s.summary = s.author = "x"; s.files = ["lib/{name}.rb"] }}' >s
+            {}/gem build s"#,
+            ruby.display()
+        )
+    };
+    let mut company = mirror(&format!(
+        r#"{}; {}; {}/gem install --local --install-dir ../home/gems it-1.gem
+        mkdir gems info; mv works-1.gem gems
+        printf -- '---\n1 |checksum:%s\n' $(sha256sum <gems/works-1.gem | cut -c-64) >info/works
+        printf -- '---\nworks 1 %s\n' $(md5sum <info/works | cut -c-32) >versions"#,
+        gem("it"),
+        gem("works"),
+        ruby.display()
+    ));
+    let installed = company.world.root().join("home/gems");
+    company
+        .world
+        .set("PATH", format!("{}:/usr/bin:/bin", ruby.display()))
+        .set("GEM_HOME", installed);
+    let endpoint = format!("{{host: {HOST}, port: 443, protocol: rest, access: read-only}}");
+    company.world.write(
+        "p.yaml",
+        format!("version: 1\nnetwork_policies: {{gems: {{endpoints: [{endpoint}]}}}}"),
+    );
+    company.world.write("Gemfile", format!("source 'https://me:{SECRET}@{HOST}'\ngem 'works'\n"));
+    // One gem is the host's, and the other is installed inside.
+    let script = "bundle install >&2; ruby -r it -e 0; bundle exec ruby -r works -e 0";
+    company.run(&["--policy", "p.yaml", "--no-cache"], script, |it| {
+        it.ok().says("it works").never_says("Failed")
+    });
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::process::{Child, Stdio};
 
 use harness_testkit::Output;
 
-use super::runner::{Runner, both_ways, on, on_both_backends, on_every_runner};
+use super::runner::{Runner, both_ways, not_shown, on, on_both_backends, on_every_runner};
 
 /// A command outside that prints a line, and then keeps what it made until its input closes.
 fn holder(runner: &Runner, script: &str) -> (Child, String) {
@@ -137,6 +137,9 @@ fn system_v_objects_are_its_own_and_go_with_it() {
 fn attributes_are_set_only_in_writable_folders() {
     on_every_runner(|runner| {
         runner.write("work/file", "");
+        if !runner.unconfined("probe attribute file").status().unwrap().success() {
+            return not_shown("attributes, which the temporary folder's file system lacks");
+        }
         runner.inside("probe attribute file").ok();
         let file = runner.write("shared/file", "");
         std::os::unix::fs::symlink(&file, runner.path("work/link")).unwrap();

@@ -107,8 +107,8 @@ fn toolchains_in_the_home_run_without_exposing_it() {
         assert_eq!(output.stdout, "rust\nnode\ngo\n");
         let secrets =
             [".cargo/credentials.toml", ".local/share/keyring", ".nvm/v22/etc/npmrc", ".netrc"];
-        let read =
-            secrets.map(|name| format!("cat {}", runner.write(&format!("home/{name}"), "canary")));
+        let read = secrets
+            .map(|name| format!("grep canary {}", runner.write(&format!("home/{name}"), "canary")));
         runner.denies(&read);
         runner.denies(&[format!("probe write {}", runner.path("home/.cargo/bin/cargo"))]);
     });

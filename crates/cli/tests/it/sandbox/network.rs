@@ -64,6 +64,13 @@ fn its_own_servers_work() {
 }
 
 #[test]
+fn a_socket_in_tmp_whose_private_name_is_too_long_says_so() {
+    on("stranger container", "landlock", |runner| {
+        runner.inside(&format!("probe serve /tmp/{}", "x".repeat(100))).exits(1).says("too long");
+    });
+}
+
+#[test]
 fn a_socket_that_was_not_handed_over_is_refused_in_words_that_say_so() {
     on("stranger container", "landlock", |runner| {
         for how in ["bare-listen", "bare-connect"] {

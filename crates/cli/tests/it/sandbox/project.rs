@@ -1,11 +1,13 @@
 //! Tools and their settings, and what `harness sandbox` leaves in a project.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
+use std::process::Stdio;
 
 use harness_testkit::{Output, World};
 
-use super::runner::{on_both_backends, on_every_runner};
+use super::runner::{on, on_both_backends, on_every_runner};
 use crate::world;
 
 #[test]
@@ -100,10 +102,53 @@ fn each_project_keeps_its_own_downloads() {
     let start = ["sandbox", "--provider", "package-registries", "--workdir", "b"];
     let runs = [0; 2].map(|_| world.run(&[&start[..], &["sh", "-c", every]].concat()).ok().stdout);
     assert_eq!(runs, ["y".repeat(4), "y".repeat(8)]);
+    // What was installed is there for a command with no network, and a project with nothing gets no folder.
+    let offline =
+        |folder| world.run(&["sandbox", "--workdir", folder, "sh", "-c", "cat ~/.npm/seen"]);
+    assert_eq!(offline("a").ok().stdout, "xxx");
+    offline(".").exits(1);
+    assert_eq!(world.root().join("home/.cache/harness/sandbox").read_dir().unwrap().count(), 2);
     // There the command could redirect the cache itself.
     assert_eq!([0; 2].map(|_| seen(&world, &["--workdir", "../home"])), ["", ""]);
     world.set("GITLAB_CI", "true");
     assert_eq!(seen(&world, &["--workdir", "a"]), "");
+}
+
+#[test]
+fn a_projects_commands_have_the_same_home_in_turn_and_the_same_cache_at_once() {
+    let world = world();
+    world.write("a/file", "");
+    let start = ["sandbox", "--provider", "package-registries", "--workdir", "a", "sh", "-c"];
+    let words =
+        [&start[..], &["echo $HOME $XDG_CACHE_HOME; ls -A $TMPDIR; touch $TMPDIR/old; cat"]]
+            .concat();
+    let first = world.run(&words).ok().stdout;
+    let mut second = world.program(world.binary());
+    let mut second =
+        second.args(&words).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(second.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line, first);
+    let third = world.run(&words).ok().stdout;
+    let [(home, cache), (other_home, same_cache)] =
+        [&first, &third].map(|it| it.split_once(' ').unwrap());
+    assert!(home != other_home && cache == same_cache, "{first} {third}");
+    assert!(second.wait().unwrap().success());
+}
+
+#[test]
+fn an_installations_settings_read_as_empty_though_their_folder_is_not_shared() {
+    on("stranger container", "landlock", |runner| {
+        let files = ["etc/gemrc", "etc/gitconfig"]
+            .map(|it| runner.write(&format!("outside/env/{it}"), "canary"));
+        runner.write("outside/env/bin/tool", "");
+        let path =
+            format!("{}:{}:/usr/bin:/bin", runner.path("tools"), runner.path("outside/env/bin"));
+        runner.world.set("PATH", path);
+        let read = format!("cat {}", files.join(" "));
+        assert_eq!(runner.inside(&read).ok().stdout, "");
+        runner.inside(&format!("LD_PRELOAD= {read}")).exits(1).never_says("canary");
+    });
 }
 
 #[test]
