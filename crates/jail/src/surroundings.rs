@@ -12,23 +12,24 @@ const MAX_HOSTS: usize = 20;
 impl Jail {
     /// What works on an ordinary machine and not inside, on `backend`.
     pub fn limitations(&self, backend: Backend) -> Vec<&'static str> {
-        let mut all = vec![
-            "debuggers, strace, LeakSanitizer, io_uring, containers and other sandboxes do not run",
-            "no file can be made set-user-ID",
-        ];
-        all.extend(match backend {
-            Backend::Namespaces => {
-                &["a statically linked or Go program cannot rename from TMPDIR into the working \
-                 directory"][..]
-            }
-            Backend::Landlock => &[
+        // What a project's tests meet most often comes first.
+        let mut all = match backend {
+            Backend::Namespaces => vec![
+                "a statically linked or Go program cannot rename from TMPDIR into the working \
+                 directory",
+            ],
+            Backend::Landlock => vec![
                 "a statically linked or Go program cannot use /tmp, /var/tmp or /dev/shm by name \
                  (TMPDIR works), sends datagrams only with `sendto`, and cannot connect or listen \
                  with an inherited local socket",
                 "a local datagram carries no descriptors and no sender's name",
                 "POSIX message queues, multicast, and extended attributes outside `user.` fail",
             ],
-        });
+        };
+        all.extend([
+            "debuggers, strace, LeakSanitizer, io_uring, containers and other sandboxes do not run",
+            "no file can be made set-user-ID",
+        ]);
         if !can_preload_from(&self.scratch.support) {
             all.push(
                 "every program is as limited as a static one, since the temporary folder is \
@@ -50,9 +51,9 @@ impl Jail {
             .binaries
             .as_ref()
             .map(|_| "only the programs that your first message lists run");
-        let files =
-            "only the working directory, HOME, TMPDIR and the system's programs are in reach";
-        Vec::from_iter(programs.into_iter().chain([files]).chain(self.limitations(backend)))
+        let files = "of the host's files, only the working directory and the system's programs \
+                     are in reach";
+        Vec::from_iter(programs.into_iter().chain(self.limitations(backend)).chain([files]))
             .join("; ")
     }
 }

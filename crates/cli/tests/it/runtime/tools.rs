@@ -153,9 +153,21 @@ fn terminal_codes_are_stripped_and_a_lowered_context_is_said() {
 #[test]
 fn a_result_says_what_the_sandbox_refused_during_that_call() {
     let ask = "exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'CONNECT a.test:443 HTTP/1.1\\r\\n\\r\\n' >&3; read -r _ <&3";
-    let [refused, denied, clean] =
-        outputs(&[], [bash(ask), bash("touch $TMPDIR/x; chmod u+s $TMPDIR/x"), bash("echo fine")]);
+    let as_go_does =
+        |path, status| bash(&format!("echo open {path}: permission denied; exit {status}"));
+    let [refused, denied, failed, piped, clean] = outputs(
+        &[],
+        [
+            bash(ask),
+            bash("touch $TMPDIR/x; chmod u+s $TMPDIR/x"),
+            as_go_does("/x", 1),
+            as_go_does("/tmp/x", 0),
+            bash("echo fine"),
+        ],
+    );
     holds(&refused, "[not let through: CONNECT a.test:443: no rule lists this host");
-    holds(&denied, "[in this sandbox, ");
+    for output in [denied, failed, piped] {
+        holds(&output, "[in this sandbox, ");
+    }
     assert_eq!(clean.trim(), "fine");
 }

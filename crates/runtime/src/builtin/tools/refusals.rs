@@ -8,7 +8,7 @@ use harness_model::policy::{LIMITS_VARIABLE, REFUSALS_VARIABLE};
 use super::Output;
 
 const SHOWN: usize = 5;
-/// How programs report a call that the kernel refused.
+/// How programs report a call that the kernel refused. Go and Node use no capitals.
 const DENIALS: [&str; 4] =
     ["Permission denied", "Operation not permitted", "Function not implemented", "Bad system call"];
 
@@ -24,11 +24,17 @@ pub(super) async fn explaining(env: &Env, command: impl Future<Output = Output>)
     if new.len() > SHOWN {
         notes += &format!("\n[and {} more requests]", new.len() - SHOWN);
     }
-    let is_denial = |text: &str| DENIALS.iter().any(|words| text.contains(words));
+    let is_denial = |text: &str| {
+        DENIALS.iter().any(|words| text.contains(words) || text.contains(&words.to_lowercase()))
+    };
     let was_denied = match &output {
         Err(text) => is_denial(text),
-        // A pipe or a later command hides the status, but the shell still names what it could not run.
-        Ok(text) => text.lines().any(|line| line.contains("sh: ") && line.ends_with(DENIALS[0])),
+        // A pipe or a later command hides the status. The shell still names what it could not run,
+        // and a program the temporary file that it could not open.
+        Ok(text) => text.lines().any(|line| {
+            line.contains("sh: ") && line.ends_with(DENIALS[0])
+                || line.contains(" /tmp/") && is_denial(line)
+        }),
     };
     if let Some(limits) = env.get(LIMITS_VARIABLE).filter(|_| was_denied) {
         notes += &format!("\n[in this sandbox, {limits}]");
