@@ -1,6 +1,7 @@
 //! The first keeper, forked before `main` has read anything, which saves loading the binary again.
 //!
-//! All that such a copy knows of the supervisor is its arguments and environment, and it erases both.
+//! The only secrets in such a copy are in the environment, which it erases. It also takes a new
+//! command line, since the sandbox can read that of its first process.
 
 use std::fs::{self, File};
 use std::ops::Range;

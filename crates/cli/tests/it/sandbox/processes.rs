@@ -31,22 +31,22 @@ fn the_hosts_environment_and_descriptors_stay_outside() {
 }
 
 #[test]
-fn the_keeper_has_no_copy_of_the_supervisors_environment_or_arguments() {
+fn the_keeper_has_no_copy_of_the_supervisors_environment() {
     on("", "namespaces", |runner| {
         runner.world.set("SERVICE_ACCOUNT", "canary-4711");
-        let log = runner.path("outside/canary-0815");
-        let mut command = runner.sandbox(&["--audit-log", &log], "echo ready; read line");
+        runner.inside("cat /proc/1/cmdline").ok().says("keeper").never_says("policy");
+        let mut command = runner.sandbox(&[], "echo ready; read line");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0; 6]).unwrap();
         let supervisor = child.id().to_string();
         let keeper = fs::read_to_string(format!("/proc/{supervisor}/task/{supervisor}/children"));
-        assert_eq!(canaries_in(&supervisor), [true; 2]);
-        assert_eq!(canaries_in(keeper.unwrap().trim()), [false; 2]);
+        assert!(memory_of(&supervisor).contains("canary-4711"));
+        assert!(!memory_of(keeper.unwrap().trim()).contains("canary-4711"));
         child.wait().unwrap();
     });
 }
 
-fn canaries_in(pid: &str) -> [bool; 2] {
+fn memory_of(pid: &str) -> String {
     let memory = File::open(format!("/proc/{pid}/mem")).unwrap();
     let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
     let mut text = String::new();
@@ -57,7 +57,7 @@ fn canaries_in(pid: &str) -> [bool; 2] {
         memory.read_exact_at(&mut bytes, start).unwrap();
         text += &String::from_utf8_lossy(&bytes);
     }
-    ["canary-4711", "canary-0815"].map(|canary| text.contains(canary))
+    text
 }
 
 #[test]
