@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use harness_model::Env;
+use nix::unistd::geteuid;
 
 /// A GitHub runner empties its own folder after each job, even one that was killed.
 pub fn temp_root(env: &Env) -> PathBuf {
@@ -30,7 +31,7 @@ pub fn scratch_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir>
     scratch_dir_named(parent, prefix, None)
 }
 
-/// The same, with `wanted` in place of the random part of its name unless that is taken.
+/// The same, with `wanted` in place of the random part of its name unless that is in use.
 pub(crate) fn scratch_dir_named(
     parent: &Path,
     prefix: &str,
@@ -48,6 +49,7 @@ pub(crate) fn scratch_dir_named(
     builder.prefix(prefix).suffix(SCRATCH_SUFFIX).permissions(Permissions::from_mode(0o700));
     loop {
         let named = wanted.take().and_then(|name| {
+            remove_if_abandoned(&parent.join(format!("{prefix}{name}{SCRATCH_SUFFIX}")));
             builder
                 .clone()
                 .prefix(&format!("{prefix}{name}"))
@@ -77,20 +79,24 @@ fn is_at(folder: &fs::File, path: &Path) -> bool {
 
 /// Removes the scratch folders that killed runs of this user have left.
 pub fn remove_abandoned(parent: &Path) {
-    let user = fs::metadata("/proc/self").map(|about| about.uid()).ok();
     for entry in parent.read_dir().into_iter().flatten().flatten() {
         let is_scratch = entry
             .file_name()
             .to_str()
             .is_some_and(|name| name.starts_with("harness-") && name.ends_with(SCRATCH_SUFFIX));
-        if is_scratch
-            && entry.metadata().is_ok_and(|about| about.is_dir() && Some(about.uid()) == user)
-            && let Ok(lock) = fs::File::open(entry.path())
-            && lock.try_lock().is_ok()
-            && is_at(&lock, &entry.path())
-        {
-            discard(&entry.path());
+        if is_scratch {
+            remove_if_abandoned(&entry.path());
         }
+    }
+}
+
+fn remove_if_abandoned(scratch: &Path) {
+    if scratch.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == geteuid().as_raw())
+        && let Ok(lock) = fs::File::open(scratch)
+        && lock.try_lock().is_ok()
+        && is_at(&lock, scratch)
+    {
+        discard(scratch);
     }
 }
 

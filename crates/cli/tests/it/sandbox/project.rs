@@ -133,7 +133,9 @@ fn a_projects_commands_have_the_same_home_in_turn_and_the_same_cache_at_once() {
     let [(home, cache), (other_home, same_cache)] =
         [&first, &third].map(|it| it.split_once(' ').unwrap());
     assert!(home != other_home && cache == same_cache, "{first} {third}");
-    assert!(second.wait().unwrap().success());
+    // It has no time to remove its folders.
+    second.kill().and_then(|()| second.wait()).unwrap();
+    assert_eq!(world.run(&words).ok().stdout, first);
 }
 
 #[test]
