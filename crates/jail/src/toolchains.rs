@@ -45,7 +45,7 @@ const ROOTS: [&str; 4] = ["RUNNER_TOOL_CACHE", "JAVA_HOME", "GOROOT", "DOTNET_RO
 /// Debian's Ruby installs gems here.
 const SYSTEM_GEMS: &str = "/var/lib/gems";
 /// The folder that `GEM_HOME` names may hold credentials too.
-const GEM_PARTS: [&str; 4] = ["gems", "specifications", "extensions", "bundler"];
+const GEM_PARTS: [&str; 3] = ["gems", "specifications", "extensions"];
 const SELECTORS: [&str; 3] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
 
 /// Where the installed versions are, below a version manager's folder or a runner's tool cache.
