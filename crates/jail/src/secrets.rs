@@ -95,12 +95,13 @@ pub(crate) fn find(
     });
     let mut installed = of_installations(host, installed);
     installed.retain(is_readable);
-    let settings = settings(host, installed.clone()).into_iter().filter(is_readable);
+    let sought = Vec::from_iter(installed.iter().map(|path| known.resolved(path)));
+    let settings = settings(host, installed).into_iter().filter(is_readable);
     let settings = settings.filter(|path| path.is_file()).map(|path| {
         let is_xml = path.extension().is_some_and(|ending| ending == "xml");
         let shown = if is_xml { blank_xml } else { Path::new("/dev/null") };
         let file = Hidden { path: known.resolved(&path), shown: Some(shown.into()) };
-        Secret { file, is_sought: installed.contains(&path) }
+        Secret { is_sought: sought.contains(&file.path), file }
     });
     let mut all: Vec<Secret> = secrets.chain(settings).collect();
     all.sort();

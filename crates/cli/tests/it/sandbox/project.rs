@@ -144,6 +144,9 @@ fn an_installations_settings_read_as_empty_though_their_folder_is_not_shared() {
         let files = ["etc/gemrc", "etc/gitconfig"]
             .map(|it| runner.write(&format!("outside/env/{it}"), "canary"));
         runner.write("outside/env/bin/tool", "");
+        // One is also found under another name.
+        let other_name = runner.path("outside/env/bin/../etc/gemrc");
+        runner.world.set("GEMRC", other_name);
         let path =
             format!("{}:{}:/usr/bin:/bin", runner.path("tools"), runner.path("outside/env/bin"));
         runner.world.set("PATH", path);

@@ -1,6 +1,6 @@
 //! Local stream sockets that the command made itself, and hands over to connect or to listen.
 //!
-//! Most that a program makes are bound or closed sooner, and so never wait for the keeper.
+//! Making one, and binding it to a path, then need not wait for the keeper.
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
